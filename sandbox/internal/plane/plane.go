@@ -1,0 +1,168 @@
+// Package plane starts one control plane: etcd, kube-apiserver, kube-scheduler and simulated nodes.
+package plane
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/flyball-io/flyball/sandbox/internal/child"
+	"github.com/flyball-io/flyball/sandbox/internal/nodes"
+	"github.com/flyball-io/flyball/sandbox/internal/pki"
+)
+
+// Options describe a control plane.
+type Options struct {
+	// Dir is the sandbox's directory. The plane keeps its files in Dir/Name and writes Dir/Name.kubeconfig.
+	Dir, Name string
+	Nodes     nodes.Options
+	// Audit logs the metadata of every request to Dir/Name/audit.log.
+	Audit bool
+	// APIServer is a kube-apiserver binary to run in place of the built-in one.
+	APIServer     string
+	APIServerArgs []string
+}
+
+// Plane is a running control plane.
+type Plane struct {
+	Options
+	Admin  *rest.Config
+	Client kubernetes.Interface
+
+	self    string
+	address string
+	ca      *pki.Authority
+	stops   []func()
+}
+
+// Start returns once pods can be scheduled and run.
+func Start(ctx context.Context, opts Options) (*Plane, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	p := &Plane{Options: opts, self: self}
+	if err := os.MkdirAll(p.Path(), 0o700); err != nil {
+		return nil, err
+	}
+	for _, step := range []func(context.Context) error{p.writeCredentials, p.startAPIServer, p.startScheduling} {
+		if err := step(ctx); err != nil {
+			p.Stop()
+			return nil, fmt.Errorf("start %s: %w", opts.Name, err)
+		}
+	}
+	return p, nil
+}
+
+// Stop ends everything that the plane started, last first.
+func (p *Plane) Stop() {
+	for _, stop := range slices.Backward(p.stops) {
+		stop()
+	}
+	p.stops = nil
+}
+
+// Path names a file in the plane's directory.
+func (p *Plane) Path(elem ...string) string {
+	return filepath.Join(append([]string{p.Dir, p.Name}, elem...)...)
+}
+
+// Kubeconfig is the path of the administrator's kubeconfig.
+func (p *Plane) Kubeconfig() string { return p.Path() + ".kubeconfig" }
+
+// Spawn starts a process that ends with the plane.
+func (p *Plane) Spawn(name string, grace time.Duration, argv ...string) *child.Process {
+	process := child.Start(child.Spec{Dir: p.Path(), Name: name, Argv: argv, Grace: grace})
+	p.stops = append(p.stops, process.Stop)
+	return process
+}
+
+func (p *Plane) startAPIServer(ctx context.Context) error {
+	store, err := child.Address(p.Path(), "etcd")
+	if err != nil {
+		return err
+	}
+	etcd := p.Spawn("etcd", 5*time.Second, p.self, "etcd", "--data-dir", p.Path("etcd"), "--client", store)
+	if err := etcd.Await(ctx, func(context.Context) error { return dial(store) }); err != nil {
+		return err
+	}
+	argv, err := p.apiServerCommand(store)
+	if err != nil {
+		return err
+	}
+	// The API server keeps nothing, and a graceful stop would wait for its clients' watches.
+	return p.Spawn("kube-apiserver", 0, argv...).Await(ctx, func(ctx context.Context) error {
+		return p.Client.Discovery().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
+	})
+}
+
+func (p *Plane) apiServerCommand(store string) ([]string, error) {
+	argv := []string{p.self, "kube-apiserver"}
+	if p.APIServer != "" {
+		argv = []string{p.APIServer}
+	}
+	_, port, _ := net.SplitHostPort(p.address)
+	argv = append(argv,
+		"--etcd-servers=http://"+store,
+		"--bind-address=127.0.0.1",
+		"--advertise-address=127.0.0.1",
+		"--secure-port="+port,
+		// Endpoints may not hold a loopback address.
+		"--endpoint-reconciler-type=none",
+		"--authorization-mode=Node,RBAC",
+		"--enable-bootstrap-token-auth",
+		"--allow-privileged",
+		"--service-cluster-ip-range=10.96.0.0/16,fd00:10:96::/108",
+		"--client-ca-file="+p.Path("pki", "ca.crt"),
+		"--tls-cert-file="+p.Path("pki", "apiserver.crt"),
+		"--tls-private-key-file="+p.Path("pki", "apiserver.key"),
+		"--service-account-issuer=https://kubernetes.default.svc.cluster.local",
+		"--service-account-key-file="+p.Path("pki", "sa.key"),
+		"--service-account-signing-key-file="+p.Path("pki", "sa.key"),
+		"--requestheader-client-ca-file="+p.Path("pki", "front-proxy-ca.crt"),
+		"--requestheader-allowed-names=front-proxy-client",
+		"--requestheader-username-headers=X-Remote-User",
+		"--requestheader-group-headers=X-Remote-Group",
+		"--requestheader-extra-headers-prefix=X-Remote-Extra-",
+		"--proxy-client-cert-file="+p.Path("pki", "front-proxy-client.crt"),
+		"--proxy-client-key-file="+p.Path("pki", "front-proxy-client.key"),
+	)
+	if p.Audit {
+		const policy = "{apiVersion: audit.k8s.io/v1, kind: Policy, omitStages: [RequestReceived], rules: [{level: Metadata}]}\n"
+		if err := os.WriteFile(p.Path("audit-policy.yaml"), []byte(policy), 0o600); err != nil {
+			return nil, err
+		}
+		argv = append(argv, "--audit-policy-file="+p.Path("audit-policy.yaml"), "--audit-log-path="+p.Path("audit.log"), "--audit-log-maxsize=4096")
+	}
+	return append(argv, p.APIServerArgs...), nil
+}
+
+func (p *Plane) startScheduling(ctx context.Context) error {
+	if p.Nodes.Count == 0 {
+		return nil
+	}
+	p.Spawn("kube-scheduler", 0, p.self, "kube-scheduler",
+		"--kubeconfig="+p.Path("kube-scheduler.kubeconfig"),
+		"--leader-elect=false", "--secure-port=0", "--kube-api-qps=5000", "--kube-api-burst=5000")
+	stop, err := nodes.Start(ctx, p.Client, p.Nodes)
+	if err != nil {
+		return err
+	}
+	p.stops = append(p.stops, stop)
+	return nil
+}
+
+func dial(address string) error {
+	conn, err := net.DialTimeout("tcp", address, time.Second)
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}

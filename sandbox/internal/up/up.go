@@ -1,0 +1,159 @@
+// Package up is the command that brings a sandbox up and holds it until it is interrupted.
+package up
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/klog/v2"
+
+	"github.com/flyball-io/flyball/sandbox/internal/nodes"
+	"github.com/flyball-io/flyball/sandbox/internal/plane"
+	"github.com/flyball-io/flyball/sandbox/internal/slices"
+)
+
+const (
+	maxMembers = 9
+	maxNodes   = 5000
+)
+
+type options struct {
+	plane         plane.Options
+	members       int
+	noControllers bool
+	apply         []string
+}
+
+// Command returns `flyball-sandbox up`.
+func Command() *cobra.Command {
+	var o options
+	cmd := &cobra.Command{
+		Use:   "up",
+		Short: "Start a sandbox on loopback and keep it up until Ctrl-C",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := o.run(cmd.Context(), cmd.OutOrStdout()); cmd.Context().Err() == nil {
+				return err
+			}
+			return nil
+		},
+	}
+	f := cmd.Flags()
+	f.StringVar(&o.plane.Dir, "dir", ".sandbox", "directory for data, logs and kubeconfigs; the same one brings the same cluster back")
+	f.IntVar(&o.plane.Nodes.Count, "nodes", 3, "simulated nodes in each cluster; with 0 no scheduler runs either")
+	f.IntVar(&o.members, "members", 0, "member clusters to start beside the hub")
+	f.BoolVar(&o.noControllers, "no-controllers", false, "do not start flyball")
+	f.StringArrayVar(&o.apply, "apply", nil, "manifest to apply to the hub once it is up; its Deployments are awaited (repeatable)")
+	f.BoolVar(&o.plane.Audit, "audit", false, "log every request to DIR/CLUSTER/audit.log")
+	f.StringVar(&o.plane.APIServer, "apiserver", "", "kube-apiserver binary to run in place of the built-in one")
+	f.StringArrayVar(&o.plane.APIServerArgs, "apiserver-arg", nil, "further flag for kube-apiserver (repeatable)")
+	return cmd
+}
+
+func (o *options) run(ctx context.Context, out io.Writer) error {
+	if o.members < 0 || o.members > maxMembers {
+		return fmt.Errorf("--members must be between 0 and %d", maxMembers)
+	}
+	if o.plane.Nodes.Count < 0 || o.plane.Nodes.Count > maxNodes {
+		return fmt.Errorf("--nodes must be between 0 and %d", maxNodes)
+	}
+	var flyball string
+	var err error
+	if !o.noControllers {
+		if flyball, err = slices.Find(); err != nil {
+			return err
+		}
+	}
+	lock, err := lockDir(o.plane.Dir)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	// The simulated nodes' informers would otherwise narrate every restart of an API server.
+	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
+
+	planes, err := o.startPlanes(ctx, flyball)
+	defer stopPlanes(planes)
+	if err != nil {
+		return err
+	}
+	for _, file := range o.apply {
+		if err := o.rollOut(ctx, planes[0], file, out); err != nil {
+			return err
+		}
+	}
+	fmt.Fprintf(out, "The sandbox is ready. Its nodes are simulated: no container runs.\n\n  %s kubectl --kubeconfig %s get pods\n\nLogs are in %s. Ctrl-C stops it.\n",
+		os.Args[0], planes[0].Kubeconfig(), planes[0].Path())
+	<-ctx.Done()
+	return nil
+}
+
+// startPlanes starts the hub and then the members, side by side. Planes that did not start are nil.
+func (o *options) startPlanes(ctx context.Context, flyball string) ([]*plane.Plane, error) {
+	planes := make([]*plane.Plane, 1+o.members)
+	group, ctx := errgroup.WithContext(ctx)
+	for i := range planes {
+		opts := o.plane
+		opts.Name = "hub"
+		if i > 0 {
+			opts.Name = fmt.Sprintf("member-%d", i)
+		}
+		opts.Nodes = nodes.Options{Count: o.plane.Nodes.Count, Region: fmt.Sprintf("region-%d", i), Zone: fmt.Sprintf("region-%d-a", i)}
+		group.Go(func() (err error) {
+			if planes[i], err = plane.Start(ctx, opts); err != nil || flyball == "" {
+				return err
+			}
+			return slices.Start(ctx, planes[i], flyball)
+		})
+	}
+	return planes, group.Wait()
+}
+
+func stopPlanes(planes []*plane.Plane) {
+	for _, p := range planes {
+		if p != nil {
+			p.Stop()
+		}
+	}
+}
+
+func (o *options) rollOut(ctx context.Context, hub *plane.Plane, file string, out io.Writer) error {
+	const template = `{{define "one"}}{{if eq .kind "Deployment"}}{{.metadata.namespace}} {{.metadata.name}}{{"\n"}}{{end}}{{end}}` +
+		`{{if .items}}{{range .items}}{{template "one" .}}{{end}}{{else}}{{template "one" .}}{{end}}`
+	deployments, err := hub.Kubectl(ctx, nil, "apply", "-f", file, "-o", "go-template="+template)
+	if err != nil || o.noControllers || o.plane.Nodes.Count == 0 {
+		return err
+	}
+	for line := range strings.Lines(string(deployments)) {
+		namespace, name, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if _, err := hub.Kubectl(ctx, nil, "rollout", "status", "--timeout=2m", "-n", namespace, "deployment/"+name); err != nil {
+			return err
+		}
+		fmt.Fprintf(out, "Deployment %s/%s is rolled out.\n", namespace, name)
+	}
+	return nil
+}
+
+// lockDir keeps two sandboxes from sharing one etcd database.
+func lockDir(dir string) (io.Closer, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("--dir: %w", err)
+	}
+	file, err := os.OpenFile(filepath.Join(dir, "lock"), os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("--dir: %w", err)
+	}
+	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		return nil, errors.Join(fmt.Errorf("another sandbox is running in %s; stop it or choose another --dir", dir), file.Close())
+	}
+	return file, nil
+}
