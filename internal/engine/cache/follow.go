@@ -1,0 +1,217 @@
+package cache
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/wire"
+)
+
+const (
+	pageSize    = 500
+	pageTimeout = time.Minute
+	// relistBelow is the size under which listing again is quicker than waiting for a bookmark.
+	relistBelow = 1000
+	// bookmarkWatch is the shortest watch that gets a bookmark: the server sends one 2 s before the end.
+	bookmarkWatch = 3 * time.Second
+	// suspectAfter is how long a write may go unseen before the watch has to prove itself current.
+	suspectAfter = 15 * time.Second
+
+	firstRetry, lastRetry = 100 * time.Millisecond, 10 * time.Second
+)
+
+var errWatchClosed = errors.New("the watch closed at once")
+
+// follower is the one goroutine that changes a store.
+type follower struct {
+	*Store
+	// position is the version to watch from. Empty means that a list is needed.
+	position string
+}
+
+func (s *Store) follow(ctx context.Context) {
+	defer func() { s.gauge.Sub(float64(s.size())) }()
+	f := follower{Store: s}
+	delay := firstRetry
+	for ctx.Err() == nil {
+		err := f.step(ctx)
+		if err == nil || ctx.Err() != nil {
+			delay = firstRetry
+			continue
+		}
+		if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge) {
+			f.position = ""
+		} else {
+			s.setErr(err)
+		}
+		pause := wait.Jitter(delay, 0.25)
+		if seconds, ok := apierrors.SuggestsClientDelay(err); ok {
+			pause = max(pause, time.Duration(seconds)*time.Second)
+		}
+		delay = min(2*delay, lastRetry)
+		if _, answered := errors.AsType[*apierrors.StatusError](err); !answered {
+			// Knocking costs an absent server nothing, and work resumes only once the watch is back.
+			delay = min(delay, time.Second)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (f *follower) step(ctx context.Context) error {
+	select {
+	case <-f.kick:
+	default:
+	}
+	mark, wanted := f.mark()
+	switch {
+	case f.position == "" || wanted && (f.size() < relistBelow || kind.Version(f.position) == 0):
+		if err := f.list(ctx); err != nil {
+			return err
+		}
+	case wanted:
+		if current, err := f.reachPresent(ctx); !current {
+			return err
+		}
+	default:
+		return f.watch(ctx, wait.Jitter(5*time.Minute, 1), 0)
+	}
+	f.setErr(nil)
+	f.proveCurrent(mark)
+	return nil
+}
+
+// list reads a consistent list, so that a staler API server cannot take the store back in time.
+func (f *follower) list(ctx context.Context) error {
+	listed := make(map[name]kind.Object, f.size())
+	opts := metav1.ListOptions{Limit: pageSize}
+	for {
+		page, err := f.page(ctx, opts)
+		if err != nil {
+			return err
+		}
+		for _, obj := range page.Items {
+			if old := f.get(nameOf(obj)); old != nil && old.GetUID() == obj.GetUID() && old.GetResourceVersion() == obj.GetResourceVersion() {
+				obj = old
+			} else {
+				f.source.Trim(obj)
+			}
+			listed[nameOf(obj)] = obj
+		}
+		if opts.Continue = page.Continue; opts.Continue != "" {
+			continue
+		}
+		if page.ResourceVersion == "" {
+			return errors.New("the list has no resourceVersion to watch from")
+		}
+		f.position = page.ResourceVersion
+		f.replace(listed, kind.Version(f.position))
+		return nil
+	}
+}
+
+func (f *follower) page(ctx context.Context, opts metav1.ListOptions) (wire.Page, error) {
+	return wire.ReadPage(ctx, f.conn.Collection(http.MethodGet, f.source, opts).Timeout(pageTimeout), f.source)
+}
+
+// reachPresent asks the server for its present version and watches until the store has shown it.
+// If no bookmark comes, it calls for a list.
+func (f *follower) reachPresent(ctx context.Context) (bool, error) {
+	page, err := f.page(ctx, metav1.ListOptions{Limit: 1})
+	if err != nil {
+		return false, err
+	}
+	target := kind.Version(page.ResourceVersion)
+	for kind.Version(f.position) != target {
+		before := f.position
+		if kind.Version(before) < target {
+			if err := f.watch(ctx, bookmarkWatch, target); err != nil {
+				return false, err
+			}
+		}
+		if f.position == before {
+			// No progress, or the server's history is shorter than ours, as after a restore.
+			f.position = ""
+			return false, nil
+		}
+		target = max(target, kind.Version(f.position))
+	}
+	return true, nil
+}
+
+// watch applies events until the watch ends. With a target it stops at that version; without one it
+// stops when the store has to prove itself current.
+func (f *follower) watch(ctx context.Context, timeout time.Duration, target uint64) error {
+	// The margin ends a watch whose server has silently gone.
+	ctx, cancel := context.WithTimeout(ctx, timeout+10*time.Second)
+	defer cancel()
+	started, from := time.Now(), f.position
+	stream, err := f.conn.Watch(ctx, f.source, from, timeout)
+	if err != nil {
+		return err
+	}
+	defer stream.Stop()
+	// Refusals come as the first event, so only a watch that lasts a moment counts as recovered.
+	recovered := time.After(firstRetry)
+	audit := time.NewTicker(suspectAfter / 3)
+	defer audit.Stop()
+	kick := f.kick
+	if target != 0 {
+		kick = nil
+	}
+	for target == 0 || kind.Version(f.position) < target {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-kick:
+			return nil
+		case <-recovered:
+			f.setErr(nil)
+		case <-audit.C:
+			f.suspectOverdue()
+		case event, open := <-stream.ResultChan():
+			if !open && f.position == from && time.Since(started) < firstRetry {
+				return errWatchClosed
+			}
+			if !open {
+				return nil
+			}
+			if err := f.take(event); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (f *follower) take(event watch.Event) error {
+	if event.Type == watch.Error {
+		return apierrors.FromObject(event.Object)
+	}
+	obj, ok := event.Object.(kind.Object)
+	if !ok {
+		return fmt.Errorf("the watch sent a %T", event.Object)
+	}
+	f.position = obj.GetResourceVersion()
+	switch version := kind.Version(f.position); event.Type {
+	case watch.Bookmark:
+		f.bookmark(version)
+	case watch.Deleted:
+		f.apply(nameOf(obj), nil, version)
+	default:
+		f.source.Trim(obj)
+		f.apply(nameOf(obj), obj, version)
+	}
+	return nil
+}

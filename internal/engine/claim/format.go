@@ -1,0 +1,106 @@
+// Package claim decides which process runs each controller, and until when it may write.
+//
+// Each process renews one Lease. Each controller has one more Lease, its claim, which names the
+// holder of each range of namespaces and is written only on change. A holder counts for as long as
+// some process Lease bears its identity.
+package claim
+
+import (
+	"encoding/json"
+	"hash/fnv"
+	"slices"
+	"strings"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/flyball-io/flyball/internal/engine/health"
+)
+
+// The stored format. Later releases must keep reading it.
+const (
+	processPrefix     = "flyball-process-"
+	claimPrefix       = "flyball-claim-"
+	recordAnnotation  = "flyball.io/process"
+	holdersAnnotation = "flyball.io/holders"
+	roleLabel         = "flyball.io/lease"
+)
+
+// DefaultNamespace is where stock RBAC lets kube-controller-manager keep Leases.
+const DefaultNamespace = "kube-system"
+
+// MaxShards bounds the ranges of one controller, each of which is an instance with its own queue.
+const MaxShards = 64
+
+// Record is what a process says of itself on its Lease.
+type Record struct {
+	Slice   string `json:"slice"`
+	Version string `json:"version,omitempty"`
+	Shards  int    `json:"shards,omitempty"`
+	// Ready are the controllers that it can take over at once; Waiting are the others that it is configured with.
+	Ready   []string `json:"ready,omitempty"`
+	Waiting []string `json:"waiting,omitempty"`
+	// Dormant are those of Waiting whose API the cluster does not serve.
+	Dormant []string `json:"dormant,omitempty"`
+	// Guards are the incumbents' Leases that it would renew, as namespace/name.
+	Guards []string `json:"guards,omitempty"`
+	// Problems holds the first few of each controller.
+	Problems map[string][]health.Problem `json:"problems,omitempty"`
+}
+
+// Member is a process that holds a Lease.
+type Member struct {
+	Record
+	Identity        string
+	Joined, Renewed time.Time
+	Duration        time.Duration
+}
+
+// ReadMember reads a process Lease. It returns false for a free one, and for any other Lease.
+func ReadMember(lease *coordinationv1.Lease) (Member, bool) {
+	m := Member{Identity: holderOf(lease), Duration: durationOf(lease)}
+	if !strings.HasPrefix(lease.Name, processPrefix) || m.Identity == "" {
+		return Member{}, false
+	}
+	// A member whose record cannot be read still holds its claims; it only asks for no more.
+	_ = json.Unmarshal([]byte(lease.Annotations[recordAnnotation]), &m.Record)
+	if lease.Spec.AcquireTime != nil {
+		m.Joined = lease.Spec.AcquireTime.Time
+	}
+	if lease.Spec.RenewTime != nil {
+		m.Renewed = lease.Spec.RenewTime.Time
+	}
+	return m, true
+}
+
+// ReadClaim reads a claim: its controller and the identity that last took each range. It returns
+// false for any other Lease.
+func ReadClaim(lease *coordinationv1.Lease) (controller string, holders []string, ok bool) {
+	controller, ok = strings.CutPrefix(lease.Name, claimPrefix)
+	return controller, strings.Split(lease.Annotations[holdersAnnotation], ","), ok
+}
+
+func holderOf(lease *coordinationv1.Lease) string { return ptr.Deref(lease.Spec.HolderIdentity, "") }
+
+func durationOf(lease *coordinationv1.Lease) time.Duration {
+	return time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
+}
+
+func (m Member) readyFor(controller string) bool { return slices.Contains(m.Ready, controller) }
+
+// Range is one of the equal parts into which a controller's namespaces are divided.
+type Range struct{ Index, Of int }
+
+// Contains reports whether the namespace falls in the range. The hash is the API server's, 64-bit
+// FNV-1a. It is divided by remainder because names that differ only in their last few characters,
+// such as team-1 to team-300, share the hash's high bits.
+func (r Range) Contains(namespace string) bool {
+	return r.Of <= 1 || hash(namespace)%uint64(r.Of) == uint64(r.Index)
+}
+
+func hash(s string) uint64 {
+	h := fnv.New64a()
+	h.Write([]byte(s))
+	return h.Sum64()
+}

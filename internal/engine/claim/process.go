@@ -1,0 +1,235 @@
+package claim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/rand"
+
+	"github.com/flyball-io/flyball/internal/engine/cache"
+	"github.com/flyball-io/flyball/internal/engine/health"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/signal"
+	"github.com/flyball-io/flyball/internal/engine/wire"
+	"github.com/flyball-io/flyball/internal/version"
+)
+
+// Timing is the pace of a Lease.
+type Timing struct {
+	// Duration is how long others wait for a renewal. It is stored in whole seconds.
+	Duration time.Duration
+	// Deadline is how long the holder goes on writing after it sent its last good renewal.
+	Deadline time.Duration
+	// Period is the time between renewals.
+	Period time.Duration
+}
+
+// TimingFor returns the pace for a lease of the given length.
+func TimingFor(duration time.Duration) Timing {
+	return Timing{Duration: duration, Deadline: duration * 4 / 5, Period: min(duration/4, 2*time.Second)}
+}
+
+// Validate checks that a holder stops writing before others may take over.
+func (t Timing) Validate() error {
+	if t.Period <= 0 || t.Period >= t.Deadline || t.Deadline >= t.Duration {
+		return fmt.Errorf("the renewal period (%v) must be positive and shorter than the renew deadline (%v), and that shorter than the lease (%v)", t.Period, t.Deadline, t.Duration)
+	}
+	return nil
+}
+
+// Grant lets an instance of a controller work on a range.
+type Grant struct {
+	Range    Range
+	Identity string
+	// Deadline returns the time past which nothing may be written. It moves on with each renewal.
+	Deadline func() time.Time
+}
+
+// Candidate is a controller that this process may run.
+type Candidate struct {
+	Controller string
+	Sharded    bool
+	// Incumbent, if set, is the Lease of another program that runs this controller too.
+	Incumbent *Incumbent
+	Health    *health.Entry
+	// Run works until ctx ends, and returns only when it has no write in flight.
+	Run func(ctx context.Context, grant Grant)
+
+	ready atomic.Bool
+}
+
+// Options configure a Process.
+type Options struct {
+	// Conn carries the renewals, which wait behind no cap.
+	Conn       *wire.Conn
+	Cache      *cache.Cache
+	Namespace  string
+	Slice      string
+	Shards     int
+	Timing     Timing
+	Candidates []*Candidate
+	Log        *slog.Logger
+}
+
+// Rights returns what a process needs for its Leases. They cannot be narrowed by name, since taking
+// over means voiding the Lease of any other process.
+func Rights(namespace string, incumbents []Incumbent) []rbac.Right {
+	rights := []rbac.Right{rbac.May(kind.Lease.Only(kind.Scope{Namespace: namespace}), rbac.Get, rbac.List, rbac.Watch, rbac.Create, rbac.Update)}
+	for _, in := range incumbents {
+		if in.Namespace != namespace {
+			// Not a Role, because that namespace need not exist.
+			rights = append(rights, rbac.May(kind.Lease, rbac.Get, rbac.List, rbac.Watch, rbac.Update).Named(in.Name), rbac.May(kind.Lease, rbac.Create))
+		}
+	}
+	return rights
+}
+
+// Process takes part in the division of work on behalf of one flyball process.
+type Process struct {
+	Options
+	// readiness tells of a change in what the process can run.
+	readiness signal.Change
+	term      atomic.Pointer[term]
+}
+
+// New returns a process that has not joined yet.
+func New(opts Options) *Process { return &Process{Options: opts} }
+
+// SetReady says whether the candidate could start work at once. Only then does it take or keep claims.
+func (p *Process) SetReady(c *Candidate, ready bool) {
+	if c.ready.Swap(ready) != ready {
+		p.readiness.Notify()
+	}
+}
+
+// Joined returns nil while the process holds its Lease.
+func (p *Process) Joined() error {
+	if t := p.term.Load(); t == nil || time.Now().After(t.deadline()) {
+		return errors.New("this process holds no Lease")
+	}
+	return nil
+}
+
+// Run takes and gives up claims until ctx ends, and then drains and releases them. A process that
+// loses its Lease stops its controllers and joins again under a new identity.
+func (p *Process) Run(ctx context.Context) {
+	// Watches and renewals have to outlast ctx, by as long as draining takes.
+	lasting, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	rosters := map[kind.Scope]*roster{}
+	follow := func(scope kind.Scope) *roster {
+		if rosters[scope] == nil {
+			rosters[scope] = newRoster(lasting, p.Cache.Use(lasting, kind.Lease.Only(scope).Source()))
+		}
+		return rosters[scope]
+	}
+	own := follow(kind.Scope{Namespace: p.Namespace})
+	var last *term
+	for own.store.Filled(ctx) == nil {
+		t := &term{Process: p, identity: newIdentity(), roster: own, guards: map[*Incumbent]*guard{}}
+		for _, c := range p.Candidates {
+			if in := c.Incumbent; in != nil && in.Namespace == p.Namespace {
+				t.guards[in] = &guard{Incumbent: *in, term: t, leases: own}
+			} else if in != nil {
+				t.guards[in] = &guard{Incumbent: *in, term: t, leases: follow(kind.Scope{Namespace: in.Namespace, Fields: "metadata.name=" + in.Name})}
+			}
+		}
+		if !t.join(ctx, last) {
+			return
+		}
+		p.term.Store(t)
+		p.Log.Info("joined", "identity", t.identity, "lease", p.Namespace+"/"+t.lease.Name)
+		t.serve(ctx, lasting)
+		p.term.Store(nil)
+		last = t
+	}
+}
+
+// serve runs one term, until ctx ends or the Lease is lost.
+func (t *term) serve(ctx, lasting context.Context) {
+	upkeepCtx, stopUpkeep := context.WithCancel(lasting)
+	workCtx, stopWork := context.WithCancel(ctx)
+	var upkeep, work sync.WaitGroup
+	var lost error
+	upkeep.Go(func() {
+		defer stopWork()
+		if lost = t.keepRenewing(upkeepCtx); lost != nil {
+			t.until.Store(&time.Time{})
+			t.Log.Warn("lost the lease; dropping every claim", "identity", t.identity, "cause", lost)
+		}
+	})
+	upkeep.Go(func() { t.voidExpired(upkeepCtx) })
+	for _, g := range t.guards {
+		upkeep.Go(func() { g.keep(upkeepCtx) })
+	}
+	for _, c := range t.Candidates {
+		work.Go(func() { (&holder{term: t, Candidate: c, running: map[Range]*instance{}}).run(workCtx) })
+	}
+	<-workCtx.Done()
+	work.Wait()
+	stopUpkeep()
+	upkeep.Wait()
+	if ctx.Err() != nil {
+		t.leave(lasting)
+	}
+}
+
+func newIdentity() string {
+	host, _ := os.Hostname() // An identity is unique without it.
+	return host + "_" + rand.String(10)
+}
+
+const problemsShown, problemLength = 3, 300
+
+// record describes the process as it now stands.
+func (t *term) record() Record {
+	r := Record{Slice: t.Slice, Version: version.String(), Shards: t.Shards, Problems: map[string][]health.Problem{}}
+	for _, c := range t.Candidates {
+		report := c.Health.Report()
+		if t.canRun(c) {
+			r.Ready = append(r.Ready, c.Controller)
+		} else {
+			r.Waiting = append(r.Waiting, c.Controller)
+		}
+		if report.State == health.Dormant {
+			r.Dormant = append(r.Dormant, c.Controller)
+		}
+		problems := report.Problems
+		if report.Stuck != "" {
+			problems = append([]health.Problem{{Subject: "stuck", Message: report.Stuck}}, problems...)
+		}
+		if more := len(problems) - problemsShown; more > 0 {
+			problems = append(problems[:problemsShown], health.Problem{Subject: "more", Message: fmt.Sprintf("%d more in /readyz?verbose", more)})
+		}
+		for _, problem := range problems {
+			problem.Message = problem.Message[:min(len(problem.Message), problemLength)]
+			r.Problems[c.Controller] = append(r.Problems[c.Controller], problem)
+		}
+	}
+	for _, g := range t.guards {
+		r.Guards = append(r.Guards, g.String())
+	}
+	slices.Sort(r.Guards)
+	return r
+}
+
+func (t *term) canRun(c *Candidate) bool {
+	return c.ready.Load() && time.Now().Before(t.deadlineFor(c))
+}
+
+// deadlineFor is the earlier of the process's deadline and the incumbent's.
+func (t *term) deadlineFor(c *Candidate) time.Time {
+	deadline := t.deadline()
+	if g := t.guards[c.Incumbent]; g != nil && g.deadline().Before(deadline) {
+		return g.deadline()
+	}
+	return deadline
+}

@@ -1,0 +1,104 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	"k8s.io/apimachinery/pkg/types"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"k8s.io/client-go/rest"
+
+	"github.com/flyball-io/flyball/internal/engine/kind"
+)
+
+// Patch sends a patch as it is. Put the object's UID or resourceVersion in it where that matters.
+func (o Objects[T]) Patch(ctx context.Context, obj T, patchType types.PatchType, patch []byte) (T, error) {
+	w := o.call("patch", obj, func() *rest.Request { return o.patchRequest(obj, patchType, patch) })
+	w.Old, w.Patch = obj, patch
+	return o.send(ctx, w, obj)
+}
+
+func (o Objects[T]) patchRequest(obj T, patchType types.PatchType, patch []byte) *rest.Request {
+	// Name refuses an empty name, which would otherwise address the collection.
+	return o.request(http.MethodPatch, obj.GetNamespace(), "").Name(obj.GetName()).SetHeader("Content-Type", string(patchType)).Body(patch)
+}
+
+// Apply is a forced server-side apply of the JSON in config, as the field manager. obj only names the target.
+func (o Objects[T]) Apply(ctx context.Context, obj T, manager string, config []byte) (T, error) {
+	w := o.call("apply", obj, func() *rest.Request {
+		return o.patchRequest(obj, types.ApplyYAMLPatchType, config).Param("fieldManager", manager).Param("force", "true")
+	})
+	w.Old, w.Patch = o.client.cached(w.Resource, w.Namespace, w.Name), config
+	return o.send(ctx, w, obj)
+}
+
+// Edit lets change alter a copy of the object and patches in the difference, if there is any. It fails
+// with a conflict if the object has changed since it was read. What the cache trimmed is left as it is.
+func (o Objects[T]) Edit(ctx context.Context, obj T, change func(T)) (T, error) {
+	return o.edit(ctx, obj, change, true)
+}
+
+// Merge is Edit for changes that stay right whatever else has changed, such as removing a finalizer from a
+// pod: it demands only the same UID. Use Edit for a list that is replaced whole, as those of custom resources are.
+func (o Objects[T]) Merge(ctx context.Context, obj T, change func(T)) (T, error) {
+	return o.edit(ctx, obj, change, false)
+}
+
+func (o Objects[T]) edit(ctx context.Context, obj T, change func(T), unchanged bool) (result T, _ error) {
+	edited := obj.DeepCopyObject().(T)
+	change(edited)
+	patchType, patch, err := o.difference(obj, edited)
+	if err != nil {
+		return result, fmt.Errorf("make a patch for %s %s: %w", o.source.Resource, obj.GetName(), err)
+	}
+	if len(patch) == 0 {
+		return obj, nil
+	}
+	metadata, _ := patch["metadata"].(map[string]any)
+	if metadata == nil {
+		metadata = map[string]any{}
+	}
+	patch["metadata"] = metadata
+	if unchanged {
+		// No other object of this name can have the version, so it stands for the UID too.
+		metadata["resourceVersion"] = obj.GetResourceVersion()
+	} else {
+		metadata["uid"] = obj.GetUID()
+	}
+	data, err := json.Marshal(patch)
+	if err != nil {
+		return result, err
+	}
+	w := o.call("patch", obj, func() *rest.Request { return o.patchRequest(obj, patchType, data) })
+	w.Old, w.Patch = obj, data
+	return o.send(ctx, w, edited)
+}
+
+// difference is a strategic patch for built-in kinds, which addresses list items by key, and else a merge patch.
+func (o Objects[T]) difference(old, edited T) (types.PatchType, map[string]any, error) {
+	before, err := json.Marshal(old)
+	if err != nil {
+		return "", nil, err
+	}
+	after, err := json.Marshal(edited)
+	if err != nil {
+		return "", nil, err
+	}
+	patchType := types.MergePatchType
+	var data []byte
+	if o.source.Form == kind.Protobuf {
+		patchType = types.StrategicMergePatchType
+		data, err = strategicpatch.CreateTwoWayMergePatch(before, after, old)
+	} else {
+		data, err = jsonpatch.CreateMergePatch(before, after)
+	}
+	if err != nil {
+		return "", nil, err
+	}
+	var patch map[string]any
+	return patchType, patch, utiljson.Unmarshal(data, &patch)
+}

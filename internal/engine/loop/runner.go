@@ -1,0 +1,224 @@
+package loop
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/util/flowcontrol"
+
+	"github.com/flyball-io/flyball/internal/engine/cache"
+	"github.com/flyball-io/flyball/internal/engine/claim"
+	"github.com/flyball-io/flyball/internal/engine/discovery"
+	"github.com/flyball-io/flyball/internal/engine/fairqueue"
+	"github.com/flyball-io/flyball/internal/engine/health"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/signal"
+	"github.com/flyball-io/flyball/internal/engine/wire"
+	"github.com/flyball-io/flyball/internal/version"
+)
+
+const defaultWorkers = 16
+
+// runner is one configured controller in one process, whether or not it holds a claim.
+type runner struct {
+	Controller
+	engine  *Engine
+	conn    *wire.Conn
+	log     *slog.Logger
+	health  *health.Entry
+	metrics queueMetrics
+	rate    flowcontrol.RateLimiter
+	// warmth is set while the declared watches are filled.
+	warmth atomic.Pointer[warmth]
+}
+
+// warmth is a controller's declared watches, for as long as the cluster serves the same ones of them.
+type warmth struct {
+	ctx context.Context
+	// stores has a nil for each optional kind that is not served.
+	stores map[kind.Source]*cache.Store
+}
+
+// served returns the declared watches that the cluster serves, or false if it lacks one that is needed.
+func (r *runner) served(s *discovery.Snapshot) ([]kind.Source, bool) {
+	var sources []kind.Source
+	for _, w := range r.Watches {
+		if s.Serves(w.source.Resource) {
+			sources = append(sources, w.source)
+		} else if !w.optional {
+			return nil, false
+		}
+	}
+	return sources, true
+}
+
+// keepWarm keeps the controller's caches filled, claim or no claim, and tells ready whether they are.
+func (r *runner) keepWarm(ctx context.Context, ready func(bool)) {
+	tracker := r.engine.home.discovery
+	for ctx.Err() == nil {
+		sources, runnable := r.served(tracker.Latest())
+		warmCtx, cool := context.WithCancel(ctx)
+		var warming sync.WaitGroup
+		if runnable {
+			r.health.SetState(health.Starting)
+			warming.Go(func() {
+				if w, err := r.warm(warmCtx, sources); err == nil {
+					r.warmth.Store(w)
+					r.health.SetState(health.Standby)
+					ready(true)
+				}
+			})
+		} else {
+			r.health.SetState(health.Dormant)
+			r.log.Info("dormant until the cluster serves its API")
+		}
+		for same := true; same && ctx.Err() == nil; {
+			changed := tracker.Changed()
+			now, nowRunnable := r.served(tracker.Latest())
+			same = nowRunnable == runnable && slices.Equal(now, sources) && signal.Sleep(ctx, signal.Forever, changed)
+		}
+		cool()
+		warming.Wait()
+		ready(false)
+	}
+}
+
+// warm starts the watches and waits for their first lists.
+func (r *runner) warm(ctx context.Context, sources []kind.Source) (*warmth, error) {
+	w := &warmth{ctx: ctx, stores: map[kind.Source]*cache.Store{}}
+	for _, declared := range r.Watches {
+		w.stores[declared.source] = nil
+	}
+	problems := r.health.Reporter()
+	context.AfterFunc(ctx, problems.Close)
+	for _, source := range sources {
+		store := r.engine.home.cache.Use(ctx, source)
+		w.stores[source] = store
+		report := func() { problems.Set(source.Resource.String(), failure(store)) }
+		store.Observe(ctx, report)
+		report()
+	}
+	for _, source := range sources {
+		if err := w.stores[source].Filled(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return w, nil
+}
+
+// keepDiscoveredWarm holds a watch on each discovered kind that the controller asks for.
+func (r *runner) keepDiscoveredWarm(ctx context.Context) {
+	home := r.engine.home
+	held := map[kind.Resource]context.CancelFunc{}
+	for ctx.Err() == nil {
+		changed := home.discovery.Changed()
+		wanted := map[kind.Resource]context.CancelFunc{}
+		for _, api := range home.discovery.Latest().APIs {
+			if !r.Warm(api) || r.engine.Exclude.Has(api.Resource) {
+				continue
+			}
+			if wanted[api.Resource] = held[api.Resource]; wanted[api.Resource] == nil {
+				var useCtx context.Context
+				useCtx, wanted[api.Resource] = context.WithCancel(ctx)
+				home.cache.Use(useCtx, kind.Metadata(api.Resource).Source())
+			}
+			delete(held, api.Resource)
+		}
+		for _, release := range held {
+			release()
+		}
+		held = wanted
+		signal.Sleep(ctx, signal.Forever, changed)
+	}
+}
+
+// hold runs instances of the controller for as long as the claim lasts.
+func (r *runner) hold(ctx context.Context, grant claim.Grant) {
+	problems := r.health.Reporter()
+	defer problems.Close()
+	for pause := firstBackoff; ctx.Err() == nil; pause = min(2*pause, 10*time.Second) {
+		if err := r.runInstance(ctx, grant, nil, func() { problems.Set("start", nil) }); err != nil && ctx.Err() == nil {
+			problems.Set("start", err)
+		}
+		signal.Sleep(ctx, pause, nil)
+	}
+}
+
+// runInstance builds the controller afresh and syncs until ctx ends or its watches are replaced.
+func (r *runner) runInstance(ctx context.Context, grant claim.Grant, pass *dryPass, started func()) error {
+	warm := r.warmth.Load()
+	ctx, cancel := context.WithCancel(context.WithValue(ctx, logKey{}, syncLog{log: r.log}))
+	defer context.AfterFunc(warm.ctx, cancel)()
+	env := &Env{
+		Exclude: r.engine.Exclude, ctx: ctx, runner: r, grant: grant, stores: warm.stores, pass: pass,
+		queue: fairqueue.New(cmp.Or(r.Workers, defaultWorkers), r.metrics), problems: r.health.Reporter(), started: make(chan struct{}),
+	}
+	env.Cluster = env.newCluster(ctx, r.engine.home, r.conn)
+	w := &worker{Env: env, keys: map[Key]*keyState{}}
+	defer r.health.Activate(w.stuck)()
+	defer func() {
+		env.spawning.Lock()
+		cancel()
+		env.spawning.Unlock()
+		env.running.Wait()
+		env.queue.Close()
+		env.problems.Close()
+	}()
+
+	// The last holder's writes must be in the cache before anything is decided from it.
+	var catchingUp errgroup.Group
+	for _, store := range warm.stores {
+		if store != nil {
+			env.Client.Reads(ctx, store)
+			catchingUp.Go(func() error { return store.CatchUp(ctx) })
+		}
+	}
+	if err := catchingUp.Wait(); err != nil {
+		return nil //nolint:nilerr // The claim or the watches ended first.
+	}
+	if r.Events {
+		env.events = &recorder{env: env, waiting: make(chan *corev1.Event, eventBacklog)}
+		env.Go(env.events.run)
+	}
+	var err error
+	if w.syncer, err = r.build(env); err != nil {
+		return err
+	}
+	for _, watch := range r.Watches {
+		if store := warm.stores[watch.source]; store != nil && watch.handle != nil {
+			store.Subscribe(ctx, env.handler(watch.source, func(c Change[kind.Object]) { watch.handle(w.syncer, c) }))
+		}
+	}
+	close(env.started)
+	started()
+	if pass != nil {
+		env.Go(func(ctx context.Context) {
+			pass.awaitEnd(ctx, env.queue)
+			cancel()
+		})
+	}
+	w.run()
+	return nil
+}
+
+func (r *runner) build(env *Env) (syncer Syncer, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%w: %v", errPanic, cause)
+		}
+	}()
+	return r.New(env)
+}
+
+// userAgent lets an audit log tell which process wrote for which controller and range.
+func (e *Env) userAgent() string {
+	return fmt.Sprintf("flyball/%s (%s; %s; %d/%d)", version.String(), e.runner.Name, e.grant.Identity, e.grant.Range.Index, e.grant.Range.Of)
+}

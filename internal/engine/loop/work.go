@@ -1,0 +1,183 @@
+package loop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/metrics"
+)
+
+const firstBackoff, lastBackoff = 25 * time.Millisecond, 2 * time.Minute
+
+var (
+	syncs = metrics.New.NewCounterVec(prometheus.CounterOpts{
+		Name: "flyball_syncs_total", Help: "Syncs, by controller and result: ok, retry (routine, such as a conflict), error or panic.",
+	}, []string{"controller", "result"})
+
+	// The queues go by client-go's metric names, which dashboards read.
+	queueBuckets = prometheus.ExponentialBuckets(1e-5, 10, 8)
+	queueAdds    = metrics.New.NewCounterVec(prometheus.CounterOpts{Name: "workqueue_adds_total", Help: "Keys queued."}, []string{"name"})
+	queueRetries = metrics.New.NewCounterVec(prometheus.CounterOpts{Name: "workqueue_retries_total", Help: "Syncs scheduled again after an error."}, []string{"name"})
+	queueDepth   = metrics.New.NewGaugeVec(prometheus.GaugeOpts{Name: "workqueue_depth", Help: "Keys waiting for a sync."}, []string{"name"})
+	queueWait    = metrics.New.NewHistogramVec(prometheus.HistogramOpts{Name: "workqueue_queue_duration_seconds", Help: "How long keys waited.", Buckets: queueBuckets}, []string{"name"})
+	queueWork    = metrics.New.NewHistogramVec(prometheus.HistogramOpts{Name: "workqueue_work_duration_seconds", Help: "How long syncs took.", Buckets: queueBuckets}, []string{"name"})
+)
+
+type queueMetrics struct {
+	adds, retries prometheus.Counter
+	depth         prometheus.Gauge
+	wait, work    prometheus.Observer
+}
+
+func newQueueMetrics(name string) queueMetrics {
+	return queueMetrics{
+		adds: queueAdds.WithLabelValues(name), retries: queueRetries.WithLabelValues(name), depth: queueDepth.WithLabelValues(name),
+		wait: queueWait.WithLabelValues(name), work: queueWork.WithLabelValues(name),
+	}
+}
+
+func (m queueMetrics) Queued() {
+	m.adds.Inc()
+	m.depth.Inc()
+}
+
+func (m queueMetrics) Dequeued(waited time.Duration) {
+	m.depth.Dec()
+	m.wait.Observe(waited.Seconds())
+}
+
+// worker syncs an instance's keys.
+type worker struct {
+	*Env
+	syncer Syncer
+
+	mu sync.Mutex
+	// keys holds those that are being synced, or have something to carry to their next sync.
+	keys map[Key]*keyState
+}
+
+type keyState struct {
+	ledger   client.Ledger
+	failures int
+	panicked bool
+	// since is when the present sync began. It is zero once that sync's writes have shown.
+	since time.Time
+}
+
+// run returns when the claim has ended and every sync with it.
+func (w *worker) run() {
+	var running sync.WaitGroup
+	defer running.Wait()
+	for {
+		key, ok := w.queue.Next(w.ctx)
+		if !ok {
+			return
+		}
+		running.Go(func() { w.work(key) })
+	}
+}
+
+func (w *worker) work(key Key) {
+	started := time.Now()
+	w.mu.Lock()
+	state := w.keys[key]
+	if state == nil {
+		state = &keyState{}
+		w.keys[key] = state
+	}
+	state.since = started
+	w.mu.Unlock()
+
+	if w.pass.admits(key) {
+		ctx := state.ledger.Open(context.WithValue(w.ctx, logKey{}, syncLog{w.Log(), key}))
+		err := w.sync(ctx, key)
+		w.runner.metrics.work.Observe(time.Since(started).Seconds())
+		w.conclude(ctx, key, state, err)
+	}
+	w.queue.Park(key)
+	state.ledger.Close(func() {
+		w.mu.Lock()
+		if state.since = (time.Time{}); state.failures == 0 && state.ledger.Settled() {
+			delete(w.keys, key)
+		}
+		w.mu.Unlock()
+		w.queue.Done(key)
+	})
+}
+
+var errPanic = errors.New("panic")
+
+func (w *worker) sync(ctx context.Context, key Key) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			Log(ctx).Error("panic", "cause", cause, "stack", string(debug.Stack()))
+			err = fmt.Errorf("%w: %v", errPanic, cause)
+		}
+	}()
+	return w.syncer.Sync(ctx, key)
+}
+
+// conclude counts and logs a sync's outcome, and schedules its retry.
+func (w *worker) conclude(ctx context.Context, key Key, state *keyState, err error) {
+	result := "error"
+	switch {
+	case err == nil:
+		result = "ok"
+	case errors.Is(err, errPanic):
+		result = "panic"
+	case ctx.Err() != nil || routine(err) && state.failures < routineTries:
+		result = "retry"
+		Log(ctx).Debug("sync will be repeated", "cause", err)
+	default:
+		Log(ctx).Error("sync failed", "cause", err)
+	}
+	syncs.WithLabelValues(w.runner.Name, result).Inc()
+	if panicked := result == "panic"; panicked {
+		w.Degrade(key.String(), err)
+		state.panicked = true
+	} else if state.panicked {
+		w.Degrade(key.String(), nil)
+		state.panicked = false
+	}
+	if err != nil {
+		w.pass.fail(key, err)
+	}
+	if err == nil || isFinal(err) {
+		state.failures = 0
+		return
+	}
+	w.runner.metrics.retries.Inc()
+	w.queue.AddAfter(key, wait.Jitter(min(firstBackoff<<min(state.failures, 16), lastBackoff), 0.1))
+	state.failures++
+}
+
+// routineTries is how often in a row a routine error passes before someone should look.
+const routineTries = 10
+
+// routine reports whether the error only means that the cache was behind, or the object on its way out.
+func routine(err error) bool {
+	return apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) ||
+		apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) || errors.Is(err, client.ErrFenced)
+}
+
+// stuck names a key that has been held for too long.
+func (w *worker) stuck() string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for key, state := range w.keys {
+		if limit := w.runner.engine.StuckAfter; !state.since.IsZero() && time.Since(state.since) > limit {
+			return fmt.Sprintf("the sync of %s has not ended, or its writes have not shown, in %v", key, limit)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,121 @@
+// Package rbac turns the rights that controllers declare into roles, and checks them against a cluster.
+package rbac
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/flyball-io/flyball/internal/engine/discovery"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+)
+
+// Verbs of the API.
+const (
+	Get              = "get"
+	List             = "list"
+	Watch            = "watch"
+	Create           = "create"
+	Update           = "update"
+	Patch            = "patch"
+	Delete           = "delete"
+	DeleteCollection = "deletecollection"
+)
+
+// Right allows some verbs on one resource.
+type Right struct {
+	Group string
+	// Resource may end in a subresource, as "pods/status" does.
+	Resource string
+	Verbs    []string
+	// Namespace and Names narrow the right. Empty means all.
+	Namespace string
+	Names     []string
+}
+
+// May allows verbs on a kind, within the namespace that the kind is scoped to, if any.
+func May(k kind.Any, verbs ...string) Right {
+	s := k.Source()
+	return Right{Group: s.Group, Resource: s.Resource.Resource, Verbs: verbs, Namespace: s.Namespace}
+}
+
+// ToWatch allows the kind's watch, and no more of the resource than RBAC forces.
+func ToWatch(k kind.Any) Right {
+	r := May(k, List, Watch)
+	if name, ok := strings.CutPrefix(k.Source().Fields, "metadata.name="); ok && !strings.Contains(name, ",") {
+		r.Names = []string{name}
+	}
+	return r
+}
+
+// Sub moves the right to a subresource.
+func (r Right) Sub(subresource string) Right {
+	r.Resource += "/" + subresource
+	return r
+}
+
+// Named narrows the right to objects of these names.
+func (r Right) Named(names ...string) Right {
+	r.Names = names
+	return r
+}
+
+// Target names the resource as kubectl does, such as "deployments.apps/status".
+func (r Right) Target() string {
+	resource, sub, isSub := strings.Cut(r.Resource, "/")
+	if r.Group != "" {
+		resource += "." + r.Group
+	}
+	if isSub {
+		resource += "/" + sub
+	}
+	return resource
+}
+
+func (r Right) String() string {
+	s := strings.Join(r.Verbs, ", ") + " " + r.Target()
+	if len(r.Names) > 0 {
+		s += " named " + strings.Join(r.Names, ", ")
+	}
+	if r.Namespace != "" {
+		s += " in namespace " + r.Namespace
+	}
+	return s
+}
+
+// Discovered declares rights to kinds that only discovery can name.
+type Discovered struct {
+	// Verbs are wanted on each kind, as far as it supports them.
+	Verbs []string
+	// Subresource, if set, moves the rights to that subresource, of the kinds that have it.
+	Subresource string
+	// Wants picks the kinds.
+	Wants func(discovery.API) bool
+}
+
+// APIs returns the served kinds that are wanted and not excluded.
+func (d Discovered) APIs(s *discovery.Snapshot, exclude discovery.Exclusions) []discovery.API {
+	var apis []discovery.API
+	for _, api := range s.APIs {
+		if !exclude.Has(api.Resource) && (d.Wants == nil || d.Wants(api)) && (d.Subresource == "" || slices.Contains(api.Subresources, d.Subresource)) {
+			apis = append(apis, api)
+		}
+	}
+	return apis
+}
+
+// Rights lists the rights by name.
+func (d Discovered) Rights(s *discovery.Snapshot, exclude discovery.Exclusions) []Right {
+	var rights []Right
+	for _, api := range d.APIs(s, exclude) {
+		r := May(kind.Metadata(api.Resource), d.Verbs...)
+		if d.Subresource != "" {
+			r = r.Sub(d.Subresource)
+		} else {
+			r.Verbs = slices.DeleteFunc(slices.Clone(d.Verbs), func(verb string) bool { return !api.Can(verb) })
+		}
+		if len(r.Verbs) > 0 {
+			rights = append(rights, r)
+		}
+	}
+	return rights
+}
