@@ -1,0 +1,185 @@
+// Package replicaset keeps the number of pods that a ReplicaSet or a ReplicationController asks for.
+package replicaset
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/flyball-io/flyball/internal/engine/cache"
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/kit"
+)
+
+// Controller serves ReplicaSets.
+var Controller = declare(replicaSets, loop.Controller{
+	Name: "replicaset-controller", Aliases: []string{"replicaset"}, Account: "replicaset-controller", Queue: "replicaset",
+	Summary: "Keeps the pods of each ReplicaSet",
+})
+
+// ReplicationController serves ReplicationControllers.
+var ReplicationController = declare(replicationControllers, loop.Controller{
+	Name: "replicationcontroller-controller", Aliases: []string{"replicationcontroller"}, Account: "replication-controller",
+	Queue: "replicationmanager", EventSource: "replication-controller",
+	Summary: "Keeps the pods of each ReplicationController",
+})
+
+func declare[T kind.Object](d dialect[T], c loop.Controller) loop.Controller {
+	c.Family, c.Partition, c.Events = loop.Core, loop.ByNamespace, true
+	c.Watches = []loop.Watch{
+		loop.On(d.kind, (*controller[T]).setChanged),
+		loop.On(kind.Pod, (*controller[T]).podChanged),
+	}
+	c.Rights = []rbac.Right{
+		rbac.May(d.kind, rbac.Get),
+		rbac.May(d.kind, rbac.Update).Sub("status"),
+		rbac.May(d.kind, rbac.Update).Sub("finalizers"),
+		rbac.May(kind.Pod, rbac.Create, rbac.Patch, rbac.Delete),
+	}
+	c.New = func(env *loop.Env) (loop.Syncer, error) {
+		return &controller[T]{
+			dialect: d, env: env, sets: loop.Cached(env, d.kind), pods: loop.Cached(env, kind.Pod),
+			setAPI: client.Updating(env.Client, d.kind), podAPI: client.For(env.Client, kind.Pod),
+		}, nil
+	}
+	return c
+}
+
+type controller[T kind.Object] struct {
+	dialect[T]
+	env       *loop.Env
+	sets      cache.View[T]
+	pods      cache.View[*corev1.Pod]
+	setAPI    client.Updater[T]
+	podAPI    client.Objects[*corev1.Pod]
+	selectors kit.SelectorIndex
+}
+
+func (c *controller[T]) setChanged(change loop.Change[T]) {
+	key := loop.KeyOf(change.Object())
+	if change.Deleted() {
+		c.selectors.Delete(key.Namespace, key.Name)
+		return
+	}
+	if change.Added() || change.Old.GetGeneration() != change.New.GetGeneration() {
+		if s, ok := c.read(change.New); ok {
+			c.selectors.Set(key.Namespace, key.Name, s.selector)
+		}
+	}
+	change.Wake(key)
+}
+
+func (c *controller[T]) podChanged(change loop.Change[*corev1.Pod]) {
+	if change.Replay || !change.Added() && !change.Deleted() && !matters(change.Old, change.New) {
+		return
+	}
+	for _, pod := range change.Both() {
+		if key, ok := loop.OwnerKey(pod, c.kind); ok {
+			change.Wake(key)
+		}
+	}
+	if pod := change.New; pod != nil && metav1.GetControllerOfNoCopy(pod) == nil {
+		for _, name := range c.selectors.Match(pod.Namespace, pod.Labels) {
+			change.Wake(loop.Key{Namespace: pod.Namespace, Name: name})
+		}
+	}
+}
+
+// matters reports whether a pod's change could alter whose it is or how it counts.
+func matters(old, pod *corev1.Pod) bool {
+	return kit.PodActive(old) != kit.PodActive(pod) || kit.PodFinished(old) != kit.PodFinished(pod) ||
+		!equality.Semantic.DeepEqual(kit.PodCondition(old, corev1.PodReady), kit.PodCondition(pod, corev1.PodReady)) ||
+		!maps.Equal(old.Labels, pod.Labels) || !equality.Semantic.DeepEqual(old.OwnerReferences, pod.OwnerReferences)
+}
+
+func (c *controller[T]) Sync(ctx context.Context, key loop.Key) error {
+	obj, ok := c.sets.Get(key.Namespace, key.Name)
+	if !ok {
+		return nil
+	}
+	s, ok := c.read(obj)
+	if !ok {
+		return loop.Final(errors.New("the selector or the template is unusable"))
+	}
+	pods, err := c.claimPods(ctx, obj, s)
+	if errors.Is(err, kit.ErrOwnerGone) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+
+	now := time.Now()
+	p := decide(s, pods, func() []*corev1.Pod { return c.relatedPods(s) }, now)
+	changed, failure := c.apply(ctx, s, p)
+	if apierrors.HasStatusCause(failure, corev1.NamespaceTerminatingCause) {
+		failure = nil
+	}
+	if changed > 0 && failure == nil && !p.Partial {
+		// The pods' arrival or leaving wakes the set, and would supersede a status written now.
+		return nil
+	}
+	if ctx.Err() != nil || errors.Is(failure, client.ErrFenced) {
+		return failure
+	}
+
+	status, wait := count(s, pods, now)
+	status.Conditions = withFailure(status.Conditions, p, failure, now)
+	if wait > 0 {
+		c.env.WakeAfter(key, wait)
+	}
+	if !sameStatus(s.status, status) {
+		if _, err := c.setAPI.UpdateStatus(ctx, c.withStatus(obj, status)); client.IgnoreGone(err) != nil {
+			return errors.Join(failure, fmt.Errorf("update status: %w", err))
+		}
+	}
+	return failure
+}
+
+func (c *controller[T]) claimPods(ctx context.Context, obj T, s set) ([]*corev1.Pod, error) {
+	adopter := kit.Adopter[*corev1.Pod]{
+		Owner: obj, OwnerKind: c.kind.Source().GroupVersionKind(), Patcher: c.podAPI, Recheck: kit.Recheck(obj, c.setAPI.Get),
+		Matches: func(pod *corev1.Pod) bool { return s.selector.Matches(labels.Set(pod.Labels)) },
+	}
+	unfinished := func(pod *corev1.Pod) bool { return !kit.PodFinished(pod) }
+	return adopter.Claim(ctx, kit.Filter(c.pods.Claimable(obj, s.selector), unfinished))
+}
+
+// relatedPods returns the pods of every set that the same owner controls, as a Deployment does in mid-rollout.
+func (c *controller[T]) relatedPods(s set) []*corev1.Pod {
+	owner := metav1.GetControllerOfNoCopy(s)
+	if owner == nil {
+		return nil
+	}
+	var pods []*corev1.Pod
+	for _, sibling := range c.sets.ControlledBy(&metav1.ObjectMeta{Namespace: s.GetNamespace(), UID: owner.UID}) {
+		pods = append(pods, c.pods.ControlledBy(sibling)...)
+	}
+	return pods
+}
+
+// apply returns how many pods it created or deleted.
+func (c *controller[T]) apply(ctx context.Context, s set, p plan) (int, error) {
+	control := kit.PodControl(c.podAPI.Writer(), c.env)
+	created, createErr := kit.SlowStart(p.Create, func(int) error {
+		_, err := control.Create(ctx, s.Object, kit.NewPod(s.template, s, c.kind.Source().GroupVersionKind()))
+		return err
+	})
+	deleted, deleteErr := kit.Each(len(p.Delete), func(i int) error { return control.Delete(ctx, s.Object, p.Delete[i]) })
+	if created+deleted > 0 {
+		loop.Log(ctx).Info("scaled", "created", created, "deleted", deleted, "replicas", s.replicas)
+	}
+	return created + deleted, cmp.Or(createErr, deleteErr)
+}

@@ -1,0 +1,96 @@
+// Package manager turns a Config into a running process.
+package manager
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/flyball-io/flyball/internal/engine/claim"
+	"github.com/flyball-io/flyball/internal/engine/discovery"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/suggest"
+)
+
+// Config says which controllers run where, and how. It is the config file's content; each drop-in front
+// end builds one from its flags. Zero values mean the defaults.
+type Config struct {
+	metav1.TypeMeta `json:",inline"`
+	Slices          []SliceConfig `json:"slices"`
+	// LeaseDuration is how long a process that falls silent keeps its claims.
+	LeaseDuration metav1.Duration `json:"leaseDuration,omitzero"`
+	Settings      `json:",inline"`
+}
+
+// SliceConfig is a named set of controllers with its own process, account and role.
+type SliceConfig struct {
+	Name string `json:"name"`
+	// Controllers are terms as Select takes them.
+	Controllers []string `json:"controllers"`
+	// Replicas is how many processes `flyball manifests` deploys.
+	Replicas int32 `json:"replicas,omitempty"`
+	// Shards is into how many ranges the work of each controller is divided.
+	Shards int `json:"shards,omitempty"`
+	// Exclude names resources to leave alone.
+	Exclude []string `json:"exclude,omitempty"`
+	// BesideIncumbent names controllers that are switched off in the program that they replace.
+	BesideIncumbent []string `json:"besideIncumbent,omitempty"`
+}
+
+// incumbents returns the Lease of the program that each family replaces.
+func (c *Config) incumbents() map[loop.Family]claim.Incumbent {
+	return map[loop.Family]claim.Incumbent{
+		loop.Core:        {Namespace: metav1.NamespaceSystem, Name: "kube-controller-manager", Timing: claim.IncumbentTiming},
+		loop.Composition: {Namespace: "kro-system", Name: "controller.kro.run", Timing: claim.IncumbentTiming},
+	}
+}
+
+// Slice resolves the named slice.
+func (c *Config) Slice(name string) (loop.Slice, error) {
+	var names []string
+	for _, s := range c.Slices {
+		if s.Name == name {
+			slice, err := c.resolve(s)
+			if err != nil {
+				return loop.Slice{}, fmt.Errorf("slice %s: %w", name, err)
+			}
+			return slice, nil
+		}
+		names = append(names, s.Name)
+	}
+	return loop.Slice{}, suggest.Unknown("slice", name, names)
+}
+
+// longestSliceName leaves room for the prefix in the names of a slice's objects.
+const longestSliceName = 40
+
+func (c *Config) resolve(s SliceConfig) (loop.Slice, error) {
+	if problems := validation.IsDNS1123Label(s.Name); len(problems) > 0 || len(s.Name) > longestSliceName {
+		return loop.Slice{}, fmt.Errorf("its name must be at most %d lower-case letters, digits and inner hyphens", longestSliceName)
+	}
+	if s.Shards < 0 || s.Shards > claim.MaxShards {
+		return loop.Slice{}, fmt.Errorf("shards must be between 1 and %d", claim.MaxShards)
+	}
+	catalog := c.Catalog()
+	controllers, selectErr := Select(catalog, s.Controllers)
+	beside, besideErr := Select(catalog, s.BesideIncumbent)
+	exclude, excludeErr := discovery.ParseExclusions(s.Exclude)
+	if err := cmp.Or(selectErr, besideErr, excludeErr); err != nil {
+		return loop.Slice{}, err
+	}
+	if len(controllers) == 0 {
+		return loop.Slice{}, fmt.Errorf("%q chooses no controller; see `flyball controllers`", strings.Join(s.Controllers, ","))
+	}
+	slice := loop.Slice{Name: s.Name, Controllers: controllers, Shards: s.Shards, Exclude: exclude, Incumbents: map[string]claim.Incumbent{}}
+	for _, controller := range controllers {
+		incumbent, replaces := c.incumbents()[controller.Family]
+		if replaces && !slices.ContainsFunc(beside, func(b loop.Controller) bool { return b.Name == controller.Name }) {
+			slice.Incumbents[controller.Name] = incumbent
+		}
+	}
+	return slice, nil
+}

@@ -1,0 +1,53 @@
+package testbed
+
+import (
+	"fmt"
+	"testing"
+	"time"
+)
+
+// Patience is how long Eventually waits. It is long because machines are busy, not because anything should take that long.
+const Patience = 90 * time.Second
+
+// Must fails the test on an error.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Eventually polls until check returns nil, and fails the test with its last error if it never does.
+func Eventually(t testing.TB, check func() error) {
+	t.Helper()
+	deadline := time.Now().Add(Patience)
+	for pause := 20 * time.Millisecond; ; pause = min(pause*3/2, 300*time.Millisecond) {
+		err := check()
+		if err == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("still, after %v: %v", Patience, err)
+		}
+		time.Sleep(pause)
+	}
+}
+
+// Consistently fails the test if check returns an error at any time over the period.
+func Consistently(t testing.TB, period time.Duration, check func() error) {
+	t.Helper()
+	for end := time.Now().Add(period); ; time.Sleep(100 * time.Millisecond) {
+		Must(t, check())
+		if time.Now().After(end) {
+			return
+		}
+	}
+}
+
+// Equal returns an error that names what differs, for use in a check.
+func Equal[T comparable](what string, got, want T) error {
+	if got != want {
+		return fmt.Errorf("%s: got %+v, want %+v", what, got, want)
+	}
+	return nil
+}
