@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"slices"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+
 	"github.com/flyball-io/flyball/internal/engine/discovery"
 	"github.com/flyball-io/flyball/internal/engine/fairqueue"
 	"github.com/flyball-io/flyball/internal/engine/kind"
@@ -80,6 +82,8 @@ type Controller struct {
 	Discovered []rbac.Discovered
 	// FollowsDiscovery asks to hear of new kinds at once, as Discovered does, with no rights to them.
 	FollowsDiscovery bool
+	// CRDs returns the definitions that it needs. `flyball run` installs them, and the role allows that.
+	CRDs func() []*apiextensionsv1.CustomResourceDefinition
 	// Warm picks discovered kinds whose metadata is kept watched, on standbys too. Env.Watch shares those watches.
 	Warm func(discovery.API) bool
 

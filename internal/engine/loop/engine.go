@@ -44,12 +44,12 @@ func (s Slice) leaseNamespace() string { return cmp.Or(s.LeaseNamespace, claim.D
 
 // followsDiscovery reports whether a controller has to hear of new kinds at once.
 func (s Slice) followsDiscovery() bool {
-	return slices.ContainsFunc(s.Controllers, func(c Controller) bool { return len(c.Discovered) > 0 || c.FollowsDiscovery })
+	return slices.ContainsFunc(s.Controllers, func(c Controller) bool { return len(c.Discovered) > 0 || c.FollowsDiscovery || c.CRDs != nil })
 }
 
 // Needs returns everything that the slice's identity must be allowed.
 func (s Slice) Needs() rbac.Needs {
-	n := rbac.Needs{Slice: s.Name, Exclude: s.Exclude, Fixed: s.ownRights()}
+	n := rbac.Needs{Slice: s.Name, Exclude: s.Exclude, Fixed: append(s.ownRights(), s.installRights()...)}
 	for _, c := range s.Controllers {
 		n.Fixed = slices.Concat(n.Fixed, c.WatchRights(), c.WriteRights())
 		n.Discovered = append(n.Discovered, c.Discovered...)
