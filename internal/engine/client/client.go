@@ -13,6 +13,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/flowcontrol"
 
@@ -60,6 +61,8 @@ type Write struct {
 	// Old is the object as the controller knew it, if it did. New or Patch is what is sent.
 	Old, New kind.Object
 	Patch    []byte
+	// PatchType says how to read Patch.
+	PatchType types.PatchType
 }
 
 // Client is one controller's way to one cluster. Use For or Updating to reach a kind through it.

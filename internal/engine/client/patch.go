@@ -18,7 +18,7 @@ import (
 // Patch sends a patch as it is. Put the object's UID or resourceVersion in it where that matters.
 func (o Objects[T]) Patch(ctx context.Context, obj T, patchType types.PatchType, patch []byte) (T, error) {
 	w := o.call("patch", obj, func() *rest.Request { return o.patchRequest(obj, patchType, patch) })
-	w.Old, w.Patch = obj, patch
+	w.Old, w.Patch, w.PatchType = obj, patch, patchType
 	return o.send(ctx, w, obj)
 }
 
@@ -32,7 +32,7 @@ func (o Objects[T]) Apply(ctx context.Context, obj T, manager string, config []b
 	w := o.call("apply", obj, func() *rest.Request {
 		return o.patchRequest(obj, types.ApplyYAMLPatchType, config).Param("fieldManager", manager).Param("force", "true")
 	})
-	w.Old, w.Patch = o.client.cached(w.Resource, w.Namespace, w.Name), config
+	w.Old, w.Patch, w.PatchType = o.client.cached(w.Resource, w.Namespace, w.Name), config, types.ApplyYAMLPatchType
 	return o.send(ctx, w, obj)
 }
 
@@ -74,7 +74,7 @@ func (o Objects[T]) edit(ctx context.Context, obj T, change func(T), unchanged b
 		return result, err
 	}
 	w := o.call("patch", obj, func() *rest.Request { return o.patchRequest(obj, patchType, data) })
-	w.Old, w.Patch = obj, data
+	w.Old, w.Patch, w.PatchType = obj, data, patchType
 	return o.send(ctx, w, edited)
 }
 
