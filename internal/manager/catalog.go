@@ -30,6 +30,7 @@ func (c *Config) Catalog() []loop.Controller {
 		c.compositionControllers(),
 		c.federationControllers(),
 	)
+	catalog = append(catalog, c.roleFollower(catalog))
 	slices.SortFunc(catalog, func(a, b loop.Controller) int { return strings.Compare(a.Name, b.Name) })
 	return catalog
 }

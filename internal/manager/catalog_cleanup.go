@@ -1,8 +1,31 @@
 package manager
 
-import "github.com/flyball-io/flyball/internal/engine/loop"
+import (
+	"slices"
+
+	"github.com/flyball-io/flyball/internal/engine/discovery"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/rolefollower"
+)
 
 // CleanupSettings tune the cleanup controllers.
 type CleanupSettings struct{}
 
 func (c *Config) cleanupControllers() []loop.Controller { return nil }
+
+// roleFollower returns the follower of every slice's role. others is the rest of the catalog.
+func (c *Config) roleFollower(others []loop.Controller) loop.Controller {
+	// The slices may name the follower itself. One with no targets stands in, since it has no discovered kinds either way.
+	catalog := append(slices.Clip(others), rolefollower.Controller())
+	var targets []rbac.Needs
+	for _, s := range c.Slices {
+		controllers, selectErr := Select(catalog, s.Controllers)
+		exclude, excludeErr := discovery.ParseExclusions(s.Exclude)
+		// What is wrong with a slice is reported where it is resolved.
+		if selectErr == nil && excludeErr == nil {
+			targets = append(targets, loop.Slice{Name: s.Name, Controllers: controllers, Exclude: exclude}.Needs())
+		}
+	}
+	return rolefollower.Controller(targets...)
+}

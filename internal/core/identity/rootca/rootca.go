@@ -1,0 +1,104 @@
+// Package rootca publishes, in every namespace, the certificates by which pods verify the API server.
+package rootca
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flyball-io/flyball/internal/engine/cache"
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+)
+
+const (
+	name    = "kube-root-ca.crt"
+	dataKey = "ca.crt"
+
+	descriptionKey = "kubernetes.io/description"
+	description    = "The certificates by which pods verify the API server at its in-cluster address. They are not meant for any other use."
+)
+
+var published = kind.ConfigMap.Only(kind.Scope{Fields: "metadata.name=" + name})
+
+// Controller publishes the certificates in the file or, if file is empty, those that the process itself trusts.
+func Controller(file string) loop.Controller {
+	return loop.Controller{
+		Name: "root-ca-certificate-publisher-controller", Aliases: []string{"root-ca-cert-publisher"},
+		Account: "root-ca-cert-publisher", Queue: "root_ca_cert_publisher",
+		Family: loop.Core, Partition: loop.ByNamespace,
+		Summary: "Keeps the ConfigMap " + name + " in each namespace",
+		Watches: []loop.Watch{loop.On(kind.Namespace, (*controller).namespaceChanged), loop.Self(published)},
+		Rights:  []rbac.Right{rbac.May(kind.ConfigMap, rbac.Create), rbac.May(kind.ConfigMap, rbac.Update).Named(name)},
+		New: func(env *loop.Env) (loop.Syncer, error) {
+			bundle, err := load(file, env.Client.Conn.Config())
+			if err != nil {
+				return nil, err
+			}
+			if bundle == "" {
+				env.Degrade("root CA", errors.New("the kubeconfig names none, so new namespaces get an empty "+dataKey+"; set identity.rootCAFile (--root-ca-file)"))
+			}
+			return &controller{
+				bundle: bundle, namespaces: loop.Cached(env, kind.Namespace), published: loop.Cached(env, published),
+				api: client.Updating(env.Client, kind.ConfigMap),
+			}, nil
+		},
+	}
+}
+
+type controller struct {
+	bundle     string
+	namespaces cache.View[*corev1.Namespace]
+	published  cache.View[*corev1.ConfigMap]
+	api        client.Updater[*corev1.ConfigMap]
+}
+
+func (c *controller) namespaceChanged(change loop.Change[*corev1.Namespace]) {
+	if change.Added() {
+		change.Wake(loop.Key{Namespace: change.New.Name, Name: name})
+	}
+}
+
+func (c *controller) Sync(ctx context.Context, key loop.Key) error {
+	if ns, ok := c.namespaces.Get("", key.Namespace); !ok || ns.DeletionTimestamp != nil {
+		return nil
+	}
+	var err error
+	switch cm, exists := c.published.Get(key.Namespace, name); {
+	case !exists:
+		_, err = c.api.Create(ctx, c.fill(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: name}}))
+	case c.bundle == "":
+		// Pods need the ConfigMap to start, but whatever it holds is better than nothing.
+		return nil
+	case maps.Equal(cm.Data, c.data()) && cm.Annotations[descriptionKey] != "":
+		return nil
+	default:
+		_, err = c.api.Update(ctx, c.fill(cm.DeepCopy()))
+	}
+	if apierrors.IsInvalid(err) {
+		return loop.Final(fmt.Errorf("publish the root CA: %w", err))
+	}
+	if err != nil {
+		return fmt.Errorf("publish the root CA: %w", err)
+	}
+	loop.Log(ctx).Info("published the root CA")
+	return nil
+}
+
+func (c *controller) data() map[string]string { return map[string]string{dataKey: c.bundle} }
+
+func (c *controller) fill(cm *corev1.ConfigMap) *corev1.ConfigMap {
+	cm.Data = c.data()
+	delete(cm.BinaryData, dataKey)
+	if cm.Annotations[descriptionKey] == "" {
+		metav1.SetMetaDataAnnotation(&cm.ObjectMeta, descriptionKey, description)
+	}
+	return cm
+}
