@@ -13,6 +13,7 @@ type Settings struct {
 	Apps        AppsSettings        `json:"apps,omitzero"`
 	Batch       BatchSettings       `json:"batch,omitzero"`
 	Network     NetworkSettings     `json:"network,omitzero"`
+	Policy      PolicySettings      `json:"policy,omitzero"`
 	Cleanup     CleanupSettings     `json:"cleanup,omitzero"`
 	Identity    IdentitySettings    `json:"identity,omitzero"`
 	Composition CompositionSettings `json:"composition,omitzero"`
@@ -25,6 +26,7 @@ func (c *Config) Catalog() []loop.Controller {
 		c.appsControllers(),
 		c.batchControllers(),
 		c.networkControllers(),
+		c.policyControllers(),
 		c.cleanupControllers(),
 		c.identityControllers(),
 		c.compositionControllers(),

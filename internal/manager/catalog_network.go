@@ -1,8 +1,23 @@
 package manager
 
-import "github.com/flyball-io/flyball/internal/engine/loop"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// NetworkSettings tune the network controllers.
-type NetworkSettings struct{}
+	"github.com/flyball-io/flyball/internal/engine/loop"
+)
+
+// NetworkSettings tune the controllers of Services. Zero values mean upstream's defaults.
+type NetworkSettings struct {
+	// EndpointsBatchPeriod holds a pod's change back from Endpoints: --endpoint-updates-batch-period, 0.
+	EndpointsBatchPeriod metav1.Duration `json:"endpointsBatchPeriod,omitzero"`
+	// EndpointSliceBatchPeriod holds a pod's change back from EndpointSlices: --endpointslice-updates-batch-period, 0.
+	EndpointSliceBatchPeriod metav1.Duration `json:"endpointSliceBatchPeriod,omitzero"`
+	// MaxEndpointsPerSlice is at most 1000: --max-endpoints-per-slice, 100.
+	MaxEndpointsPerSlice int32 `json:"maxEndpointsPerSlice,omitempty"`
+	// MirroringBatchPeriod holds a change to Endpoints back from their mirror: --mirroring-endpointslice-updates-batch-period, 0.
+	MirroringBatchPeriod metav1.Duration `json:"mirroringBatchPeriod,omitzero"`
+	// MirroringMaxEndpointsPerSubset is at most 1000: --mirroring-max-endpoints-per-subset, 1000.
+	MirroringMaxEndpointsPerSubset int32 `json:"mirroringMaxEndpointsPerSubset,omitempty"`
+}
 
 func (c *Config) networkControllers() []loop.Controller { return nil }
