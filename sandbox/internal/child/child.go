@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -18,6 +19,8 @@ import (
 type Spec struct {
 	Dir, Name string
 	Argv      []string
+	// Env holds defaults, which the sandbox's own environment overrides.
+	Env []string
 	// Grace is how long the process gets between SIGTERM and SIGKILL.
 	Grace time.Duration
 }
@@ -88,7 +91,7 @@ func (p *Process) run(ctx context.Context) error {
 	}
 	defer log.Close()
 	cmd := exec.CommandContext(ctx, p.spec.Argv[0], p.spec.Argv[1:]...)
-	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Stdout, cmd.Stderr, cmd.Env = log, log, slices.Concat(p.spec.Env, os.Environ())
 	cmd.SysProcAttr = attributes()
 	if p.spec.Grace > 0 {
 		cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }

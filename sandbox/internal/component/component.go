@@ -50,7 +50,6 @@ func etcd() int {
 	cfg.AdvertiseClientUrls = cfg.ListenClientUrls
 	cfg.ListenPeerUrls = nil // A single member has no peers.
 	cfg.LogLevel = "warn"
-	cfg.TickMs, cfg.ElectionMs = 20, 100
 	cfg.QuotaBackendBytes = 8 << 30
 	// The data has to survive a restart of the sandbox, not a power cut.
 	cfg.UnsafeNoFsync = true

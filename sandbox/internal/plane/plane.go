@@ -79,7 +79,12 @@ func (p *Plane) Kubeconfig() string { return p.Path() + ".kubeconfig" }
 
 // Spawn starts a process that ends with the plane.
 func (p *Plane) Spawn(name string, grace time.Duration, argv ...string) *child.Process {
-	process := child.Start(child.Spec{Dir: p.Path(), Name: name, Argv: argv, Grace: grace})
+	spec := child.Spec{Dir: p.Path(), Name: name, Argv: argv, Grace: grace}
+	if argv[0] == p.self || argv[0] == p.APIServer {
+		// The control plane shares a few cores with whatever is tried on it, so it trades memory for CPU.
+		spec.Env = []string{"GOGC=400", "GOMEMLIMIT=6GiB"}
+	}
+	process := child.Start(spec)
 	p.stops = append(p.stops, process.Stop)
 	return process
 }
