@@ -2,6 +2,7 @@ package testbed
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -43,6 +44,7 @@ type Traffic struct {
 	requests []Request
 	refused  []string
 	fault    Fault
+	watching map[string]int
 }
 
 // Disturb sends later requests through the fault; nil ends that.
@@ -62,6 +64,22 @@ func (tr *Traffic) Requests(match func(Request) bool) []Request {
 // Count returns how many requests with the verb were made for the resource in the namespace.
 func (tr *Traffic) Count(verb, resource, namespace string) int {
 	return len(tr.Requests(func(r Request) bool { return r.Verb == verb && r.Resource == resource && r.Namespace == namespace }))
+}
+
+// OpenWatches returns how many watches of the resource are open now.
+func (tr *Traffic) OpenWatches(resource string) int {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	return tr.watching[resource]
+}
+
+func (tr *Traffic) countWatch(resource string, change int) {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	if tr.watching == nil {
+		tr.watching = map[string]int{}
+	}
+	tr.watching[resource] += change
 }
 
 // AwaitQuiet waits for a second without a write or live read in the namespace ("" for anywhere). A
@@ -105,6 +123,10 @@ func (tp tap) RoundTrip(req *http.Request) (*http.Response, error) {
 		response, err := tp.next.RoundTrip(req)
 		if err == nil {
 			tp.answered(i, response)
+		}
+		if err == nil && r.Verb == "watch" {
+			tp.countWatch(r.Resource, 1)
+			context.AfterFunc(req.Context(), func() { tp.countWatch(r.Resource, -1) })
 		}
 		return response, err
 	}
