@@ -27,6 +27,7 @@ func Root() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(runCommand())
+	root.AddCommand(controllersCommand(), rbacCommand(), manifestsCommand(), statusCommand(), checkCommand())
 	return root
 }
 

@@ -1,0 +1,148 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/flyball-io/flyball/internal/engine/discovery"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/wire"
+	"github.com/flyball-io/flyball/internal/manager"
+	"github.com/flyball-io/flyball/internal/manifest"
+	"github.com/flyball-io/flyball/internal/suggest"
+)
+
+// roleFlags choose the slices whose roles are printed.
+type roleFlags struct {
+	cluster clusterFlags
+	slice   sliceFlags
+	confine bool
+}
+
+func (f *roleFlags) add(cmd *cobra.Command) {
+	f.cluster.add(cmd.Flags())
+	f.slice.add(cmd)
+	cmd.Flags().BoolVar(&f.confine, "admission-policy", false, "add a ValidatingAdmissionPolicy that confines the garbage collector's patches to owner references and finalizers; it needs a slice of its own")
+}
+
+func rbacCommand() *cobra.Command {
+	var f roleFlags
+	var audit auditFlags
+	cmd := &cobra.Command{
+		Use:   "rbac",
+		Short: "Print the least roles that slices need, or audit what an identity holds",
+		Long: `Print each slice's ServiceAccount, roles and bindings. The cluster is read only for controllers
+that work on whatever kinds it serves, such as the garbage collector.
+
+With --audit, compare what an identity holds in the cluster with what the slice needs, and fail if
+anything is missing.`,
+		Example: `  flyball rbac --controllers=garbagecollector --slice=gc --admission-policy | kubectl apply -f -
+  flyball rbac --audit --config=flyball.yaml --slice=main
+  flyball rbac --audit --service-account=kube-system/generic-garbage-collector`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if audit.on {
+				return audit.run(cmd, &f.cluster, &f.slice)
+			}
+			if i := slices.IndexFunc(auditOnly, cmd.Flags().Changed); i >= 0 {
+				return fmt.Errorf("--%s needs --audit", auditOnly[i])
+			}
+			_, _, objects, err := f.roles(cmd)
+			if err != nil {
+				return err
+			}
+			return manifest.Write(cmd.OutOrStdout(), objects)
+		},
+	}
+	f.add(cmd)
+	audit.add(cmd)
+	cmd.MarkFlagsMutuallyExclusive("audit", "admission-policy")
+	return cmd
+}
+
+// roles returns the chosen slices, and the objects that give each its rights.
+func (f *roleFlags) roles(cmd *cobra.Command) (config *manager.Config, chosen []loop.Slice, objects []kind.Object, err error) {
+	config, names, err := f.slice.config()
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	for _, name := range names {
+		slice, err := config.Slice(name)
+		if err != nil {
+			return nil, nil, nil, err
+		}
+		chosen = append(chosen, slice)
+	}
+	if f.confine && !slices.ContainsFunc(chosen, manifest.OnlyCollects) {
+		return nil, nil, nil, errors.New("--admission-policy needs a slice that runs the garbage collector alone, since it would refuse any other controller's writes")
+	}
+	var served *discovery.Snapshot
+	for _, slice := range chosen {
+		needs := slice.Needs()
+		if len(needs.Discovered) > 0 {
+			if served == nil {
+				if _, served, err = f.cluster.discover(cmd.Context()); err != nil {
+					return nil, nil, nil, fmt.Errorf("the role of slice %s lists the kinds that the cluster serves: %w", slice.Name, err)
+				}
+				warnOfUndiscovered(cmd.ErrOrStderr(), served)
+			}
+			warnOfExclusions(cmd.ErrOrStderr(), slice, served)
+		}
+		// The policy goes first, so that the account is never without it.
+		if f.confine && manifest.OnlyCollects(slice) {
+			objects = append(objects, manifest.Confine(slice.Name)...)
+		}
+		objects = append(objects, needs.Objects(served)...)
+	}
+	return config, chosen, objects, nil
+}
+
+// discover reaches the cluster and returns what it serves.
+func (f *clusterFlags) discover(ctx context.Context) (*wire.Conn, *discovery.Snapshot, error) {
+	config, err := f.config()
+	if err != nil {
+		return nil, nil, err
+	}
+	conn, err := wire.Dial(config)
+	if err != nil {
+		return nil, nil, err
+	}
+	tracker, err := discovery.New(conn)
+	if err != nil {
+		return nil, nil, err
+	}
+	served, err := tracker.Refresh(ctx)
+	if err != nil {
+		return nil, nil, fmt.Errorf("cannot use the API server at %s: %w", config.Host, err)
+	}
+	return conn, served, nil
+}
+
+func warnOfUndiscovered(w io.Writer, served *discovery.Snapshot) {
+	for _, gv := range slices.SortedFunc(maps.Keys(served.Failed), func(a, b schema.GroupVersion) int { return strings.Compare(a.String(), b.String()) }) {
+		fmt.Fprintf(w, "warning: the kinds of %s are left out, because it does not answer: %s\n", gv, served.Failed[gv])
+	}
+}
+
+// warnOfExclusions catches a misspelt one, which would leave the role with what it was meant to shed.
+// It is no error, since the kind may be installed later.
+func warnOfExclusions(w io.Writer, slice loop.Slice, served *discovery.Snapshot) {
+	var known []string
+	for _, api := range served.APIs {
+		known = append(known, api.String())
+	}
+	for _, excluded := range slice.Exclude {
+		if _, ok := served.Resource(excluded); !ok {
+			fmt.Fprintf(w, "warning: slice %s excludes an %v\n", slice.Name, suggest.Unknown("resource", excluded.String(), known))
+		}
+	}
+}

@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/flyball-io/flyball/internal/status"
+)
+
+func statusCommand() *cobra.Command {
+	var cluster clusterFlags
+	var output outputFlag
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show which process runs each controller, and what is degraded",
+		Long:  "Show, from the Leases, who holds each controller, who stands by, what nobody runs and what is degraded.",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			config, err := cluster.config()
+			if err != nil {
+				return err
+			}
+			_, everything, err := new(sliceFlags).one()
+			if err != nil {
+				return err
+			}
+			ctx, cancel := context.WithTimeout(cmd.Context(), 30*time.Second)
+			defer cancel()
+			report, err := status.Read(ctx, config, everything)
+			if err != nil {
+				return err
+			}
+			return printReport(cmd.OutOrStdout(), output, report, statusText)
+		},
+	}
+	cluster.add(cmd.Flags())
+	output.add(cmd, "table", "json")
+	return cmd
+}
+
+func statusText(p *page, r status.Report) {
+	slice := map[string]string{}
+	var controllers, problems, processes, incumbents [][]string
+	for _, process := range r.Processes {
+		slice[process.Identity] = process.Slice
+		processes = append(processes, []string{process.Identity, process.Slice, string(process.State), process.Version, process.Renewed.UTC().Format(time.RFC3339)})
+	}
+	for _, c := range r.Controllers {
+		state := string(c.State)
+		if c.Incumbent != "" {
+			state += " (incumbent is live)"
+		}
+		holders, inSlices := holderLines(c.Holders, slice)
+		standbys := slices.Clone(c.Standbys)
+		for _, identity := range c.Waiting {
+			standbys = append(standbys, identity+" (not ready)")
+		}
+		controllers = append(controllers, stack([]string{c.Name}, []string{state}, inSlices, holders, standbys)...)
+		for _, problem := range c.Problems {
+			problems = append(problems, []string{c.Name, problem.Process, problem.Subject + ": " + problem.Message})
+		}
+	}
+	for _, in := range r.Incumbents {
+		incumbents = append(incumbents, []string{in.Lease, string(in.State), in.Holder})
+	}
+	p.table(strings.Fields("CONTROLLER STATE SLICE HOLDER STANDBYS"), controllers)
+	p.table(strings.Fields("PROCESS SLICE STATE VERSION RENEWED"), processes)
+	p.table([]string{"INCUMBENT'S LEASE", "STATE", "HOLDER"}, incumbents)
+	p.table(strings.Fields("CONTROLLER PROCESS PROBLEM"), problems)
+}
+
+// holderLines names each holder once, with its ranges if there are several, and its slice.
+func holderLines(holders []string, slice map[string]string) (lines, inSlices []string) {
+	for first, holder := range holders {
+		if slices.Index(holders, holder) < first {
+			continue
+		}
+		line := cmp.Or(holder, "nobody")
+		if len(holders) > 1 {
+			var ranges []string
+			for i := range holders {
+				if holders[i] == holder {
+					ranges = append(ranges, fmt.Sprint(i))
+				}
+			}
+			line += fmt.Sprintf(" (%s of %d)", strings.Join(ranges, ","), len(holders))
+		}
+		lines, inSlices = append(lines, line), append(inSlices, slice[holder])
+	}
+	return lines, inSlices
+}
