@@ -37,9 +37,9 @@ func advance(pod *corev1.Pod, now time.Time) step {
 	if finished(pod) {
 		return step{status: pod.Status}
 	}
-	state := pod.Annotations[stateAnnotation]
+	state, exit := fate(pod)
 	switch state {
-	case "", "ready":
+	case "ready":
 		return step{status: report(pod, now, corev1.PodRunning, true, 0)}
 	case "unready":
 		return step{status: report(pod, now, corev1.PodRunning, false, 0)}
@@ -56,7 +56,7 @@ func advance(pod *corev1.Pod, now time.Time) step {
 		if state == "succeeded" {
 			return step{status: report(pod, now, corev1.PodSucceeded, false, 0)}
 		}
-		return step{status: report(pod, now, corev1.PodFailed, false, exitCode(pod))}
+		return step{status: report(pod, now, corev1.PodFailed, false, exit)}
 	}
 	status := *pod.Status.DeepCopy()
 	status.Message = "annotation " + stateAnnotation + " must be ready, unready, pending, succeeded or failed"

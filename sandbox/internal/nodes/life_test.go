@@ -18,6 +18,9 @@ func TestAdvance(t *testing.T) {
 			p.DeletionTimestamp, p.DeletionGracePeriodSeconds = &metav1.Time{Time: now.Add(30 * time.Second)}, ptr.To[int64](30)
 		}
 	}
+	runs := func(policy corev1.RestartPolicy, command ...string) func(*corev1.Pod) {
+		return func(p *corev1.Pod) { p.Spec.RestartPolicy, p.Spec.Containers[0].Command = policy, command }
+	}
 	type outcome struct {
 		phase         corev1.PodPhase
 		ready, remove bool
@@ -36,6 +39,11 @@ func TestAdvance(t *testing.T) {
 		{"an unknown state starts nothing", map[string]string{stateAnnotation: "redy"}, nil, outcome{phase: corev1.PodPending}},
 		{"succeeds", map[string]string{stateAnnotation: "succeeded"}, nil, outcome{phase: corev1.PodSucceeded}},
 		{"fails with its code", map[string]string{stateAnnotation: "failed", exitCodeAnnotation: "42"}, nil, outcome{phase: corev1.PodFailed, exit: 42}},
+		{"a missing image never starts", nil, func(p *corev1.Pod) { p.Spec.Containers[0].Image = "web:404" }, outcome{phase: corev1.PodPending}},
+		{"exit 0 succeeds", nil, runs("Never", "/bin/sh", "-c", "exit 0"), outcome{phase: corev1.PodSucceeded}},
+		{"exit 3 fails", nil, runs("Never", "sh", "-c", "exit 3"), outcome{phase: corev1.PodFailed, exit: 3}},
+		{"a pod that restarts never ends", nil, runs("Always", "sh", "-c", "exit 3"), outcome{phase: corev1.PodRunning, ready: true}},
+		{"the annotation outranks the command", map[string]string{stateAnnotation: "unready"}, runs("Never", "sh", "-c", "exit 0"), outcome{phase: corev1.PodRunning}},
 		{"runs first", map[string]string{stateAnnotation: "failed", afterAnnotation: "5s"}, nil, outcome{phase: corev1.PodRunning, ready: true, wait: 5 * time.Second}},
 		{"a closed gate holds readiness", nil, func(p *corev1.Pod) { p.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: "x"}} }, outcome{phase: corev1.PodRunning}},
 		{"deletion is finished", nil, deleted(), outcome{phase: corev1.PodRunning, remove: true}},
