@@ -67,6 +67,8 @@ type Controller struct {
 	OptIn bool
 	// Workers is how many keys are synced at once; 0 means 16.
 	Workers int
+	// RateFactor multiplies Options.QPS and Burst for this controller; 0 means 1.
+	RateFactor int
 	// Queue is its name in the workqueue metrics, where the program it replaces did not use Name.
 	Queue string
 

@@ -138,7 +138,8 @@ func (e *Engine) addRunner(c Controller) error {
 	log := e.Log.With("controller", c.Name)
 	r := &runner{Controller: c, engine: e, conn: e.home.conn, log: log, health: e.board.Add(c.Name, log), metrics: newQueueMetrics(cmp.Or(c.Queue, c.Name))}
 	if e.QPS > 0 {
-		r.rate = flowcontrol.NewTokenBucketRateLimiter(e.QPS, max(e.Burst, 1))
+		factor := max(c.RateFactor, 1)
+		r.rate = flowcontrol.NewTokenBucketRateLimiter(e.QPS*float32(factor), max(e.Burst, 1)*factor)
 	}
 	if e.hasAccount(c) {
 		config, err := e.Account(c.Account)

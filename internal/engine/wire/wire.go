@@ -2,6 +2,7 @@
 package wire
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -56,7 +57,7 @@ func Dial(config *rest.Config) (*Conn, error) {
 	}
 	c := &Conn{config: config, http: client, forms: map[kind.Form]*rest.RESTClient{}}
 	for form, formConfig := range map[kind.Form]*rest.Config{
-		kind.Protobuf:     typed(config, runtime.ContentTypeProtobuf),
+		kind.Protobuf:     typed(config, cmp.Or(config.ContentType, runtime.ContentTypeProtobuf)),
 		kind.JSON:         typed(config, runtime.ContentTypeJSON),
 		kind.MetadataOnly: metadata.ConfigFor(config),
 		kind.Untyped:      dynamic.ConfigFor(config),
