@@ -175,9 +175,9 @@ func (o Objects[T]) Delete(ctx context.Context, obj T, options ...DeleteOption) 
 	return err
 }
 
-// DeletePage deletes, in the background, at most limit objects of the namespace that the kind is scoped to.
+// DeletePage deletes, in the background, what Page would return of the namespace that the kind is scoped to.
 // It cannot carry UIDs, so it is only for a namespace that is itself being deleted.
-func (o Objects[T]) DeletePage(ctx context.Context, limit int64) error {
+func (o Objects[T]) DeletePage(ctx context.Context, limit int64, from string) error {
 	if o.source.Namespace == "" {
 		return fmt.Errorf("delete all %s: no namespace given", o.source.Resource)
 	}
@@ -185,7 +185,7 @@ func (o Objects[T]) DeletePage(ctx context.Context, limit int64) error {
 	_, err := o.client.write(ctx, call{
 		Write: Write{Verb: "deletecollection", Resource: o.source.Resource, Namespace: o.source.Namespace},
 		build: func() *rest.Request {
-			return withDeleteOptions(o.client.Conn.Collection(http.MethodDelete, o.source, metav1.ListOptions{Limit: limit}), opts)
+			return withDeleteOptions(o.client.Conn.Collection(http.MethodDelete, o.source, metav1.ListOptions{Limit: limit, Continue: from}), opts)
 		},
 	})
 	o.client.expect(ctx, o.source.Resource, catchUp)
