@@ -3,6 +3,8 @@ package manager
 import (
 	"slices"
 
+	"github.com/flyball-io/flyball/internal/core/cleanup/garbagecollector"
+	"github.com/flyball-io/flyball/internal/core/cleanup/namespace"
 	"github.com/flyball-io/flyball/internal/engine/discovery"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
@@ -12,7 +14,9 @@ import (
 // CleanupSettings tune the cleanup controllers.
 type CleanupSettings struct{}
 
-func (c *Config) cleanupControllers() []loop.Controller { return nil }
+func (c *Config) cleanupControllers() []loop.Controller {
+	return []loop.Controller{garbagecollector.Controller, namespace.Controller}
+}
 
 // roleFollower returns the follower of every slice's role. others is the rest of the catalog.
 func (c *Config) roleFollower(others []loop.Controller) loop.Controller {

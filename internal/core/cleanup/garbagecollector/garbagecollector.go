@@ -1,0 +1,77 @@
+// Package garbagecollector deletes objects whose owners are gone, and carries out foreground and orphan deletion.
+package garbagecollector
+
+import (
+	"context"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/flyball-io/flyball/internal/engine/discovery"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+)
+
+var collected = rbac.Discovered{Verbs: []string{rbac.Get, rbac.List, rbac.Watch, rbac.Patch, rbac.Delete}, Wants: collectable}
+
+// Controller serves every kind that can be watched and deleted, except Events.
+var Controller = loop.Controller{
+	Name: "garbage-collector-controller", Aliases: []string{"garbagecollector"}, Account: "generic-garbage-collector",
+	Queue:  "garbage_collector_attempt_to_delete",
+	Family: loop.Core, Partition: loop.Singleton, Workers: 32, Events: true,
+	Summary:    "Deletes objects whose owners are gone, and carries out foreground and orphan deletion",
+	Discovered: []rbac.Discovered{collected},
+	Warm:       collectable,
+	New: func(env *loop.Env) (loop.Syncer, error) {
+		c := &collector{
+			env: env, watches: map[string]*watch{}, graph: graph{}, leaving: map[types.UID]*leaver{},
+			parked: map[schema.GroupKind]map[loop.Key]struct{}{},
+		}
+		env.OnDiscovery(func(*discovery.Snapshot) { c.followDiscovery() })
+		env.Go(c.takeCensuses)
+		return c, nil
+	},
+}
+
+func collectable(api discovery.API) bool {
+	isEvent := api.Kind == "Event" && (api.Group == "" || api.Group == "events.k8s.io")
+	return !isEvent && api.Can(rbac.List, rbac.Watch, rbac.Delete)
+}
+
+// collector keeps no copy of any object: beside the shared caches it knows only who refers to whom.
+// A key's Kind is the name of the object's resource.
+type collector struct {
+	env *loop.Env
+
+	// mu guards all below. Handlers take it, so it is never held across a request.
+	mu     sync.Mutex
+	served *discovery.Snapshot
+	// watches is keyed by the name of the resource, and byKind holds the same ones.
+	watches map[string]*watch
+	byKind  map[schema.GroupKind]*watch
+	graph   graph
+	// leaving holds the owners that wait for the collector to remove their finalizer.
+	leaving map[types.UID]*leaver
+	// parked holds, by an owner's kind, the dependents that no event would wake, as that kind's watch is not working.
+	parked map[schema.GroupKind]map[loop.Key]struct{}
+	census census
+}
+
+func (c *collector) Sync(ctx context.Context, key loop.Key) error {
+	c.mu.Lock()
+	obj, ok := c.find(key)
+	c.mu.Unlock()
+	switch {
+	case !ok:
+		return nil
+	case obj.GetDeletionTimestamp() == nil:
+		return c.collect(ctx, obj)
+	case awaited(obj) == metav1.FinalizerOrphanDependents:
+		return c.orphan(ctx, obj)
+	case awaited(obj) == metav1.FinalizerDeleteDependents:
+		return c.awaitDependents(ctx, obj)
+	}
+	return nil
+}

@@ -1,0 +1,170 @@
+package garbagecollector
+
+import (
+	"errors"
+	"maps"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/flyball-io/flyball/internal/engine/cache"
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/signal"
+)
+
+type watchState uint8
+
+const (
+	starting watchState = iota
+	current
+	failing
+	stopped
+)
+
+// watch is one collected kind.
+type watch struct {
+	*loop.Dynamic[kind.Object]
+	resource kind.Resource
+	name     string
+	api      client.Objects[kind.Object]
+
+	// state is guarded by the collector's lock.
+	state        watchState
+	stateChanged signal.Change
+}
+
+func (w *watch) groupKind() schema.GroupKind { return w.resource.GroupVersionKind().GroupKind() }
+
+func (w *watch) keyOf(obj kind.Object) loop.Key {
+	return loop.Key{Kind: w.name, Namespace: obj.GetNamespace(), Name: obj.GetName()}
+}
+
+// object is a cached object, with the watch that it came by.
+type object struct {
+	kind.Object
+	watch *watch
+}
+
+func (o object) key() loop.Key { return o.watch.keyOf(o) }
+
+// find returns the cached object. The caller holds mu.
+func (c *collector) find(key loop.Key) (object, bool) {
+	w := c.watches[key.Kind]
+	if w == nil {
+		return object{}, false
+	}
+	obj, ok := w.Get(key.Namespace, key.Name)
+	return object{obj, w}, ok
+}
+
+// followDiscovery starts and stops watches to match what is served.
+func (c *collector) followDiscovery() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	served := c.env.Discovery.Latest()
+	if served == c.served {
+		return
+	}
+	dropped := c.watches
+	c.served, c.watches, c.byKind = served, map[string]*watch{}, map[schema.GroupKind]*watch{}
+	for _, api := range collected.APIs(served, c.env.Exclude) {
+		w := dropped[api.String()]
+		if w != nil && w.resource == api.Resource {
+			delete(dropped, w.name)
+		} else {
+			w = c.start(api.Resource)
+		}
+		c.watches[w.name], c.byKind[w.groupKind()] = w, w
+	}
+	for _, w := range dropped {
+		c.stop(w)
+	}
+	c.unpark(func(schema.GroupKind) bool { return true })
+	c.wakeLeavers()
+}
+
+// start needs mu, which also keeps the callbacks waiting until the watch is filled in.
+func (c *collector) start(r kind.Resource) *watch {
+	w := &watch{resource: r, name: r.String(), api: client.For(c.env.Client, kind.Metadata(r))}
+	w.Dynamic = loop.Start(c.env.Cluster, kind.Metadata(r), func(change loop.Change[kind.Object]) { c.objectChanged(w, change) }, func() { c.watchSettled(w) })
+	return w
+}
+
+func (c *collector) stop(w *watch) {
+	w.state = stopped
+	w.stateChanged.Notify()
+	w.Stop()
+	c.graph.forget(w.name)
+	maps.DeleteFunc(c.leaving, func(_ types.UID, l *leaver) bool { return l.key.Kind == w.name })
+	// No event will tell what becomes of these owners.
+	for _, owner := range w.All() {
+		c.wakeDependents(owner)
+	}
+}
+
+func (c *collector) watchSettled(w *watch) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	state := failing
+	if err := w.Err(); err == nil {
+		state = current
+	} else if errors.Is(err, cache.ErrUnsynced) {
+		state = starting
+	}
+	if w.state == state || w.state == stopped {
+		return
+	}
+	w.state = state
+	w.stateChanged.Notify()
+	c.unpark(func(gk schema.GroupKind) bool { return gk == w.groupKind() })
+	c.wakeLeavers()
+}
+
+// inScope returns the watches whose objects an owner in the namespace can own. The caller holds mu.
+func (c *collector) inScope(namespace string) []*watch {
+	var found []*watch
+	for _, w := range c.watches {
+		if namespace == "" || w.resource.Namespaced {
+			found = append(found, w)
+		}
+	}
+	return found
+}
+
+// stillStarting reports whether a watch has yet to show the dependents of an owner in the namespace. The caller holds mu.
+func (c *collector) stillStarting(namespace string) bool {
+	for _, w := range c.watches {
+		if w.state == starting && (namespace == "" || w.resource.Namespaced) {
+			return true
+		}
+	}
+	return false
+}
+
+// park has the dependent reviewed when the kind's watch or discovery next changes. The caller holds mu.
+func (c *collector) park(dependent loop.Key, owner schema.GroupKind) {
+	if c.parked[owner] == nil {
+		c.parked[owner] = map[loop.Key]struct{}{}
+	}
+	c.parked[owner][dependent] = struct{}{}
+}
+
+// unpark wakes those of the parked that need a sync, so that a settled cluster passes through no queue.
+func (c *collector) unpark(match func(schema.GroupKind) bool) {
+	var released []map[loop.Key]struct{}
+	for gk, dependents := range c.parked {
+		if match(gk) {
+			released = append(released, dependents)
+			delete(c.parked, gk)
+		}
+	}
+	for _, dependents := range released {
+		for key := range dependents {
+			if obj, ok := c.find(key); ok && c.review(obj) != living {
+				c.env.Wake(key)
+			}
+		}
+	}
+}

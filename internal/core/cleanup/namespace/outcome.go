@@ -1,0 +1,131 @@
+package namespace
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/flyball-io/flyball/internal/engine/discovery"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+)
+
+// leftover is what stays of one kind after a sweep.
+type leftover struct {
+	resource schema.GroupResource
+	count    int
+	// finalizers counts the objects that have each.
+	finalizers map[string]int
+	// unfinished says that the sweep stopped at the end of its share. The counts are then of what it went through.
+	unfinished bool
+	err        error
+}
+
+func (l *leftover) add(objects []kind.Object) {
+	l.count += len(objects)
+	for _, obj := range objects {
+		for _, finalizer := range obj.GetFinalizers() {
+			if l.finalizers == nil {
+				l.finalizers = map[string]int{}
+			}
+			l.finalizers[finalizer]++
+		}
+	}
+}
+
+// stage says how much of the namespace an attempt has looked at.
+type stage uint8
+
+const (
+	podsOnly stage = iota
+	everything
+)
+
+// outcome is what an attempt left.
+type outcome struct {
+	stage stage
+	kinds []leftover
+	// undiscovered describes the groups whose content is unknown.
+	undiscovered []string
+}
+
+func (o outcome) clear() bool { return len(o.kinds) == 0 && len(o.undiscovered) == 0 }
+
+func (o outcome) holds(api discovery.API) bool {
+	return slices.ContainsFunc(o.kinds, func(l leftover) bool { return l.resource == api.GroupResource() })
+}
+
+func (o outcome) unfinished() bool {
+	return slices.ContainsFunc(o.kinds, func(l leftover) bool { return l.unfinished })
+}
+
+func (o outcome) remaining() (count int) {
+	for _, l := range o.kinds {
+		count += l.count
+	}
+	return count
+}
+
+func (o outcome) err() error {
+	var errs []error
+	for _, l := range o.kinds {
+		if l.err != nil {
+			errs = append(errs, fmt.Errorf("delete %s: %w", l.resource, l.err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// conditions returns the old conditions, brought up to date with the outcome.
+func conditions(old []corev1.NamespaceCondition, o outcome, now time.Time) []corev1.NamespaceCondition {
+	var failures, resources, finalizers []string
+	held := map[string]int{}
+	for _, l := range o.kinds {
+		if l.err != nil {
+			failures = append(failures, fmt.Sprintf("%s: %v", l.resource, l.err))
+		}
+		if l.count > 0 {
+			resources = append(resources, fmt.Sprintf("%s.%s has %d resource instances", l.resource.Resource, l.resource.Group, l.count))
+		}
+		for finalizer, count := range l.finalizers {
+			held[finalizer] += count
+		}
+	}
+	for finalizer, count := range held {
+		finalizers = append(finalizers, fmt.Sprintf("%s in %d resource instances", finalizer, count))
+	}
+
+	all := slices.Clone(old)
+	for _, c := range []struct {
+		kind                corev1.NamespaceConditionType
+		findings            []string
+		reason, preamble    string
+		okReason, okMessage string
+	}{
+		{corev1.NamespaceDeletionDiscoveryFailure, o.undiscovered, "DiscoveryFailed", "Discovery failed for some groups: ", "ResourcesDiscovered", "Every API group was discovered"},
+		// The discovery client has parsed the group versions already, so this one is never true.
+		{corev1.NamespaceDeletionGVParsingFailure, nil, "", "", "ParsedGroupVersions", "Every group version was parsed"},
+		{corev1.NamespaceDeletionContentFailure, failures, "ContentDeletionFailed", "Failed to delete all resource types: ", "ContentDeleted", "No request to delete content failed"},
+		{corev1.NamespaceContentRemaining, resources, "SomeResourcesRemain", "Some resources are remaining: ", "ContentRemoved", "No content was found"},
+		{corev1.NamespaceFinalizersRemaining, finalizers, "SomeFinalizersRemain", "Some content in the namespace has finalizers remaining: ", "ContentHasNoFinalizers", "No content waits for a finalizer"},
+	} {
+		next := corev1.NamespaceCondition{Type: c.kind, Status: corev1.ConditionFalse, Reason: c.okReason, Message: c.okMessage, LastTransitionTime: metav1.NewTime(now)}
+		if len(c.findings) > 0 {
+			next.Status, next.Reason, next.Message = corev1.ConditionTrue, c.reason, c.preamble+strings.Join(slices.Sorted(slices.Values(c.findings)), ", ")
+		}
+		switch i := slices.IndexFunc(all, func(other corev1.NamespaceCondition) bool { return other.Type == c.kind }); {
+		case i < 0:
+			all = append(all, next)
+		case all[i].Status != next.Status:
+			all[i] = next
+		case next.Status == corev1.ConditionTrue:
+			all[i].Reason, all[i].Message = next.Reason, next.Message
+		}
+	}
+	return all
+}
