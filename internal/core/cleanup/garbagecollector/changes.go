@@ -35,6 +35,8 @@ func (c *collector) objectChanged(w *watch, change loop.Change[kind.Object]) {
 	if relinked {
 		c.graph.relink(obj.key(), before, after)
 		for _, ref := range slices.Concat(before, after) {
+			// The review below parks it again if need be.
+			delete(c.parked[ownerKind(ref).GroupKind()], obj.key())
 			if l := c.leaving[ref.UID]; l != nil {
 				change.Wake(l.key)
 			}

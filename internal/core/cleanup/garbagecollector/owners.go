@@ -56,7 +56,7 @@ func (c *collector) standing(dependent object, ref metav1.OwnerReference) standi
 		return living
 	}
 
-	gvk := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)
+	gvk := ownerKind(ref)
 	w := c.byKind[gvk.GroupKind()]
 	if w == nil || w.state != current {
 		c.park(dependent.key(), gvk.GroupKind())
@@ -77,6 +77,10 @@ func (c *collector) standing(dependent object, ref metav1.OwnerReference) standi
 		return living
 	}
 	return unseen
+}
+
+func ownerKind(ref metav1.OwnerReference) schema.GroupVersionKind {
+	return schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)
 }
 
 // locate returns where the owner of a dependent in the namespace must be.
@@ -112,7 +116,7 @@ func (l *look) expired() bool {
 // verify settles the standing of an unseen owner with a live read, which its dependents share.
 func (c *collector) verify(ctx context.Context, dependent object, ref metav1.OwnerReference) (standing, error) {
 	c.mu.Lock()
-	w, n := c.byKind[schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind()], c.graph[ref.UID]
+	w, n := c.byKind[ownerKind(ref).GroupKind()], c.graph[ref.UID]
 	if w == nil || n == nil {
 		// The kind or the reference has just gone, or the graph has yet to hear of the reference, and will wake the dependent.
 		c.mu.Unlock()
