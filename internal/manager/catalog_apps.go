@@ -1,6 +1,7 @@
 package manager
 
 import (
+	"github.com/flyball-io/flyball/internal/core/workload/deployment"
 	"github.com/flyball-io/flyball/internal/core/workload/replicaset"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 )
@@ -9,5 +10,5 @@ import (
 type AppsSettings struct{}
 
 func (c *Config) appsControllers() []loop.Controller {
-	return []loop.Controller{replicaset.Controller, replicaset.ReplicationController}
+	return []loop.Controller{deployment.Controller, replicaset.Controller, replicaset.ReplicationController}
 }

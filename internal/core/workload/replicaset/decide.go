@@ -93,3 +93,14 @@ func sameStatus(stored, status appsv1.ReplicaSetStatus) bool {
 	}
 	return equality.Semantic.DeepEqual(stored, status)
 }
+
+// urgent reports whether someone may be waiting for the status: the set has just come to have all its
+// pods available and no others, a failure has begun or ended, or a pod that a rollout counts on is no longer
+// available. Otherwise only counts have moved on the way there.
+func urgent(s set, status appsv1.ReplicaSetStatus) bool {
+	arrived := func(status appsv1.ReplicaSetStatus) bool {
+		return status.ObservedGeneration == s.GetGeneration() && status.Replicas == s.replicas && status.AvailableReplicas == s.replicas
+	}
+	return arrived(status) && !arrived(s.status) || len(status.Conditions) != len(s.status.Conditions) ||
+		status.AvailableReplicas < min(s.status.AvailableReplicas, s.replicas)
+}

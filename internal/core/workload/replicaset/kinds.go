@@ -4,7 +4,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
 	"github.com/flyball-io/flyball/internal/engine/kind"
@@ -14,27 +13,26 @@ import (
 type set struct {
 	kind.Object
 	replicas, minReadySeconds int32
-	selector                  labels.Selector
 	template                  *corev1.PodTemplateSpec
 	status                    appsv1.ReplicaSetStatus
 }
 
 // dialect translates between a kind and the logic that both share.
 type dialect[T kind.Object] struct {
-	kind kind.Whole[T]
-	// read returns false for an object that selects or describes no pods.
-	read       func(T) (set, bool)
+	kind       kind.Whole[T]
+	selector   func(T) *metav1.LabelSelector
+	read       func(T) set
 	withStatus func(T, appsv1.ReplicaSetStatus) T
 }
 
 var replicaSets = dialect[*appsv1.ReplicaSet]{
-	kind: kind.ReplicaSet,
-	read: func(rs *appsv1.ReplicaSet) (set, bool) {
-		selector, err := metav1.LabelSelectorAsSelector(rs.Spec.Selector)
+	kind:     kind.ReplicaSet,
+	selector: func(rs *appsv1.ReplicaSet) *metav1.LabelSelector { return rs.Spec.Selector },
+	read: func(rs *appsv1.ReplicaSet) set {
 		return set{
 			Object: rs, replicas: ptr.Deref(rs.Spec.Replicas, 1), minReadySeconds: rs.Spec.MinReadySeconds,
-			selector: selector, template: &rs.Spec.Template, status: rs.Status,
-		}, err == nil && !selector.Empty()
+			template: &rs.Spec.Template, status: rs.Status,
+		}
 	},
 	withStatus: func(rs *appsv1.ReplicaSet, status appsv1.ReplicaSetStatus) *appsv1.ReplicaSet {
 		changed := *rs
@@ -45,7 +43,10 @@ var replicaSets = dialect[*appsv1.ReplicaSet]{
 
 var replicationControllers = dialect[*corev1.ReplicationController]{
 	kind: kind.ReplicationController,
-	read: func(rc *corev1.ReplicationController) (set, bool) {
+	selector: func(rc *corev1.ReplicationController) *metav1.LabelSelector {
+		return &metav1.LabelSelector{MatchLabels: rc.Spec.Selector}
+	},
+	read: func(rc *corev1.ReplicationController) set {
 		status := appsv1.ReplicaSetStatus{
 			Replicas: rc.Status.Replicas, FullyLabeledReplicas: rc.Status.FullyLabeledReplicas, ReadyReplicas: rc.Status.ReadyReplicas,
 			AvailableReplicas: rc.Status.AvailableReplicas, ObservedGeneration: rc.Status.ObservedGeneration,
@@ -57,8 +58,8 @@ var replicationControllers = dialect[*corev1.ReplicationController]{
 		}
 		return set{
 			Object: rc, replicas: ptr.Deref(rc.Spec.Replicas, 1), minReadySeconds: rc.Spec.MinReadySeconds,
-			selector: labels.SelectorFromValidatedSet(rc.Spec.Selector), template: rc.Spec.Template, status: status,
-		}, rc.Spec.Template != nil && len(rc.Spec.Selector) > 0
+			template: rc.Spec.Template, status: status,
+		}
 	},
 	withStatus: func(rc *corev1.ReplicationController, status appsv1.ReplicaSetStatus) *corev1.ReplicationController {
 		changed := *rc

@@ -5,16 +5,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"maps"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/flyball-io/flyball/internal/core/shared/dependents"
+	"github.com/flyball-io/flyball/internal/core/shared/pace"
 	"github.com/flyball-io/flyball/internal/engine/cache"
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/kind"
@@ -65,43 +63,17 @@ type controller[T kind.Object] struct {
 	setAPI    client.Updater[T]
 	podAPI    client.Objects[*corev1.Pod]
 	selectors kit.SelectorIndex
+	statuses  pace.Status
 }
 
 func (c *controller[T]) setChanged(change loop.Change[T]) {
-	key := loop.KeyOf(change.Object())
-	if change.Deleted() {
-		c.selectors.Delete(key.Namespace, key.Name)
-		return
-	}
-	if change.Added() || change.Old.GetGeneration() != change.New.GetGeneration() {
-		if s, ok := c.read(change.New); ok {
-			c.selectors.Set(key.Namespace, key.Name, s.selector)
-		}
-	}
-	change.Wake(key)
+	dependents.OwnerChanged(change, &c.selectors, c.selector)
 }
 
 func (c *controller[T]) podChanged(change loop.Change[*corev1.Pod]) {
-	if change.Replay || !change.Added() && !change.Deleted() && !matters(change.Old, change.New) {
-		return
+	if dependents.PodMatters(change) {
+		dependents.Changed(change, c.kind, &c.selectors)
 	}
-	for _, pod := range change.Both() {
-		if key, ok := loop.OwnerKey(pod, c.kind); ok {
-			change.Wake(key)
-		}
-	}
-	if pod := change.New; pod != nil && metav1.GetControllerOfNoCopy(pod) == nil {
-		for _, name := range c.selectors.Match(pod.Namespace, pod.Labels) {
-			change.Wake(loop.Key{Namespace: pod.Namespace, Name: name})
-		}
-	}
-}
-
-// matters reports whether a pod's change could alter whose it is or how it counts.
-func matters(old, pod *corev1.Pod) bool {
-	return kit.PodActive(old) != kit.PodActive(pod) || kit.PodFinished(old) != kit.PodFinished(pod) ||
-		!equality.Semantic.DeepEqual(kit.PodCondition(old, corev1.PodReady), kit.PodCondition(pod, corev1.PodReady)) ||
-		!maps.Equal(old.Labels, pod.Labels) || !equality.Semantic.DeepEqual(old.OwnerReferences, pod.OwnerReferences)
 }
 
 func (c *controller[T]) Sync(ctx context.Context, key loop.Key) error {
@@ -109,16 +81,19 @@ func (c *controller[T]) Sync(ctx context.Context, key loop.Key) error {
 	if !ok {
 		return nil
 	}
-	s, ok := c.read(obj)
-	if !ok {
-		return loop.Final(errors.New("the selector or the template is unusable"))
-	}
-	pods, err := c.claimPods(ctx, obj, s)
-	if errors.Is(err, kit.ErrOwnerGone) {
-		return nil
-	}
+	selector, err := dependents.Selector(c.selector(obj))
 	if err != nil {
 		return err
+	}
+	s := c.read(obj)
+	if s.template == nil {
+		return loop.Final(errors.New("spec.template is missing"))
+	}
+	owner := dependents.Owner{Object: obj, Kind: c.kind, Selector: selector, Recheck: kit.Recheck(obj, c.setAPI.Get)}
+	unfinished := func(pod *corev1.Pod) bool { return !kit.PodFinished(pod) }
+	pods, err := dependents.Adopter(owner, c.podAPI).Claim(ctx, kit.Filter(c.pods.Claimable(obj, selector), unfinished))
+	if err != nil {
+		return dependents.IgnoreOwnerGone(err)
 	}
 
 	now := time.Now()
@@ -140,21 +115,13 @@ func (c *controller[T]) Sync(ctx context.Context, key loop.Key) error {
 	if wait > 0 {
 		c.env.WakeAfter(key, wait)
 	}
-	if !sameStatus(s.status, status) {
-		if _, err := c.setAPI.UpdateStatus(ctx, c.withStatus(obj, status)); client.IgnoreGone(err) != nil {
-			return errors.Join(failure, fmt.Errorf("update status: %w", err))
-		}
+	if sameStatus(s.status, status) {
+		return failure
 	}
-	return failure
-}
-
-func (c *controller[T]) claimPods(ctx context.Context, obj T, s set) ([]*corev1.Pod, error) {
-	adopter := kit.Adopter[*corev1.Pod]{
-		Owner: obj, OwnerKind: c.kind.Source().GroupVersionKind(), Patcher: c.podAPI, Recheck: kit.Recheck(obj, c.setAPI.Get),
-		Matches: func(pod *corev1.Pod) bool { return s.selector.Matches(labels.Set(pod.Labels)) },
-	}
-	unfinished := func(pod *corev1.Pod) bool { return !kit.PodFinished(pod) }
-	return adopter.Claim(ctx, kit.Filter(c.pods.Claimable(obj, s.selector), unfinished))
+	return errors.Join(failure, c.statuses.Write(c.env, key, urgent(s, status), func() error {
+		_, err := c.setAPI.UpdateStatus(ctx, c.withStatus(obj, status))
+		return err
+	}))
 }
 
 // relatedPods returns the pods of every set that the same owner controls, as a Deployment does in mid-rollout.

@@ -1,0 +1,104 @@
+package deployment
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
+
+	"github.com/flyball-io/flyball/internal/core/shared/history"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+)
+
+const (
+	revisionAnnotation = "deployment.kubernetes.io/revision"
+	// historyAnnotation lists the revisions that a ReplicaSet served before it was rolled back to.
+	historyAnnotation = "deployment.kubernetes.io/revision-history"
+	// desiredAnnotation and maxAnnotation are the Deployment's replicas, without and with surge, when the ReplicaSet was last scaled.
+	desiredAnnotation = "deployment.kubernetes.io/desired-replicas"
+	maxAnnotation     = "deployment.kubernetes.io/max-replicas"
+
+	hashLabel      = appsv1.DefaultDeploymentUniqueLabelKey
+	longestHistory = 2000
+)
+
+// uncopied are the annotations of a Deployment that its ReplicaSets do not get.
+var uncopied = []string{
+	corev1.LastAppliedConfigAnnotation, revisionAnnotation, historyAnnotation, desiredAnnotation, maxAnnotation, appsv1.DeprecatedRollbackTo,
+}
+
+// number reads an annotation. It is 0 and false where that is missing or not a count.
+func number(obj metav1.Object, annotation string) (int64, bool) {
+	n, err := strconv.ParseInt(obj.GetAnnotations()[annotation], 10, 64)
+	if err != nil || n < 0 {
+		return 0, false
+	}
+	return n, true
+}
+
+func revisionOf(rs *appsv1.ReplicaSet) int64 {
+	n, _ := number(rs, revisionAnnotation)
+	return n
+}
+
+// serves reports whether the ReplicaSet has the Deployment's template. The hash plays no part, so a set
+// that another program named is found too.
+func serves(rs *appsv1.ReplicaSet, d *appsv1.Deployment) bool {
+	a, b := rs.Spec.Template, d.Spec.Template
+	a.Labels, b.Labels = maps.Clone(a.Labels), maps.Clone(b.Labels)
+	delete(a.Labels, hashLabel)
+	delete(b.Labels, hashLabel)
+	return equality.Semantic.DeepEqual(&a, &b)
+}
+
+// newSet returns a ReplicaSet, of no pods yet, for the Deployment's template.
+func newSet(d *appsv1.Deployment) *appsv1.ReplicaSet {
+	data, _ := json.Marshal(&d.Spec.Template) // API types cannot fail to encode.
+	hash := history.Hash(data, ptr.Deref(d.Status.CollisionCount, 0))
+	template, selector := d.Spec.Template.DeepCopy(), d.Spec.Selector.DeepCopy()
+	template.Labels = labels.Merge(template.Labels, labels.Set{hashLabel: hash})
+	selector.MatchLabels = labels.Merge(selector.MatchLabels, labels.Set{hashLabel: hash})
+	prefix := d.Name[:min(len(d.Name), validation.DNS1123SubdomainMaxLength-len(hash)-1)]
+	return &appsv1.ReplicaSet{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: d.Namespace, Name: strings.TrimSuffix(prefix, ".") + "-" + hash, Labels: template.Labels,
+			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(d, kind.Deployment.Source().GroupVersionKind())},
+		},
+		Spec: appsv1.ReplicaSetSpec{Replicas: new(int32), Selector: selector, Template: *template},
+	}
+}
+
+// promote makes a draft the latest revision, with what it inherits from the Deployment.
+func (r rollout) promote(draft *appsv1.ReplicaSet) {
+	draft.Spec.MinReadySeconds = r.d.Spec.MinReadySeconds
+	for key, value := range r.d.Annotations {
+		if !slices.Contains(uncopied, key) {
+			draft.Annotations[key] = value
+		}
+	}
+	var highest int64
+	for _, rs := range r.old {
+		highest = max(highest, revisionOf(rs))
+	}
+	former := revisionOf(draft)
+	if former > highest {
+		return
+	}
+	draft.Annotations[revisionAnnotation] = strconv.FormatInt(highest+1, 10)
+	if former > 0 {
+		served := strings.TrimPrefix(draft.Annotations[historyAnnotation]+","+strconv.FormatInt(former, 10), ",")
+		for len(served) > longestHistory {
+			_, served, _ = strings.Cut(served, ",")
+		}
+		draft.Annotations[historyAnnotation] = served
+	}
+}

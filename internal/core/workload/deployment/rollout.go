@@ -1,0 +1,76 @@
+package deployment
+
+import (
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+
+	"github.com/flyball-io/flyball/kit"
+)
+
+// rollout is a Deployment with its ReplicaSets. Counts are int64 because replicas plus surge need not fit the API's int32.
+type rollout struct {
+	d *appsv1.Deployment
+	// latest has the Deployment's template, and is nil if no set has. old are the others, oldest first.
+	latest *appsv1.ReplicaSet
+	old    []*appsv1.ReplicaSet
+
+	replicas, surge, unavailable int64
+}
+
+func newRollout(d *appsv1.Deployment, sets []*appsv1.ReplicaSet) rollout {
+	r := rollout{d: d, old: slices.SortedFunc(slices.Values(sets), kit.OlderFirst), replicas: int64(ptr.Deref(d.Spec.Replicas, 1))}
+	if i := slices.IndexFunc(r.old, func(rs *appsv1.ReplicaSet) bool { return serves(rs, d) }); i >= 0 {
+		r.latest = r.old[i]
+		r.old = slices.Delete(r.old, i, i+1)
+	}
+	if limits := d.Spec.Strategy.RollingUpdate; limits != nil && !r.recreates() {
+		// The API server has validated both, and one that is missing counts as 0.
+		surge, _ := intstr.GetScaledValueFromIntOrPercent(limits.MaxSurge, int(r.replicas), true)
+		unavailable, _ := intstr.GetScaledValueFromIntOrPercent(limits.MaxUnavailable, int(r.replicas), false)
+		if surge == 0 && unavailable == 0 {
+			unavailable = 1
+		}
+		r.surge, r.unavailable = int64(surge), min(int64(unavailable), r.replicas)
+	}
+	return r
+}
+
+func (r rollout) recreates() bool {
+	return r.d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType
+}
+
+// all returns the sets, with the latest last.
+func (r rollout) all() []*appsv1.ReplicaSet {
+	if r.latest == nil {
+		return r.old
+	}
+	return append(slices.Clip(r.old), r.latest)
+}
+
+func size(rs *appsv1.ReplicaSet) int64 { return int64(ptr.Deref(rs.Spec.Replicas, 1)) }
+
+func totalSize(sets []*appsv1.ReplicaSet) (total int64) {
+	for _, rs := range sets {
+		total += size(rs)
+	}
+	return total
+}
+
+// staying is how many available pods the set will keep. Its status may still count some that it has been told to delete.
+func staying(rs *appsv1.ReplicaSet) int64 { return min(size(rs), int64(rs.Status.AvailableReplicas)) }
+
+// drained reports whether the set has been told to keep no pods, has heard that, and has no active one.
+func drained(rs *appsv1.ReplicaSet) bool {
+	return size(rs) == 0 && rs.Status.Replicas == 0 && rs.Status.ObservedGeneration >= rs.Generation
+}
+
+// complete reports whether all the pods that are wanted are up to date and available, and there are no others.
+func (r rollout) complete() bool {
+	if r.latest == nil || slices.ContainsFunc(r.old, func(rs *appsv1.ReplicaSet) bool { return rs.Status.Replicas > 0 }) {
+		return false
+	}
+	return int64(r.latest.Status.Replicas) == r.replicas && int64(r.latest.Status.AvailableReplicas) == r.replicas
+}

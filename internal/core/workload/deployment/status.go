@@ -1,0 +1,215 @@
+package deployment
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+)
+
+// Reasons of the conditions.
+const (
+	reasonAvailable   = "MinimumReplicasAvailable"
+	reasonUnavailable = "MinimumReplicasUnavailable"
+
+	reasonCreated     = "NewReplicaSetCreated"
+	reasonFound       = "FoundNewReplicaSet"
+	reasonUpdated     = "ReplicaSetUpdated"
+	reasonComplete    = "NewReplicaSetAvailable"
+	reasonTimedOut    = "ProgressDeadlineExceeded"
+	reasonCreateError = "ReplicaSetCreateError"
+	reasonPaused      = "DeploymentPaused"
+	reasonResumed     = "DeploymentResumed"
+)
+
+// report returns the Deployment's status, and how long until its progress deadline. refusal is why the
+// latest set could not be created, if it could not.
+func report(r rollout, refusal string, now time.Time) (status appsv1.DeploymentStatus, wait time.Duration) {
+	status = count(r)
+	c := conditions{list: slices.Clone(r.d.Status.Conditions), now: metav1.NewTime(now).Rfc3339Copy()}
+	if int64(status.AvailableReplicas) >= r.replicas-r.unavailable {
+		c.ensure(appsv1.DeploymentAvailable, corev1.ConditionTrue, reasonAvailable, "Deployment has minimum availability.")
+	} else {
+		c.ensure(appsv1.DeploymentAvailable, corev1.ConditionFalse, reasonUnavailable, "Deployment does not have minimum availability.")
+	}
+	if failure := replicaFailure(r); failure != nil {
+		c.ensure(appsv1.DeploymentReplicaFailure, failure.Status, failure.Reason, failure.Message)
+	} else {
+		c.remove(appsv1.DeploymentReplicaFailure)
+	}
+	switch seconds := ptr.Deref(r.d.Spec.ProgressDeadlineSeconds, math.MaxInt32); {
+	case seconds == math.MaxInt32:
+		c.remove(appsv1.DeploymentProgressing)
+	case r.d.DeletionTimestamp == nil:
+		c.noteProgress(r, status, refusal)
+		wait = c.enforceDeadline(r, time.Duration(seconds)*time.Second, now)
+	}
+	status.Conditions = c.list
+	return status, wait
+}
+
+func count(r rollout) appsv1.DeploymentStatus {
+	status := appsv1.DeploymentStatus{ObservedGeneration: r.d.Generation, CollisionCount: r.d.Status.CollisionCount}
+	terminating, known := int32(0), true
+	for _, rs := range r.all() {
+		status.Replicas += rs.Status.Replicas
+		status.ReadyReplicas += rs.Status.ReadyReplicas
+		status.AvailableReplicas += rs.Status.AvailableReplicas
+		terminating += ptr.Deref(rs.Status.TerminatingReplicas, 0)
+		known = known && (rs.Status.TerminatingReplicas != nil || rs.Status.ObservedGeneration == 0)
+	}
+	if known {
+		status.TerminatingReplicas = &terminating
+	}
+	if r.latest != nil {
+		status.UpdatedReplicas = r.latest.Status.Replicas
+	}
+	status.UnavailableReplicas = int32(min(max(0, totalSize(r.all())-int64(status.AvailableReplicas)), math.MaxInt32))
+	return status
+}
+
+// replicaFailure returns the latest set's failure, or else another's.
+func replicaFailure(r rollout) *appsv1.ReplicaSetCondition {
+	for _, rs := range slices.Backward(r.all()) {
+		for _, c := range rs.Status.Conditions {
+			if c.Type == appsv1.ReplicaSetReplicaFailure {
+				return &c
+			}
+		}
+	}
+	return nil
+}
+
+// revision is what the Deployment's revision annotation should say.
+func (r rollout) revision() string {
+	if r.latest == nil || r.latest.Annotations[revisionAnnotation] == "" {
+		return r.d.Annotations[revisionAnnotation]
+	}
+	return r.latest.Annotations[revisionAnnotation]
+}
+
+// subject names, for a message, what is being rolled out.
+func (r rollout) subject() string {
+	if r.latest == nil {
+		return fmt.Sprintf("Deployment %q", r.d.Name)
+	}
+	return fmt.Sprintf("ReplicaSet %q", r.latest.Name)
+}
+
+func (c *conditions) noteProgress(r rollout, status appsv1.DeploymentStatus, refusal string) {
+	const progressing = appsv1.DeploymentProgressing
+	reason := c.get(progressing).Reason
+	if r.d.Spec.Paused {
+		if reason != reasonTimedOut {
+			c.ensure(progressing, corev1.ConditionUnknown, reasonPaused, "Deployment is paused")
+		}
+		return
+	}
+	if reason == reasonPaused {
+		c.set(progressing, corev1.ConditionUnknown, reasonResumed, "Deployment is resumed")
+	}
+	// The annotation is written with the status, so it tells whether this rollout's start has been recorded.
+	started := r.latest != nil && (reason == "" || reason == reasonCreateError || r.revision() != r.d.Annotations[revisionAnnotation])
+	switch {
+	case refusal != "":
+		c.ensure(progressing, corev1.ConditionFalse, reasonCreateError, refusal)
+	case r.complete():
+		if started || reason != reasonComplete {
+			c.set(progressing, corev1.ConditionTrue, reasonComplete, r.subject()+" has successfully progressed.")
+		}
+	case started && (r.latest.Annotations[historyAnnotation] != "" || r.latest.CreationTimestamp.Before(&r.d.CreationTimestamp)):
+		c.set(progressing, corev1.ConditionTrue, reasonFound, fmt.Sprintf("Found new replica set %q", r.latest.Name))
+	case started:
+		c.set(progressing, corev1.ConditionTrue, reasonCreated, fmt.Sprintf("Created new replica set %q", r.latest.Name))
+	case reason == reasonComplete && status.Replicas == status.UpdatedReplicas:
+		// Scaling, or losing a pod, is no rollout and has no deadline.
+	case progressed(r.d.Status, status):
+		c.set(progressing, corev1.ConditionTrue, reasonUpdated, r.subject()+" is progressing.")
+	}
+}
+
+func progressed(before, after appsv1.DeploymentStatus) bool {
+	return after.UpdatedReplicas > before.UpdatedReplicas || after.Replicas-after.UpdatedReplicas < before.Replicas-before.UpdatedReplicas ||
+		after.ReadyReplicas > before.ReadyReplicas || after.AvailableReplicas > before.AvailableReplicas
+}
+
+// enforceDeadline marks a rollout that has made no progress for too long, or returns how long it has left.
+func (c *conditions) enforceDeadline(r rollout, deadline time.Duration, now time.Time) time.Duration {
+	last := c.get(appsv1.DeploymentProgressing)
+	if slices.Contains([]string{"", reasonComplete, reasonTimedOut, reasonPaused, reasonCreateError}, last.Reason) {
+		return 0
+	}
+	// The stored time was rounded down to a second.
+	if left := last.LastUpdateTime.Add(deadline + time.Second).Sub(now); left > 0 {
+		return left
+	}
+	c.set(appsv1.DeploymentProgressing, corev1.ConditionFalse, reasonTimedOut, r.subject()+" has timed out progressing.")
+	return 0
+}
+
+// conditions are a Deployment's, being brought up to date.
+type conditions struct {
+	list []appsv1.DeploymentCondition
+	now  metav1.Time
+}
+
+// get returns the zero condition if there is none of the type.
+func (c *conditions) get(t appsv1.DeploymentConditionType) appsv1.DeploymentCondition {
+	for _, condition := range c.list {
+		if condition.Type == t {
+			return condition
+		}
+	}
+	return appsv1.DeploymentCondition{}
+}
+
+func (c *conditions) remove(t appsv1.DeploymentConditionType) {
+	c.list = slices.DeleteFunc(c.list, func(condition appsv1.DeploymentCondition) bool { return condition.Type == t })
+}
+
+// set renews the condition's update time, whatever it said before.
+func (c *conditions) set(t appsv1.DeploymentConditionType, status corev1.ConditionStatus, reason, message string) {
+	since := c.now
+	if old := c.get(t); old.Status == status {
+		since = old.LastTransitionTime
+	}
+	c.remove(t)
+	c.list = append(c.list, appsv1.DeploymentCondition{
+		Type: t, Status: status, Reason: reason, Message: message, LastUpdateTime: c.now, LastTransitionTime: since,
+	})
+}
+
+// ensure leaves alone a condition that has the status and the reason already.
+func (c *conditions) ensure(t appsv1.DeploymentConditionType, status corev1.ConditionStatus, reason, message string) {
+	if old := c.get(t); old.Status != status || old.Reason != reason {
+		c.set(t, status, reason, message)
+	}
+}
+
+// sameStatus reports whether writing the status would change nothing that matters. A stored status
+// without terminatingReplicas may come from a server that drops the field, so that alone is no reason to write.
+func sameStatus(stored, status appsv1.DeploymentStatus) bool {
+	if stored.TerminatingReplicas == nil {
+		status.TerminatingReplicas = nil
+	}
+	return equality.Semantic.DeepEqual(stored, status)
+}
+
+// urgent reports whether someone may be waiting for the status: it answers an edit, turns a condition or
+// ends a rollout. Otherwise only counts have moved on the way there.
+func urgent(r rollout, status appsv1.DeploymentStatus) bool {
+	stored := r.d.Status
+	before := conditions{list: stored.Conditions}
+	turned := func(c appsv1.DeploymentCondition) bool {
+		old := before.get(c.Type)
+		return old.Status != c.Status || old.Reason != c.Reason && c.Reason != reasonUpdated
+	}
+	return stored.ObservedGeneration != status.ObservedGeneration || slices.ContainsFunc(status.Conditions, turned) ||
+		r.complete() && (stored.Replicas != status.Replicas || stored.AvailableReplicas != status.AvailableReplicas)
+}
