@@ -3,6 +3,10 @@ package manager
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/flyball-io/flyball/internal/core/network/endpoints"
+	"github.com/flyball-io/flyball/internal/core/network/endpointslice"
+	"github.com/flyball-io/flyball/internal/core/network/mirroring"
+	"github.com/flyball-io/flyball/internal/core/network/servicecidr"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 )
 
@@ -20,4 +24,12 @@ type NetworkSettings struct {
 	MirroringMaxEndpointsPerSubset int32 `json:"mirroringMaxEndpointsPerSubset,omitempty"`
 }
 
-func (c *Config) networkControllers() []loop.Controller { return nil }
+func (c *Config) networkControllers() []loop.Controller {
+	s := c.Network
+	return []loop.Controller{
+		endpoints.Controller(s.EndpointsBatchPeriod.Duration),
+		endpointslice.Controller(endpointslice.Options{PerSlice: int(s.MaxEndpointsPerSlice), BatchPeriod: s.EndpointSliceBatchPeriod.Duration}),
+		mirroring.Controller(mirroring.Options{PerSubset: int(s.MirroringMaxEndpointsPerSubset), BatchPeriod: s.MirroringBatchPeriod.Duration}),
+		servicecidr.Controller,
+	}
+}

@@ -2,7 +2,11 @@ package manager
 
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
+	"github.com/flyball-io/flyball/internal/core/cleanup/podgc"
+	"github.com/flyball-io/flyball/internal/core/workload/disruption"
+	"github.com/flyball-io/flyball/internal/core/workload/resourcequota"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 )
 
@@ -14,4 +18,10 @@ type PolicySettings struct {
 	QuotaSyncPeriod metav1.Duration `json:"quotaSyncPeriod,omitzero"`
 }
 
-func (c *Config) policyControllers() []loop.Controller { return nil }
+func (c *Config) policyControllers() []loop.Controller {
+	return []loop.Controller{
+		disruption.Controller,
+		podgc.Controller(podgc.Options{Threshold: int(ptr.Deref(c.Policy.TerminatedPodThreshold, podgc.DefaultThreshold))}),
+		resourcequota.Controller(c.Policy.QuotaSyncPeriod.Duration),
+	}
+}

@@ -1,0 +1,184 @@
+// Package podgc deletes the pods that no kubelet will: those of lost Nodes, and finished ones beyond a threshold.
+package podgc
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/flyball-io/flyball/internal/core/shared/podindex"
+	"github.com/flyball-io/flyball/internal/engine/cache"
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/kit"
+)
+
+const (
+	// DefaultThreshold is how many finished pods are kept unless the configuration says otherwise.
+	DefaultThreshold  = 12500
+	defaultQuarantine = 40 * time.Second
+	// gather lets pods that finish close together share one sort of all the finished ones.
+	gather = time.Second
+	// share is the most finished pods that one sync deletes.
+	share = 256
+)
+
+// Options tune the controller.
+type Options struct {
+	// Threshold is how many finished pods are kept. Zero or less keeps all.
+	Threshold int
+	// Quarantine is how long a Node must be missing before its pods go, since a kubelet may be about to
+	// register it again. Zero means 40 seconds.
+	Quarantine time.Duration
+}
+
+// Controller declares the controller.
+func Controller(opts Options) loop.Controller {
+	opts.Quarantine = cmp.Or(opts.Quarantine, defaultQuarantine)
+	return loop.Controller{
+		Name: "pod-garbage-collector-controller", Aliases: []string{"podgc"}, Account: "pod-garbage-collector", Queue: "orphaned_pods_nodes",
+		Summary: "Deletes the pods of lost Nodes, and finished pods beyond a threshold",
+		Family:  loop.Core, Partition: loop.Singleton,
+		Watches: []loop.Watch{loop.On(kind.Pod, (*controller).podChanged), loop.On(kind.Node, (*controller).nodeChanged)},
+		Rights:  []rbac.Right{rbac.May(kind.Node, rbac.Get), rbac.May(kind.Pod, rbac.Delete), rbac.May(kind.Pod, rbac.Patch).Sub("status")},
+		New: func(env *loop.Env) (loop.Syncer, error) {
+			return &controller{Options: opts, env: env, pods: loop.Cached(env, kind.Pod), nodes: loop.Cached(env, kind.Node), api: client.For(env.Client, kind.Pod)}, nil
+		},
+	}
+}
+
+// There is a key for each Node's name, one for the pods without a Node, and one for all finished pods.
+var (
+	unscheduledKey = loop.Key{Name: "unscheduled"}
+	finishedKey    = loop.Key{Name: "finished"}
+)
+
+func nodeKey(name string) loop.Key { return loop.Key{Kind: "node", Name: name} }
+
+var finishedPods = &cache.Index[*corev1.Pod]{Values: func(pod *corev1.Pod) []string {
+	if kept(pod) {
+		return []string{""}
+	}
+	return nil
+}}
+
+type controller struct {
+	Options
+	env   *loop.Env
+	pods  cache.View[*corev1.Pod]
+	nodes cache.View[*corev1.Node]
+	api   client.Objects[*corev1.Pod]
+
+	finished atomic.Int64
+	// missingSince maps the name of a Node in quarantine to a time.Time.
+	missingSince sync.Map
+}
+
+func (c *controller) podChanged(change loop.Change[*corev1.Pod]) {
+	was, is := !change.Added() && kept(change.Old), !change.Deleted() && kept(change.New)
+	if was && !is {
+		c.finished.Add(-1)
+	} else if is && !was && c.finished.Add(1) > int64(c.Threshold) && c.Threshold > 0 {
+		change.WakeAfter(finishedKey, gather)
+	}
+
+	pod := change.New
+	if pod == nil || collected(pod) {
+		return
+	}
+	if pod.Spec.NodeName == "" {
+		if pod.DeletionTimestamp != nil {
+			change.Wake(unscheduledKey)
+		}
+	} else if node, ok := c.nodes.Get("", pod.Spec.NodeName); !ok || pod.DeletionTimestamp != nil && outOfService(node) {
+		change.Wake(nodeKey(pod.Spec.NodeName))
+	}
+}
+
+func (c *controller) nodeChanged(change loop.Change[*corev1.Node]) {
+	name := change.Object().Name
+	if change.Added() || change.Deleted() {
+		c.missingSince.Delete(name)
+	}
+	if change.Deleted() || outOfService(change.New) {
+		change.Wake(nodeKey(name))
+	}
+}
+
+func (c *controller) Sync(ctx context.Context, key loop.Key) error {
+	switch key {
+	case finishedKey:
+		excess := surplus(c.pods.By(finishedPods, ""), c.Threshold)
+		if len(excess) > share {
+			excess = excess[:share]
+			c.env.Wake(key)
+		}
+		return c.collect(ctx, excess, tooManyFinished)
+	case unscheduledKey:
+		return c.collect(ctx, kit.Filter(c.podsOf(""), deleting), neverScheduled)
+	}
+	pods := c.podsOf(key.Name)
+	node, exists := c.nodes.Get("", key.Name)
+	if !exists && len(pods) > 0 {
+		return c.collectOrphans(ctx, key, pods)
+	}
+	c.missingSince.Delete(key.Name)
+	if exists && outOfService(node) {
+		return c.collect(ctx, kit.Filter(pods, deleting), nodeOutOfService)
+	}
+	return nil
+}
+
+func (c *controller) podsOf(node string) []*corev1.Pod {
+	return kit.Filter(c.pods.By(podindex.ByNode, node), func(pod *corev1.Pod) bool { return !collected(pod) })
+}
+
+func (c *controller) collectOrphans(ctx context.Context, key loop.Key, pods []*corev1.Pod) error {
+	since, _ := c.missingSince.LoadOrStore(key.Name, time.Now())
+	if left := c.Quarantine - time.Since(since.(time.Time)); left > 0 {
+		c.env.WakeAfter(key, left)
+		return nil
+	}
+	switch _, err := client.For(c.env.Client, kind.Node).Get(ctx, "", key.Name); {
+	case err == nil:
+		// The cache is behind, and a relist may never show this Node at all.
+		c.env.WakeAfter(key, c.Quarantine)
+	case !apierrors.IsNotFound(err):
+		return fmt.Errorf("check that node %s is gone: %w", key.Name, err)
+	default:
+		if err := c.collect(ctx, pods, nodeGone); err != nil {
+			return err
+		}
+	}
+	c.missingSince.Delete(key.Name)
+	return nil
+}
+
+// collect ends the pods and deletes them with no grace period. One that is refused holds up no other.
+func (c *controller) collect(ctx context.Context, pods []*corev1.Pod, why cause) error {
+	deleted, err := kit.Each(len(pods), func(i int) error {
+		pod := pods[i]
+		// Owners such as Jobs count a pod only by its phase. The version check keeps an outcome that the cache has not seen.
+		if !kit.PodFinished(pod) {
+			if _, err := c.api.Sub("status").Edit(ctx, pod, func(pod *corev1.Pod) { markFailed(pod, why, time.Now()) }); err != nil {
+				return client.IgnoreGone(fmt.Errorf("mark pod %s failed: %w", loop.KeyOf(pod), err))
+			}
+		}
+		if err := c.api.Delete(ctx, pod, client.Immediately); client.IgnoreGone(err) != nil {
+			return fmt.Errorf("delete pod %s: %w", loop.KeyOf(pod), err)
+		}
+		return nil
+	})
+	if deleted > 0 {
+		loop.Log(ctx).Info("deleted pods", "count", deleted, "cause", why)
+	}
+	return err
+}

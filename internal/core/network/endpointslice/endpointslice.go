@@ -1,0 +1,167 @@
+// Package endpointslice publishes the pods that each Service selects as EndpointSlices.
+package endpointslice
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/flyball-io/flyball/internal/core/shared/backends"
+	"github.com/flyball-io/flyball/internal/core/shared/podindex"
+	"github.com/flyball-io/flyball/internal/core/shared/slicing"
+	"github.com/flyball-io/flyball/internal/engine/cache"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/kit"
+)
+
+// manager is kube-controller-manager's value, so that each program takes up the other's slices.
+const manager = "endpointslice-controller.k8s.io"
+
+const defaultPerSlice, mostPerSlice = 100, 1000
+
+// Options tune the controller. Zero values mean the defaults.
+type Options struct {
+	// PerSlice is the most endpoints in one slice.
+	PerSlice int
+	// BatchPeriod is how long a pod's change is held back.
+	BatchPeriod time.Duration
+}
+
+// Controller declares the controller.
+func Controller(opts Options) loop.Controller {
+	return loop.Controller{
+		Name: "endpointslice-controller", Aliases: []string{"endpointslice"}, Account: "endpointslice-controller",
+		Queue: "endpoint_slice", EventSource: "endpoint-slice-controller",
+		Summary: "Publishes each Service's pods as EndpointSlices",
+		Family:  loop.Core, Partition: loop.ByNamespace, Events: true,
+		Watches: []loop.Watch{
+			loop.On(kind.Service, (*controller).serviceChanged),
+			loop.On(kind.Pod, (*controller).PodChanged),
+			loop.On(kind.Node, (*controller).nodeChanged),
+			loop.On(kind.EndpointSlice, (*controller).SliceChanged),
+		},
+		Rights: []rbac.Right{slicing.Rights, rbac.May(kind.Service, rbac.Update).Sub("finalizers")},
+		New: func(env *loop.Env) (loop.Syncer, error) {
+			if opts.PerSlice < 0 || opts.PerSlice > mostPerSlice {
+				return nil, fmt.Errorf("the most endpoints in a slice must be between 1 and %d, not %d", mostPerSlice, opts.PerSlice)
+			}
+			follower := backends.NewFollower(env, opts.BatchPeriod)
+			return &controller{
+				Follower: follower, Store: slicing.NewStore(env, manager, follower.Pacer), env: env, perSlice: cmp.Or(opts.PerSlice, defaultPerSlice),
+				services: loop.Cached(env, kind.Service), pods: loop.Cached(env, kind.Pod), nodes: loop.Cached(env, kind.Node),
+			}, nil
+		},
+	}
+}
+
+type controller struct {
+	*backends.Follower
+	slicing.Store
+	env      *loop.Env
+	perSlice int
+	services cache.View[*corev1.Service]
+	pods     cache.View[*corev1.Pod]
+	nodes    cache.View[*corev1.Node]
+
+	// switched holds the keys of Services whose topology mode has just changed: they are owed an Event about their hints.
+	switched sync.Map
+
+	mu       sync.Mutex
+	capacity capacity
+}
+
+func (c *controller) serviceChanged(change loop.Change[*corev1.Service]) {
+	if key := loop.KeyOf(change.Object()); change.Deleted() {
+		c.switched.Delete(key)
+	} else if !change.Added() && topologyAuto(change.New) != topologyAuto(change.Old) {
+		c.switched.Store(key, true)
+	}
+	c.ServiceChanged(change)
+}
+
+var sharedByCapacity = &cache.Index[*corev1.Service]{Values: func(s *corev1.Service) []string {
+	if topologyAuto(s) {
+		return []string{""}
+	}
+	return nil
+}}
+
+func (c *controller) nodeChanged(change loop.Change[*corev1.Node]) {
+	before, after := weigh(change.Old), weigh(change.New)
+	c.mu.Lock()
+	c.capacity.add(before, -1)
+	c.capacity.add(after, 1)
+	c.mu.Unlock()
+	if change.Replay {
+		return
+	}
+	wake := func(key loop.Key) {
+		c.Changed(key, time.Time{})
+		change.Wake(key)
+	}
+	if before != after {
+		for _, service := range c.services.By(sharedByCapacity, "") {
+			wake(loop.KeyOf(service))
+		}
+	}
+	if change.Added() || change.Deleted() || change.Old.Labels[corev1.LabelTopologyZone] != change.New.Labels[corev1.LabelTopologyZone] {
+		for _, pod := range c.pods.By(podindex.ByNode, change.Object().Name) {
+			for _, name := range c.Selecting(pod) {
+				wake(loop.Key{Namespace: pod.Namespace, Name: name})
+			}
+		}
+	}
+}
+
+func (c *controller) Sync(ctx context.Context, key loop.Key) error {
+	return c.Pacer.Sync(key, func(trigger time.Time) ([]string, error) { return c.publish(ctx, key, trigger) })
+}
+
+// publish leaves alone the slices of a Service that has gone, which are the garbage collector's, and of
+// one that has stopped selecting pods.
+func (c *controller) publish(ctx context.Context, key loop.Key, trigger time.Time) ([]string, error) {
+	service, ok := c.services.Get(key.Namespace, key.Name)
+	if !ok {
+		return nil, nil
+	}
+	selector, ok := backends.Selector(service)
+	if !ok {
+		return nil, nil
+	}
+	want := desire(service, c.pods.Select(key.Namespace, selector), func(name string) (*corev1.Node, bool) { return c.nodes.Get("", name) })
+	want.PerSlice = c.perSlice
+	stored := c.Of(key)
+	plan := slicing.Pack(want, stored)
+	if service.DeletionTimestamp != nil {
+		// A deletion in the foreground waits for the slices to go.
+		plan.Slices = kit.Filter(plan.Slices, func(d *slicing.Draft) bool { return d.Stored != nil })
+	}
+	_, switched := c.switched.LoadAndDelete(key)
+	notices := hint(service, plan.Slices, stored, switched, c.shares)
+
+	wrote, err := c.Apply(ctx, want, plan, trigger)
+	if backends.Noteworthy(ctx, err) {
+		c.env.Eventf(service, corev1.EventTypeWarning, "FailedToUpdateEndpointSlices", "Error updating Endpoint Slices for Service %s: %v", key, err)
+	}
+	if err != nil {
+		return wrote, err
+	}
+	if switched || len(wrote) > 0 {
+		for _, n := range notices {
+			c.env.Event(service, n.eventType, n.reason, n.message)
+		}
+	}
+	return wrote, nil
+}
+
+func (c *controller) shares() map[string]float64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.capacity.shares()
+}

@@ -1,0 +1,93 @@
+package endpointslice
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/flyball-io/flyball/internal/core/shared/slicing"
+	"github.com/flyball-io/flyball/kit"
+)
+
+const hintsDisabled = "TopologyAwareHintsDisabled"
+
+// notice is an Event for the Service.
+type notice struct{ eventType, reason, message string }
+
+func topologyAuto(service *corev1.Service) bool {
+	mode, ok := service.Annotations[corev1.DeprecatedAnnotationTopologyAwareHints]
+	if !ok {
+		mode = service.Annotations[corev1.AnnotationTopologyMode]
+	}
+	return mode == "Auto" || mode == "auto"
+}
+
+// hint gives the drafts the hints that the Service asks for. switched says that its topology mode has just
+// changed. shares is called only for the mode Auto.
+func hint(service *corev1.Service, drafts []*slicing.Draft, stored []*discoveryv1.EndpointSlice, switched bool, shares func() map[string]float64) []notice {
+	var notices []notice
+	for _, family := range service.Spec.IPFamilies {
+		addressType := discoveryv1.AddressType(family)
+		drafts := kit.Filter(drafts, func(d *slicing.Draft) bool { return d.AddressType == addressType })
+		hadHints := slices.ContainsFunc(stored, func(s *discoveryv1.EndpointSlice) bool {
+			return s.AddressType == addressType && slices.ContainsFunc(s.Endpoints, func(e discoveryv1.Endpoint) bool { return e.Hints != nil })
+		})
+		say := func(eventType, reason, message string) {
+			notices = append(notices, notice{eventType, reason, message + ", addressType: " + string(family)})
+		}
+		if !topologyAuto(service) {
+			distribute(drafts, ptr.Deref(service.Spec.TrafficDistribution, ""))
+			if switched && hadHints {
+				say(corev1.EventTypeWarning, hintsDisabled, "Topology Aware Hints has been disabled")
+			}
+		} else if obstacle := shareOut(drafts, shares()); obstacle != "" {
+			distribute(drafts, "")
+			say(corev1.EventTypeWarning, hintsDisabled, obstacle)
+		} else if switched || !hadHints {
+			say(corev1.EventTypeNormal, "TopologyAwareHintsEnabled", "Topology Aware Hints has been enabled")
+		}
+	}
+	return notices
+}
+
+// distribute hints each ready endpoint to where it is, or removes all hints if the preference is none that it knows.
+func distribute(drafts []*slicing.Draft, preference string) {
+	sameNode := preference == corev1.ServiceTrafficDistributionPreferSameNode
+	sameZone := sameNode || preference == corev1.ServiceTrafficDistributionPreferSameZone ||
+		preference == corev1.ServiceTrafficDistributionPreferClose //nolint:staticcheck // Deprecated, and still stored.
+	for _, d := range drafts {
+		for i, e := range d.Endpoints {
+			switch {
+			case !sameZone:
+				setHints(d, i, "", "")
+			case !isReady(e):
+			case sameNode:
+				setHints(d, i, ptr.Deref(e.Zone, ""), ptr.Deref(e.NodeName, ""))
+			default:
+				setHints(d, i, ptr.Deref(e.Zone, ""), "")
+			}
+		}
+	}
+}
+
+func isReady(e discoveryv1.Endpoint) bool { return ptr.Deref(e.Conditions.Ready, true) }
+
+// setHints hints a draft's endpoint for the zone and the node, either of which may be empty.
+func setHints(d *slicing.Draft, i int, zone, node string) {
+	var hints discoveryv1.EndpointHints
+	if zone != "" {
+		hints.ForZones = []discoveryv1.ForZone{{Name: zone}}
+	}
+	if node != "" {
+		hints.ForNodes = []discoveryv1.ForNode{{Name: node}}
+	}
+	e := &d.Endpoints[i]
+	if old := ptr.Deref(e.Hints, discoveryv1.EndpointHints{}); slices.Equal(old.ForZones, hints.ForZones) && slices.Equal(old.ForNodes, hints.ForNodes) {
+		return
+	}
+	if e.Hints, d.Changed = nil, true; zone != "" || node != "" {
+		e.Hints = new(hints)
+	}
+}

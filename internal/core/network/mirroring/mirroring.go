@@ -1,0 +1,115 @@
+// Package mirroring copies the Endpoints that users write for Services without a selector into EndpointSlices.
+package mirroring
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/flyball-io/flyball/internal/core/shared/backends"
+	"github.com/flyball-io/flyball/internal/core/shared/slicing"
+	"github.com/flyball-io/flyball/internal/engine/cache"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/kit"
+)
+
+// manager is kube-controller-manager's value, so that each program takes up the other's slices.
+const manager = "endpointslicemirroring-controller.k8s.io"
+
+// mostPerSubset is the default too.
+const mostPerSubset = 1000
+
+type endpoints = corev1.Endpoints //nolint:staticcheck // Deprecated, and still kept up.
+
+// Options tune the controller. Zero values mean the defaults.
+type Options struct {
+	// PerSubset is the most addresses of one subset that are mirrored.
+	PerSubset int
+	// BatchPeriod is how long a change to Endpoints is held back.
+	BatchPeriod time.Duration
+}
+
+// Controller declares the controller.
+func Controller(opts Options) loop.Controller {
+	opts.PerSubset = cmp.Or(opts.PerSubset, mostPerSubset)
+	return loop.Controller{
+		Name: "endpointslice-mirroring-controller", Aliases: []string{"endpointslicemirroring"}, Account: "endpointslicemirroring-controller",
+		Queue: "endpoint_slice_mirroring", EventSource: "endpoint-slice-mirroring-controller",
+		Summary: "Mirrors the Endpoints of Services without a selector as EndpointSlices",
+		Family:  loop.Core, Partition: loop.ByNamespace, Events: true,
+		Watches: []loop.Watch{
+			loop.On(kind.Service, (*controller).serviceChanged),
+			loop.On(kind.Endpoints, (*controller).endpointsChanged),
+			loop.On(kind.EndpointSlice, (*controller).SliceChanged),
+		},
+		Rights: []rbac.Right{slicing.Rights, rbac.May(kind.Endpoints, rbac.Update).Sub("finalizers")},
+		New: func(env *loop.Env) (loop.Syncer, error) {
+			if opts.PerSubset < 0 || opts.PerSubset > mostPerSubset {
+				return nil, fmt.Errorf("the most endpoints mirrored from a subset must be between 1 and %d, not %d", mostPerSubset, opts.PerSubset)
+			}
+			pacer := backends.NewPacer(env)
+			return &controller{
+				Options: opts, Store: slicing.NewStore(env, manager, pacer), env: env, pacer: pacer,
+				services: loop.Cached(env, kind.Service), endpoints: loop.Cached(env, kind.Endpoints),
+			}, nil
+		},
+	}
+}
+
+type controller struct {
+	Options
+	slicing.Store
+	env       *loop.Env
+	pacer     *backends.Pacer
+	services  cache.View[*corev1.Service]
+	endpoints cache.View[*endpoints]
+}
+
+func (c *controller) serviceChanged(change loop.Change[*corev1.Service]) {
+	if key := loop.KeyOf(change.Object()); selectorless(change.Old) != selectorless(change.New) {
+		c.pacer.Changed(key, time.Time{})
+		change.Wake(key)
+	}
+}
+
+func (c *controller) endpointsChanged(change loop.Change[*endpoints]) {
+	key := loop.KeyOf(change.Object())
+	if service, _ := c.services.Get(key.Namespace, key.Name); selectorless(service) && !change.Replay {
+		c.pacer.Hold(key, time.Time{}, c.BatchPeriod)
+		change.WakeAfter(key, c.BatchPeriod)
+	}
+}
+
+func (c *controller) Sync(ctx context.Context, key loop.Key) error {
+	return c.pacer.Sync(key, func(time.Time) ([]string, error) { return c.publish(ctx, key) })
+}
+
+func (c *controller) publish(ctx context.Context, key loop.Key) ([]string, error) {
+	service, _ := c.services.Get(key.Namespace, key.Name)
+	source, ok := c.endpoints.Get(key.Namespace, key.Name)
+	if !ok || !selectorless(service) || !mirrored(source) {
+		return c.Apply(ctx, slicing.Want{}, slicing.Pack(slicing.Want{}, c.Of(key)), time.Time{})
+	}
+	want, skipped := mirror(source, c.PerSubset)
+	plan := slicing.Pack(want, c.Of(key))
+	if source.DeletionTimestamp != nil {
+		plan.Slices = kit.Filter(plan.Slices, func(d *slicing.Draft) bool { return d.Stored != nil })
+	}
+	wrote, err := c.Apply(ctx, want, plan, time.Time{})
+	if backends.Noteworthy(ctx, err) {
+		c.env.Eventf(source, corev1.EventTypeWarning, "FailedToUpdateEndpointSlices", "Error updating EndpointSlices for Endpoints %s: %v", key, err)
+	}
+	if len(wrote) > 0 && skipped.invalid > 0 {
+		c.env.Eventf(source, corev1.EventTypeWarning, "InvalidIPAddress", "Skipped %d invalid IP addresses when mirroring to EndpointSlices", skipped.invalid)
+	}
+	if len(wrote) > 0 && skipped.surplus > 0 {
+		c.env.Eventf(source, corev1.EventTypeWarning, "TooManyAddressesToMirror",
+			"A max of %d addresses can be mirrored to EndpointSlices per Endpoints subset. %d addresses were skipped", c.PerSubset, skipped.surplus)
+	}
+	return wrote, err
+}

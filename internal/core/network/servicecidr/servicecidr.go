@@ -1,0 +1,133 @@
+// Package servicecidr marks ServiceCIDRs ready, and holds each back from deletion while an address depends on it.
+package servicecidr
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flyball-io/flyball/internal/engine/cache"
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+)
+
+const (
+	finalizer = "networking.k8s.io/service-cidr-finalizer"
+	// grace gives every API server time to see that a range is going, and to stop allocating from it.
+	grace = 10 * time.Second
+)
+
+var (
+	serviceCIDRs = kind.Define[networkingv1.ServiceCIDR]("servicecidrs", kind.ClusterScoped, kind.Protobuf)
+	// An IPAddress is named for its address. Only those that the API server allocates come from ServiceCIDRs.
+	addresses = kind.Define[networkingv1.IPAddress]("ipaddresses", kind.ClusterScoped, kind.Protobuf).
+			Metadata().Only(kind.Scope{Labels: networkingv1.LabelManagedBy + "=ipallocator.k8s.io"})
+)
+
+// Controller serves ServiceCIDRs.
+var Controller = loop.Controller{
+	Name: "service-cidr-controller", Account: "service-cidrs-controller", Queue: "ipaddresses",
+	Summary: "Keeps each ServiceCIDR until no Service's address depends on it",
+	Family:  loop.Core, Partition: loop.Singleton,
+	Watches: []loop.Watch{
+		loop.On(serviceCIDRs, func(c *controller, change loop.Change[*networkingv1.ServiceCIDR]) {
+			change.Wake(loop.KeyOf(change.Object()))
+			c.wakeTerminating()
+		}),
+		loop.On(addresses, func(c *controller, change loop.Change[kind.Object]) {
+			if !change.Replay {
+				c.wakeTerminating()
+			}
+		}),
+	},
+	Rights: []rbac.Right{rbac.May(serviceCIDRs, rbac.Patch, rbac.List), rbac.May(serviceCIDRs, rbac.Patch).Sub("status"), rbac.May(addresses, rbac.List)},
+	New: func(env *loop.Env) (loop.Syncer, error) {
+		return &controller{env: env, ranges: loop.Cached(env, serviceCIDRs), addresses: loop.Cached(env, addresses), api: client.For(env.Client, serviceCIDRs)}, nil
+	},
+}
+
+type controller struct {
+	env       *loop.Env
+	ranges    cache.View[*networkingv1.ServiceCIDR]
+	addresses cache.View[kind.Object]
+	api       client.Objects[*networkingv1.ServiceCIDR]
+}
+
+func (c *controller) wakeTerminating() {
+	for _, r := range c.ranges.All() {
+		if r.DeletionTimestamp != nil {
+			c.env.Wake(loop.KeyOf(r))
+		}
+	}
+}
+
+func (c *controller) Sync(ctx context.Context, key loop.Key) error {
+	r, ok := c.ranges.Get("", key.Name)
+	switch {
+	case !ok:
+		return nil
+	case r.DeletionTimestamp == nil:
+		return c.admit(ctx, r)
+	case !slices.Contains(r.Finalizers, finalizer):
+		return nil
+	case needed(r, c.ranges.All(), c.addresses.All()):
+		return c.setReady(ctx, r, metav1.Condition{
+			Status: metav1.ConditionFalse, Reason: networkingv1.ServiceCIDRReasonTerminating,
+			Message: "There are still IPAddresses referencing the ServiceCIDR, please remove them or create a new ServiceCIDR",
+		})
+	}
+	if left := time.Until(r.DeletionTimestamp.Add(grace)); left > 0 {
+		c.env.WakeAfter(key, left)
+		return nil
+	}
+	return c.release(ctx, r)
+}
+
+func (c *controller) admit(ctx context.Context, r *networkingv1.ServiceCIDR) (err error) {
+	if !slices.Contains(r.Finalizers, finalizer) {
+		if r, err = c.api.Edit(ctx, r, func(r *networkingv1.ServiceCIDR) { r.Finalizers = append(r.Finalizers, finalizer) }); err != nil {
+			return fmt.Errorf("add the finalizer: %w", err)
+		}
+	}
+	return c.setReady(ctx, r, metav1.Condition{Status: metav1.ConditionTrue, Message: "Kubernetes Service CIDR is ready"})
+}
+
+func (c *controller) setReady(ctx context.Context, r *networkingv1.ServiceCIDR, ready metav1.Condition) error {
+	ready.Type = networkingv1.ServiceCIDRConditionReady
+	if meta.IsStatusConditionPresentAndEqual(r.Status.Conditions, ready.Type, ready.Status) {
+		return nil
+	}
+	if _, err := c.api.Sub("status").Edit(ctx, r, func(r *networkingv1.ServiceCIDR) { meta.SetStatusCondition(&r.Status.Conditions, ready) }); err != nil {
+		return fmt.Errorf("update status: %w", err)
+	}
+	return nil
+}
+
+// release lets the range go, once live reads bear the cache out. If they don't, the cache is about to wake the key.
+func (c *controller) release(ctx context.Context, r *networkingv1.ServiceCIDR) error {
+	ranges, err := c.api.List(ctx)
+	if err != nil {
+		return fmt.Errorf("list service CIDRs: %w", err)
+	}
+	allocated, err := client.For(c.env.Client, addresses).List(ctx)
+	if err != nil {
+		return fmt.Errorf("list IP addresses: %w", err)
+	}
+	if needed(r, ranges, allocated) {
+		return nil
+	}
+	if _, err := c.api.Edit(ctx, r, func(r *networkingv1.ServiceCIDR) {
+		r.Finalizers = slices.DeleteFunc(r.Finalizers, func(f string) bool { return f == finalizer })
+	}); err != nil {
+		return fmt.Errorf("remove the finalizer: %w", err)
+	}
+	loop.Log(ctx).Info("released a service CIDR")
+	return nil
+}

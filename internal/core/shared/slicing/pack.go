@@ -1,0 +1,151 @@
+package slicing
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Want describes the slices that one owner should have.
+type Want struct {
+	Groups
+	Namespace string
+	Owner     metav1.OwnerReference
+	Labels    map[string]string
+	// Annotations, unless nil, are all that a slice may have.
+	Annotations map[string]string
+	// PerSlice is the most endpoints that a slice is filled to.
+	PerSlice int
+}
+
+// Draft is a slice as it should be.
+type Draft struct {
+	// Stored is the slice that it replaces, or nil.
+	Stored      *discoveryv1.EndpointSlice
+	AddressType discoveryv1.AddressType
+	Ports       []discoveryv1.EndpointPort
+	// Endpoints is the draft's own copy, but what they point to is shared. Those that are as stored have their stored hints.
+	Endpoints []discoveryv1.Endpoint
+	// Changed says that it has to be written.
+	Changed bool
+}
+
+// Plan is every slice that should exist, and the stored ones that should not.
+type Plan struct {
+	Slices []*Draft
+	Delete []*discoveryv1.EndpointSlice
+}
+
+// Pack fits the wanted endpoints into the stored slices. An endpoint stays where it is, and slices are never rebalanced.
+func Pack(want Want, stored []*discoveryv1.EndpointSlice) Plan {
+	var plan Plan
+	var spare []*discoveryv1.EndpointSlice
+	inGroup := map[groupID][]*discoveryv1.EndpointSlice{}
+	for _, s := range slices.SortedFunc(slices.Values(stored), func(a, b *discoveryv1.EndpointSlice) int { return strings.Compare(a.Name, b.Name) }) {
+		switch id := groupOf(s.AddressType, s.Ports); {
+		case s.DeletionTimestamp != nil:
+		case !metav1.IsControlledBy(s, &metav1.ObjectMeta{UID: want.Owner.UID}):
+			// It was made for an earlier owner of this name, and the garbage collector may be about to take it.
+			plan.Delete = append(plan.Delete, s)
+		case want.byID[id] == nil:
+			spare = append(spare, s)
+		default:
+			inGroup[id] = append(inGroup[id], s)
+		}
+	}
+	for _, id := range slices.SortedFunc(maps.Keys(want.byID), func(a, b groupID) int {
+		return cmp.Or(cmp.Compare(a.addressType, b.addressType), cmp.Compare(a.ports, b.ports))
+	}) {
+		drafts, emptied := want.pack(want.byID[id], inGroup[id])
+		plan.Slices, spare = append(plan.Slices, drafts...), append(spare, emptied...)
+	}
+	// One update does the work of a create and a delete. A slice's address type cannot change.
+	for _, d := range plan.Slices {
+		if d.Stored != nil {
+			continue
+		}
+		if i := slices.IndexFunc(spare, func(s *discoveryv1.EndpointSlice) bool { return s.AddressType == d.AddressType }); i >= 0 {
+			d.Stored = spare[i]
+			spare = slices.Delete(spare, i, i+1)
+		}
+	}
+	plan.Delete = append(plan.Delete, spare...)
+	return plan
+}
+
+// pack returns one group's slices, and the stored ones that are left with no endpoint.
+func (w Want) pack(g *Group, stored []*discoveryv1.EndpointSlice) (drafts []*Draft, emptied []*discoveryv1.EndpointSlice) {
+	unplaced := maps.Clone(g.endpoints)
+	for _, s := range stored {
+		if d := w.revise(s, unplaced); len(d.Endpoints) > 0 || len(g.endpoints) == 0 && len(drafts) == 0 {
+			drafts = append(drafts, d)
+		} else {
+			emptied = append(emptied, s)
+		}
+	}
+	var rest []discoveryv1.Endpoint
+	for _, id := range slices.SortedFunc(maps.Keys(unplaced), func(a, b endpointID) int {
+		return cmp.Or(cmp.Compare(a.address, b.address), cmp.Compare(a.name, b.name), cmp.Compare(a.hostname, b.hostname), cmp.Compare(a.namespace, b.namespace))
+	}) {
+		rest = append(rest, unplaced[id])
+	}
+	fill := func(d *Draft) {
+		n := min(len(rest), max(0, w.PerSlice-len(d.Endpoints)))
+		d.Endpoints, rest, d.Changed = append(d.Endpoints, rest[:n]...), rest[n:], true
+	}
+
+	slices.SortStableFunc(drafts, func(a, b *Draft) int { return cmp.Compare(len(b.Endpoints), len(a.Endpoints)) })
+	for _, d := range drafts {
+		if d.Changed {
+			fill(d)
+		}
+	}
+	for len(rest) > 0 || len(drafts) == 0 {
+		// Touching a settled slice is worth it only if that ends the matter.
+		i := slices.IndexFunc(drafts, func(d *Draft) bool { return len(d.Endpoints)+len(rest) <= w.PerSlice })
+		if i < 0 {
+			i, drafts = len(drafts), append(drafts, &Draft{AddressType: g.addressType, Ports: g.ports})
+		}
+		fill(drafts[i])
+	}
+	return drafts, emptied
+}
+
+// revise drops and corrects a stored slice's endpoints, and takes those that it keeps out of unplaced.
+func (w Want) revise(s *discoveryv1.EndpointSlice, unplaced map[endpointID]discoveryv1.Endpoint) *Draft {
+	d := &Draft{
+		Stored: s, AddressType: s.AddressType, Ports: s.Ports, Endpoints: make([]discoveryv1.Endpoint, 0, len(s.Endpoints)),
+		Changed: !maps.Equal(s.Labels, w.Labels) || w.Annotations != nil && !maps.Equal(s.Annotations, w.Annotations),
+	}
+	for _, e := range s.Endpoints {
+		id := idOf(e)
+		wanted, ok := unplaced[id]
+		delete(unplaced, id)
+		switch {
+		case !ok:
+			d.Changed = true
+		case sameEndpoint(e, wanted):
+			d.Endpoints = append(d.Endpoints, e)
+		default:
+			d.Endpoints, d.Changed = append(d.Endpoints, wanted), true
+		}
+	}
+	return d
+}
+
+// Object returns the draft as an object to create or update. Its annotations are its own copy.
+func (w Want) Object(d *Draft) *discoveryv1.EndpointSlice {
+	meta := metav1.ObjectMeta{Namespace: w.Namespace, GenerateName: w.Owner.Name + "-", OwnerReferences: []metav1.OwnerReference{w.Owner}}
+	if d.Stored != nil {
+		meta = d.Stored.ObjectMeta
+	}
+	if meta.Labels = w.Labels; w.Annotations != nil {
+		meta.Annotations = w.Annotations
+	}
+	meta.Annotations = maps.Clone(meta.Annotations)
+	return &discoveryv1.EndpointSlice{ObjectMeta: meta, AddressType: d.AddressType, Ports: d.Ports, Endpoints: d.Endpoints}
+}

@@ -1,0 +1,201 @@
+// Package disruption keeps the status of PodDisruptionBudgets, from which the eviction API decides.
+package disruption
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	"github.com/flyball-io/flyball/internal/core/shared/ondemand"
+	"github.com/flyball-io/flyball/internal/engine/cache"
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/discovery"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/kit"
+)
+
+type budget = policyv1.PodDisruptionBudget
+
+// Controller serves PodDisruptionBudgets, and withdraws the DisruptionTarget condition of pods that were not disrupted after all.
+var Controller = loop.Controller{
+	Name: "disruption-controller", Aliases: []string{"disruption"}, Account: "disruption-controller", Queue: "disruption", EventSource: "controllermanager",
+	Summary: "Works out how many pods each PodDisruptionBudget can spare",
+	Family:  loop.Core, Partition: loop.ByNamespace, Events: true,
+	Watches: []loop.Watch{
+		loop.On(kind.PodDisruptionBudget, (*controller).budgetChanged),
+		loop.On(kind.Pod, (*controller).podChanged),
+		loop.On(kind.Deployment, ownerChanged[*appsv1.Deployment]),
+		loop.On(kind.ReplicaSet, ownerChanged[*appsv1.ReplicaSet]),
+		loop.On(kind.StatefulSet, ownerChanged[*appsv1.StatefulSet]),
+		loop.On(kind.ReplicationController, ownerChanged[*corev1.ReplicationController]),
+	},
+	Rights: []rbac.Right{rbac.May(kind.PodDisruptionBudget, rbac.Update).Sub("status"), rbac.May(kind.Pod, rbac.Patch).Sub("status")},
+	Discovered: []rbac.Discovered{
+		{Verbs: []string{rbac.Get}, Subresource: "scale", Wants: scalable},
+		{Verbs: []string{rbac.List, rbac.Watch}, Wants: scalable},
+	},
+	New: func(env *loop.Env) (loop.Syncer, error) {
+		c := &controller{
+			env: env, budgets: loop.Cached(env, kind.PodDisruptionBudget), pods: loop.Cached(env, kind.Pod),
+			deployments: loop.Cached(env, kind.Deployment), replicaSets: loop.Cached(env, kind.ReplicaSet),
+			statefulSets: loop.Cached(env, kind.StatefulSet), replicationControllers: loop.Cached(env, kind.ReplicationController),
+			scales: map[loop.Key]scales{},
+		}
+		c.others = ondemand.New(env, func(_ kind.Resource, change loop.Change[kind.Object]) { ownerChanged(c, change) })
+		env.OnDiscovery(func(*discovery.Snapshot) { c.kindsChanged() })
+		return c, nil
+	},
+}
+
+type controller struct {
+	env                    *loop.Env
+	budgets                cache.View[*budget]
+	pods                   cache.View[*corev1.Pod]
+	deployments            cache.View[*appsv1.Deployment]
+	replicaSets            cache.View[*appsv1.ReplicaSet]
+	statefulSets           cache.View[*appsv1.StatefulSet]
+	replicationControllers cache.View[*corev1.ReplicationController]
+	// others watches the owners of any other kind.
+	others    *ondemand.Watches
+	selectors kit.SelectorIndex
+
+	mu sync.Mutex
+	// scales has an entry for each budget with an owner of another kind.
+	scales map[loop.Key]scales
+}
+
+// selectorOf matches nothing for a budget without a selector, and everything for an empty one.
+func selectorOf(b *budget) (labels.Selector, error) {
+	return metav1.LabelSelectorAsSelector(b.Spec.Selector)
+}
+
+func (c *controller) budgetChanged(change loop.Change[*budget]) {
+	key := loop.KeyOf(change.Object())
+	if selector, err := selectorOf(change.Object()); err != nil || change.Deleted() {
+		c.selectors.Delete(key.Namespace, key.Name)
+	} else if change.Added() || change.Old.Generation != change.New.Generation {
+		c.selectors.Set(key.Namespace, key.Name, selector)
+	}
+	change.Wake(key)
+}
+
+func (c *controller) podChanged(change loop.Change[*corev1.Pod]) {
+	if pod := change.New; pod != nil && pendingTarget(pod) != nil {
+		change.Wake(loop.Key{Kind: podKey, Namespace: pod.Namespace, Name: pod.Name})
+	}
+	if change.Replay || !change.Added() && !change.Deleted() && countsAlike(change.Old, change.New) {
+		return
+	}
+	c.wakeBudgets(change.Both())
+}
+
+func countsAlike(old, pod *corev1.Pod) bool {
+	return kit.PodReady(old) == kit.PodReady(pod) && (old.DeletionTimestamp == nil) == (pod.DeletionTimestamp == nil) &&
+		maps.Equal(old.Labels, pod.Labels) && controllerOf(old).UID == controllerOf(pod).UID
+}
+
+// controllerOf is zero for an object that has none.
+func controllerOf(obj metav1.Object) metav1.OwnerReference {
+	return ptr.Deref(metav1.GetControllerOfNoCopy(obj), metav1.OwnerReference{})
+}
+
+func (c *controller) wakeBudgets(pods []*corev1.Pod) {
+	for _, pod := range pods {
+		for _, name := range c.selectors.Match(pod.Namespace, pod.Labels) {
+			c.env.Wake(loop.Key{Namespace: pod.Namespace, Name: name})
+		}
+	}
+}
+
+// ownerChanged wakes the budgets of an owner's pods if its scale may have changed.
+func ownerChanged[T kind.Object](c *controller, change loop.Change[T]) {
+	if change.Replay || !change.Added() && !change.Deleted() &&
+		specVersion(change.Old) == specVersion(change.New) && controllerOf(change.Old).UID == controllerOf(change.New).UID {
+		return
+	}
+	owner := change.Object()
+	if len(c.budgets.In(owner.GetNamespace())) == 0 {
+		return
+	}
+	c.wakeBudgets(c.pods.ControlledBy(owner))
+	for _, rs := range c.replicaSets.ControlledBy(owner) {
+		c.wakeBudgets(c.pods.ControlledBy(rs))
+	}
+}
+
+func (c *controller) kindsChanged() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for key := range c.scales {
+		c.env.Wake(key)
+	}
+}
+
+func (c *controller) Sync(ctx context.Context, key loop.Key) error {
+	if key.Kind == podKey {
+		return c.syncPod(ctx, key)
+	}
+	owners := c.newCensus(key)
+	defer owners.close()
+	b, ok := c.budgets.Get(key.Namespace, key.Name)
+	if !ok {
+		return nil
+	}
+	selector, err := selectorOf(b)
+	if err != nil {
+		return c.write(ctx, b, failed(b, err))
+	}
+	pods := c.pods.Select(key.Namespace, selector)
+	var scale int32
+	if needsScale(b) {
+		if scale, err = owners.total(ctx, pods); err != nil {
+			return c.fail(ctx, b, err)
+		}
+	}
+	v := decide(b, pods, scale, time.Now())
+	if v.wait > 0 {
+		c.env.WakeAfter(key, v.wait)
+	}
+	return c.write(ctx, b, v)
+}
+
+// fail allows no disruption while the pods' owners cannot be counted.
+func (c *controller) fail(ctx context.Context, b *budget, cause error) error {
+	if ctx.Err() != nil {
+		return cause
+	}
+	err := c.write(ctx, b, failed(b, cause))
+	if isBadOwner(cause) {
+		return err
+	}
+	return errors.Join(cause, err)
+}
+
+// write is an update, never a patch: the eviction API writes this status too, and its entries must not be overwritten unseen.
+func (c *controller) write(ctx context.Context, b *budget, v verdict) error {
+	if equality.Semantic.DeepEqual(b.Status, v.status) {
+		return nil
+	}
+	changed := *b
+	changed.Status = v.status
+	if _, err := client.Updating(c.env.Client, kind.PodDisruptionBudget).UpdateStatus(ctx, &changed); err != nil {
+		return client.IgnoreGone(fmt.Errorf("update status: %w", err))
+	}
+	for _, n := range v.notices {
+		c.env.Event(n.about, n.eventType, n.reason, n.message)
+	}
+	return nil
+}

@@ -1,0 +1,124 @@
+package resourcequota
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/flyball-io/flyball/internal/engine/discovery"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+)
+
+func number(n int) resource.Quantity { return *resource.NewQuantity(int64(n), resource.DecimalSI) }
+
+// tally sums the usage of the names that it was made with, and ignores any other.
+type tally corev1.ResourceList
+
+func (t tally) add(usage corev1.ResourceList) {
+	for name, amount := range usage {
+		if sum, wanted := t[name]; wanted {
+			sum.Add(amount)
+			t[name] = sum
+		}
+	}
+}
+
+// measure returns what is used of each of the quota's names that can be measured now, and how long until a
+// terminating pod stops counting.
+func (c *controller) measure(q *corev1.ResourceQuota, now time.Time) (_ corev1.ResourceList, wait time.Duration) {
+	used, scopes := tally{}, scopesOf(q)
+	var toCount []corev1.ResourceName
+	for name := range q.Spec.Hard {
+		if usedByPods(name) || usedByServices(name) || usedByVolumeClaims(name) || usedByDeviceClaims(name) {
+			used[name] = number(0)
+		} else if namesCount(name) {
+			toCount = append(toCount, name)
+		}
+	}
+	if limits(q, usedByPods) {
+		for _, pod := range c.pods.In(q.Namespace) {
+			if !scopes.holdPod(pod) {
+				continue
+			}
+			used.add(podUsage(pod, now))
+			if left := freedAt(pod).Sub(now); left > 0 && (wait == 0 || left < wait) {
+				wait = left
+			}
+		}
+	}
+	if limits(q, usedByVolumeClaims) {
+		for _, claim := range c.volumeClaims.In(q.Namespace) {
+			if scopes.holdVolumeClaim(claim) {
+				used.add(volumeClaimUsage(claim))
+			}
+		}
+	}
+	// No other kind falls in any scope.
+	if len(scopes) == 0 && limits(q, usedByServices) {
+		for _, service := range c.services.In(q.Namespace) {
+			used.add(serviceUsage(service))
+		}
+	}
+	if len(scopes) == 0 && limits(q, usedByDeviceClaims) {
+		aliases := extendedNames(c.deviceClasses.All())
+		for _, claim := range c.deviceClaims.In(q.Namespace) {
+			used.add(deviceClaimUsage(claim, aliases, c.prepaid(claim, now)))
+		}
+	}
+	c.count(q, toCount, used)
+	return corev1.ResourceList(used), wait
+}
+
+// count fills in the names that count the objects of some kind. One whose kind is not served, is excluded
+// or cannot be listed stays out: unknown is not zero.
+func (c *controller) count(q *corev1.ResourceQuota, names []corev1.ResourceName, used tally) {
+	key, served := loop.KeyOf(q), c.env.Discovery.Latest()
+	var watched []kind.Resource
+	var excluded []error
+	slices.Sort(names)
+	for _, name := range names {
+		counted, _ := countedResource(name)
+		api, ok := served.Resource(counted)
+		switch {
+		case !ok || !countable(api):
+		case len(scopesOf(q)) > 0:
+			used[name] = number(0)
+		case c.env.Exclude.Has(api.Resource):
+			excluded = append(excluded, fmt.Errorf("%s is not counted, since %s are excluded", name, api.Resource))
+		default:
+			watched = append(watched, api.Resource)
+			if watch := c.counted.Use(key, api.Resource); watch.Err() == nil {
+				used[name] = number(len(watch.In(q.Namespace)))
+			}
+		}
+	}
+	c.counted.Keep(key, watched...)
+	c.env.Degrade(key.String(), errors.Join(excluded...))
+}
+
+// countedResource returns the resource whose objects a name counts. Four resources have a name without the prefix too.
+func countedResource(name corev1.ResourceName) (schema.GroupResource, bool) {
+	resource, ok := strings.CutPrefix(string(name), "count/")
+	return schema.ParseGroupResource(resource), ok || slices.Contains([]corev1.ResourceName{
+		corev1.ResourceConfigMaps, corev1.ResourceSecrets, corev1.ResourceReplicationControllers, corev1.ResourceQuotas,
+	}, name)
+}
+
+func namesCount(name corev1.ResourceName) bool {
+	_, ok := countedResource(name)
+	return ok
+}
+
+// countable reports whether admission charges for the resource's objects. It never does for Events.
+func countable(api discovery.API) bool {
+	event := api.Kind == "Event" && (api.Group == "" || api.Group == "events.k8s.io")
+	return api.Namespaced && !event && api.Can(rbac.Create, rbac.List, rbac.Watch, rbac.Delete)
+}
