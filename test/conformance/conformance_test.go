@@ -1,0 +1,146 @@
+//go:build conformance
+
+// Package conformance runs the end-to-end specs of Kubernetes that specs.txt lists, against the sandbox.
+package conformance
+
+import (
+	"encoding/json"
+	"flag"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/program"
+)
+
+var (
+	upstream = flag.Bool("real", false, "run kube-controller-manager in place of flyball")
+	focus    = flag.String("focus", "", "run only the specs that match this regular expression")
+)
+
+// areas matches the source files whose every [Conformance] spec must be in specs.txt.
+var areas = regexp.MustCompile(`/e2e/(apps/.*|apimachinery/(garbage_collector|namespace|resource_quota)|auth/(certificates|service_accounts)|network/(endpoint|service).*)\.go$`)
+
+// timeout bounds one spec. The longest watch for five minutes that nothing happens.
+const timeout = 8 * time.Minute
+
+// report is the part of Ginkgo's JSON report on one spec that is read here.
+type report struct {
+	ContainerHierarchyTexts []string
+	LeafNodeText            string
+	LeafNodeType            string
+	LeafNodeLocation        struct{ FileName string }
+	State                   string
+	Failure                 struct{ Message string }
+}
+
+func (r report) name() string {
+	return strings.Join(append(slices.Clone(r.ContainerHierarchyTexts), r.LeafNodeText), " ")
+}
+
+// ginkgo runs the specs' binary, and returns the reports on the specs that it did not skip, and its output.
+func ginkgo(t *testing.T, args ...string) ([]report, string) {
+	t.Helper()
+	dir := t.TempDir()
+	file := filepath.Join(dir, "report.json")
+	cmd := testbed.Command(testbed.Root("bin", "tools", "e2e.test"), append(args, "--ginkgo.no-color", "--ginkgo.silence-skips", "--ginkgo.json-report="+file)...)
+	cmd.Dir = dir
+	out, failure := cmd.CombinedOutput()
+	data, err := os.ReadFile(file)
+	if err != nil {
+		t.Fatalf("the specs (`make conformance` builds them) wrote no report: %v\n%s", failure, out)
+	}
+	var suites []struct{ SpecReports []report }
+	testbed.Must(t, json.Unmarshal(data, &suites))
+	return slices.DeleteFunc(suites[0].SpecReports, func(r report) bool { return r.LeafNodeType != "It" || r.State == "skipped" }), string(out)
+}
+
+// listed returns the specs of specs.txt by heading.
+func listed(t *testing.T) map[string][]string {
+	data, err := os.ReadFile("specs.txt")
+	testbed.Must(t, err)
+	specs, heading := map[string][]string{}, ""
+	for line := range strings.Lines(string(data)) {
+		switch line = strings.TrimSpace(line); {
+		case strings.HasPrefix(line, "["):
+			specs[heading] = append(specs[heading], line)
+		case line != "" && !strings.HasPrefix(line, "#"):
+			heading = strings.TrimSuffix(line, ":")
+		}
+	}
+	return specs
+}
+
+func TestEverySpecIsListed(t *testing.T) {
+	unmatched := map[string]bool{}
+	for _, names := range listed(t) {
+		for _, name := range names {
+			unmatched[name] = true
+		}
+	}
+	reports, _ := ginkgo(t, "--ginkgo.dry-run", "--ginkgo.label-filter=Conformance")
+	for _, r := range reports {
+		if !unmatched[r.name()] && areas.MatchString(r.LeafNodeLocation.FileName) {
+			t.Errorf("specs.txt lacks: %s", r.name())
+		}
+		delete(unmatched, r.name())
+	}
+	for name := range unmatched {
+		t.Errorf("specs.txt lists what is no [Conformance] spec: %s", name)
+	}
+}
+
+func TestConformance(t *testing.T) {
+	wanted, err := regexp.Compile(*focus)
+	testbed.Must(t, err)
+	// Specs that need a cluster to themselves take turns on a second one.
+	lanes := map[string][]string{}
+	for _, name := range listed(t)["run"] {
+		lane := "parallel"
+		if strings.Contains(name, "[Serial]") {
+			lane = "serial"
+		}
+		if wanted.MatchString(name) {
+			lanes[lane] = append(lanes[lane], name)
+		}
+	}
+	if len(lanes) == 0 {
+		t.Fatalf("no spec matches %q", *focus)
+	}
+	for lane, names := range lanes {
+		t.Run(lane, func(t *testing.T) {
+			t.Parallel()
+			subject := program.Flyball
+			if *upstream {
+				subject = program.KubeControllerManager
+			}
+			bed := testbed.Private(t)
+			subject.With(program.LongLease...).Start(t, bed).AwaitWork(t, bed)
+			for _, name := range names {
+				t.Run(name, func(t *testing.T) {
+					if lane == "parallel" {
+						t.Parallel()
+					}
+					runSpec(t, bed, name)
+				})
+			}
+		})
+	}
+}
+
+func runSpec(t *testing.T, bed *testbed.Bed, name string) {
+	reports, out := ginkgo(t,
+		"--kubeconfig="+bed.Kubeconfig,
+		// Simulated nodes serve no logs, and nothing may be sent to their addresses.
+		"--dump-logs-on-failure=false", "--kubectl-path=false",
+		"--ginkgo.focus="+regexp.QuoteMeta(name)+"$",
+		"--ginkgo.timeout="+timeout.String())
+	if len(reports) != 1 || reports[0].State != "passed" {
+		t.Errorf("want one spec that passed, have %+v\n%s", reports, out[max(0, len(out)-8000):])
+	}
+}

@@ -1,0 +1,170 @@
+package parity
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic/dynamicinformer"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/flyball-io/flyball/internal/engine/discovery"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/testbed"
+)
+
+// mirror watches every kind of a cluster, and remembers what each scenario has and has had.
+type mirror struct {
+	bed       *testbed.Bed
+	informers dynamicinformer.DynamicSharedInformerFactory
+	done      <-chan struct{}
+
+	discovering sync.Mutex
+	kinds       map[string]discovery.API
+
+	mu     sync.Mutex
+	scopes map[string]*scope
+}
+
+// scope is a scenario's objects: those in its namespace, and cluster-wide ones with the namespace in their name.
+type scope struct {
+	objects map[types.UID]*unstructured.Unstructured
+	gone    map[types.UID]bool
+	changed time.Time
+	// nodes is set if the scenario has the Nodes too.
+	nodes bool
+}
+
+func newMirror(t *testing.T, bed *testbed.Bed) *mirror {
+	ctx, cancel := context.WithCancel(context.Background())
+	m := &mirror{
+		bed: bed, informers: dynamicinformer.NewDynamicSharedInformerFactory(bed.Dynamic, 0), done: ctx.Done(),
+		kinds: map[string]discovery.API{}, scopes: map[string]*scope{},
+	}
+	t.Cleanup(func() { cancel(); m.informers.Shutdown() })
+	m.api(t, "Pod")
+	return m
+}
+
+// api waits until the kind is served and watched.
+func (m *mirror) api(t *testing.T, name string) (api discovery.API) {
+	t.Helper()
+	testbed.Eventually(t, func() error {
+		m.discovering.Lock()
+		defer m.discovering.Unlock()
+		if m.kinds[name].Kind == "" {
+			m.watchNewKinds(t)
+		}
+		api = m.kinds[name]
+		return testbed.Equal("served kind", api.Kind, name)
+	})
+	return api
+}
+
+func (m *mirror) watchNewKinds(t *testing.T) {
+	for _, api := range m.bed.Discover(t).APIs {
+		// Of two kinds with one name, such as Event, the core group's comes first.
+		if m.kinds[api.Kind].Kind != "" || !api.Can("list", "watch") || api.Kind == "Lease" {
+			continue
+		}
+		m.kinds[api.Kind] = api
+		_, err := m.informers.ForResource(api.GroupVersionResource).Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
+			AddFunc:    func(obj any) { m.record(obj, false) },
+			UpdateFunc: func(_, obj any) { m.record(obj, false) },
+			DeleteFunc: func(obj any) { m.record(obj, true) },
+		})
+		testbed.Must(t, err)
+	}
+	m.informers.Start(m.done)
+	m.informers.WaitForCacheSync(m.done)
+}
+
+func (m *mirror) open(namespace string, nodes bool) {
+	m.mu.Lock()
+	m.scopes[namespace] = &scope{objects: map[types.UID]*unstructured.Unstructured{}, gone: map[types.UID]bool{}, nodes: nodes}
+	m.mu.Unlock()
+	for _, node := range m.informers.ForResource(schema.GroupVersionResource{Version: "v1", Resource: "nodes"}).Informer().GetStore().List() {
+		m.record(node, false)
+	}
+}
+
+func (m *mirror) record(seen any, gone bool) {
+	if tombstone, ok := seen.(cache.DeletedFinalStateUnknown); ok {
+		seen = tombstone.Obj
+	}
+	obj := seen.(*unstructured.Unstructured)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for namespace, s := range m.scopes {
+		clusterWide := obj.GetNamespace() == "" && (strings.Contains(obj.GetName(), namespace) || s.nodes && obj.GetKind() == "Node")
+		if obj.GetNamespace() != namespace && !clusterWide {
+			continue
+		}
+		if repeat := obj.GetKind() == "Event" && s.objects[obj.GetUID()] != nil; !repeat {
+			s.changed = time.Now()
+		}
+		s.objects[obj.GetUID()], s.gone[obj.GetUID()] = obj, gone
+	}
+}
+
+// forms returns the scenario's objects of one kind, or of all. For each name that pods and revisions have
+// gone by there is a form of kind History, which shows restarts that the end state would hide.
+func (m *mirror) forms(namespace, only string) []form {
+	m.mu.Lock()
+	s := m.scopes[namespace]
+	all, gone := slices.Collect(maps.Values(s.objects)), maps.Clone(s.gone)
+	m.mu.Unlock()
+	names := aliases(slices.DeleteFunc(slices.Clone(all), func(obj *unstructured.Unstructured) bool { return obj.GetKind() == "Event" }))
+	var forms []form
+	created := map[string]int{}
+	for _, obj := range all {
+		if slices.Contains([]string{"Pod", "ReplicaSet", "ControllerRevision", "PersistentVolumeClaim", "Job"}, obj.GetKind()) {
+			created[obj.GetKind()+":"+names.Replace(obj.GetName())]++
+		}
+		if !gone[obj.GetUID()] && (only == "" || only == obj.GetKind()) {
+			forms = append(forms, normalise(obj, names))
+		}
+	}
+	for name, n := range created {
+		if only == "" || only == "History" {
+			forms = append(forms, form{kind: "History", name: name, fields: map[string]string{"created": fmt.Sprint(n)}})
+		}
+	}
+	return forms
+}
+
+// live returns the scenario's objects, and when one last changed.
+func (m *mirror) live(namespace string) (objects []*unstructured.Unstructured, changed time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	s := m.scopes[namespace]
+	for uid, obj := range s.objects {
+		if !s.gone[uid] {
+			objects = append(objects, obj)
+		}
+	}
+	return objects, s.changed
+}
+
+// await waits until the mirror has a later version of the object than the given one, or that one if orSame.
+func (m *mirror) await(t *testing.T, namespace string, obj *unstructured.Unstructured, orSame bool) {
+	t.Helper()
+	testbed.Eventually(t, func() error {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if seen := m.scopes[namespace].objects[obj.GetUID()]; seen != nil {
+			if have, want := kind.Version(seen.GetResourceVersion()), kind.Version(obj.GetResourceVersion()); have > want || orSame && have == want {
+				return nil
+			}
+		}
+		return fmt.Errorf("the write to %s %s has not shown; a cluster-wide object needs ${ns} in its name", obj.GetKind(), obj.GetName())
+	})
+}

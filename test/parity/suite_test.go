@@ -1,0 +1,152 @@
+//go:build parity
+
+package parity
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/program"
+)
+
+var (
+	self  = flag.Bool("self", false, "run the replaced program on both sides, which shows what is only noise")
+	focus = flag.String("focus", "", "play only the scenarios whose names match this regular expression")
+	seed  = flag.Uint64("seed", 1, "the first seed of the random scenarios")
+	seeds = flag.Uint64("seeds", 4, "how many random scenarios to play")
+	moves = flag.Int("moves", 10, "the length of a random scenario")
+)
+
+// pair is two sets of programs that must do the same with the scenarios in scenarios/NAME.
+type pair struct {
+	name                 string
+	reference, candidate []program.Program
+	// generated returns further scenarios, by name.
+	generated func() map[string]string
+}
+
+var pairs = []pair{
+	{name: "core", reference: []program.Program{tuned(matched(program.KubeControllerManager))}, candidate: []program.Program{tuned(program.Flyball)}, generated: randomScenarios},
+}
+
+func tuned(p program.Program) program.Program {
+	return p.With(program.LongLease...).With("--horizontal-pod-autoscaler-sync-period=3s")
+}
+
+// matched switches off the controllers of kube-controller-manager that flyball lacks.
+func matched(p program.Program) program.Program {
+	return program.Program{Name: p.Name, Command: func(t testing.TB, bed *testbed.Bed) []string {
+		argv := p.Command(t, bed)
+		if *self {
+			return argv
+		}
+		help, err := testbed.Command(argv[0], "--help").Output()
+		testbed.Must(t, err)
+		ours, err := testbed.Command(testbed.Root("bin", "flyball"), "controllers", "-o", "name").Output()
+		testbed.Must(t, err)
+		for name := range strings.SplitSeq(string(regexp.MustCompile(`All controllers: (.*)`).FindSubmatch(help)[1]), ", ") {
+			if !slices.Contains(strings.Fields(string(ours)), name) {
+				argv = append(argv, "--controllers=-"+name)
+			}
+		}
+		return argv
+	}}
+}
+
+func randomScenarios() map[string]string {
+	texts := map[string]string{}
+	for n := *seed; n < *seed+*seeds; n++ {
+		texts[fmt.Sprintf("random-%d", n)] = randomScenario(n, *moves)
+	}
+	return texts
+}
+
+// served is a cluster and the processes that serve it.
+type served struct {
+	*cluster
+	processes []*program.Process
+}
+
+func newServed(t *testing.T, programs []program.Program, sandboxArgs ...string) *served {
+	s := &served{cluster: &cluster{mirror: newMirror(t, testbed.Private(t, sandboxArgs...))}}
+	s.start(t, programs)
+	return s
+}
+
+func (s *served) start(t *testing.T, programs []program.Program) {
+	s.name, s.processes = programs[len(programs)-1].Name, nil
+	for _, p := range programs {
+		s.processes = append(s.processes, p.Start(t, s.bed))
+	}
+	s.processes[0].AwaitWork(t, s.bed)
+}
+
+// playAll plays the pair's scenarios that suit the Kubernetes version, and returns those that passed.
+func (p pair) playAll(t *testing.T, minor int, clusters ...*cluster) (passed []*play) {
+	var mu sync.Mutex
+	texts := p.scenarios(t)
+	t.Run("scenarios", func(t *testing.T) {
+		for _, name := range slices.Sorted(maps.Keys(texts)) {
+			t.Run(name, func(t *testing.T) {
+				s, err := parseScript(name, texts[name])
+				testbed.Must(t, err)
+				if s.minor > minor {
+					t.Skipf("needs Kubernetes 1.%d", s.minor)
+				}
+				if !s.alone {
+					t.Parallel()
+				}
+				defer func() {
+					if t.Failed() && strings.HasPrefix(name, "random-") {
+						t.Logf("the scenario:\n%s", numbered(texts[name]))
+					}
+				}()
+				one := newPlay(t, s, clusters...)
+				if one.run(t, s.steps); !t.Failed() {
+					mu.Lock()
+					defer mu.Unlock()
+					passed = append(passed, one)
+				}
+			})
+		}
+	})
+	return passed
+}
+
+func (p pair) scenarios(t *testing.T) map[string]string {
+	texts := map[string]string{}
+	if p.generated != nil {
+		texts = p.generated()
+	}
+	files, err := filepath.Glob(filepath.Join("scenarios", p.name, "*.txt"))
+	testbed.Must(t, err)
+	for _, file := range files {
+		text, err := os.ReadFile(file)
+		testbed.Must(t, err)
+		texts[strings.TrimSuffix(filepath.Base(file), ".txt")] = string(text)
+	}
+	wanted, err := regexp.Compile(*focus)
+	testbed.Must(t, err)
+	maps.DeleteFunc(texts, func(name, _ string) bool { return !wanted.MatchString(name) })
+	if len(texts) == 0 {
+		t.Skipf("no scenario matches %q", *focus)
+	}
+	return texts
+}
+
+func numbered(text string) string {
+	var b strings.Builder
+	for i, line := range strings.Split(text, "\n") {
+		fmt.Fprintf(&b, "%3d %s\n", i+1, line)
+	}
+	return b.String()
+}
