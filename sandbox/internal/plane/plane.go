@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/flyball-io/flyball/sandbox/internal/child"
+	"github.com/flyball-io/flyball/sandbox/internal/metrics"
 	"github.com/flyball-io/flyball/sandbox/internal/nodes"
 	"github.com/flyball-io/flyball/sandbox/internal/pki"
 )
@@ -39,6 +40,7 @@ type Plane struct {
 	self    string
 	address string
 	ca      *pki.Authority
+	metrics *metrics.Server
 	stops   []func()
 }
 
@@ -52,7 +54,7 @@ func Start(ctx context.Context, opts Options) (*Plane, error) {
 	if err := os.MkdirAll(p.Path(), 0o700); err != nil {
 		return nil, err
 	}
-	for _, step := range []func(context.Context) error{p.writeCredentials, p.startAPIServer, p.startScheduling} {
+	for _, step := range []func(context.Context) error{p.writeCredentials, p.startMetrics, p.startAPIServer, p.startScheduling, p.registerMetrics} {
 		if err := step(ctx); err != nil {
 			p.Stop()
 			return nil, fmt.Errorf("start %s: %w", opts.Name, err)
@@ -163,6 +165,24 @@ func (p *Plane) startScheduling(ctx context.Context) error {
 	p.stops = append(p.stops, stop)
 	return nil
 }
+
+func (p *Plane) startMetrics(context.Context) error {
+	address, err := child.Address(p.Path(), "metrics")
+	if err != nil {
+		return err
+	}
+	proxyCA, err := pki.Open(p.Path("pki", "front-proxy-ca"))
+	if err != nil {
+		return err
+	}
+	if p.metrics, err = metrics.Listen(address, p.Client, p.ca, proxyCA); err != nil {
+		return err
+	}
+	p.stops = append(p.stops, p.metrics.Stop)
+	return nil
+}
+
+func (p *Plane) registerMetrics(ctx context.Context) error { return p.metrics.Register(ctx) }
 
 func dial(address string) error {
 	conn, err := net.DialTimeout("tcp", address, time.Second)
