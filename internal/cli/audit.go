@@ -69,6 +69,9 @@ func (f *auditFlags) run(cmd *cobra.Command, cluster *clusterFlags, chosen *slic
 	if err := printReport(cmd.OutOrStdout(), f.output, report, auditText); err != nil || len(report.Missing) == 0 {
 		return err
 	}
+	if f.account != "" || f.identity.User != "" {
+		return errors.New("rights are missing")
+	}
 	return errors.New("rights are missing; " + chosen.remedy(slice.Name))
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
 
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
@@ -74,8 +75,10 @@ func (f *checkFlags) pass(ctx context.Context) (none forecast.Report, _ error) {
 	if err != nil {
 		return none, err
 	}
-	// The controllers would log their writes as done.
-	engine, err := loop.New(ctx, loop.Options{Slice: slice, REST: config, Log: slog.New(slog.DiscardHandler)})
+	// The controllers would log their writes as done, and client-go the requests that the pass's end cuts short.
+	silent := slog.New(slog.DiscardHandler)
+	klog.SetSlogLogger(silent)
+	engine, err := loop.New(ctx, loop.Options{Slice: slice, REST: config, Log: silent})
 	if err != nil {
 		return none, err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/flyball-io/flyball/internal/cli/kcm"
 	"github.com/flyball-io/flyball/internal/version"
 )
 
@@ -27,7 +28,8 @@ func Root() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(runCommand())
-	root.AddCommand(controllersCommand(), rbacCommand(), manifestsCommand(), statusCommand(), checkCommand())
+	root.AddCommand(controllersCommand(), rbacCommand(), manifestsCommand(), statusCommand(), checkCommand(), kcm.Command())
+	root.AddCommand(federationCommand(), joinCommand(), unjoinCommand())
 	return root
 }
 

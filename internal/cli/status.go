@@ -10,12 +10,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/flyball-io/flyball/internal/engine/claim"
 	"github.com/flyball-io/flyball/internal/status"
 )
 
 func statusCommand() *cobra.Command {
 	var cluster clusterFlags
 	var output outputFlag
+	var namespace string
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show which process runs each controller, and what is degraded",
@@ -30,6 +32,7 @@ func statusCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			everything.LeaseNamespace = namespace
 			ctx, cancel := context.WithTimeout(cmd.Context(), 30*time.Second)
 			defer cancel()
 			report, err := status.Read(ctx, config, everything)
@@ -40,6 +43,7 @@ func statusCommand() *cobra.Command {
 		},
 	}
 	cluster.add(cmd.Flags())
+	cmd.Flags().StringVar(&namespace, "lease-namespace", claim.DefaultNamespace, "namespace of the Leases, if a front end was given another")
 	output.add(cmd, "table", "json")
 	return cmd
 }

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -27,9 +28,10 @@ func Read(ctx context.Context, config *rest.Config, expected loop.Slice) (Report
 		return Report{}, err
 	}
 	c := client.New(client.Options{Conn: conn})
-	leases, err := client.For(c, kind.Lease.Only(kind.Scope{Namespace: claim.DefaultNamespace})).List(ctx)
+	home := cmp.Or(expected.LeaseNamespace, claim.DefaultNamespace)
+	leases, err := client.For(c, kind.Lease.Only(kind.Scope{Namespace: home})).List(ctx)
 	if err != nil {
-		return Report{}, fmt.Errorf("list the Leases in %s: %w", claim.DefaultNamespace, err)
+		return Report{}, fmt.Errorf("list the Leases in %s: %w", home, err)
 	}
 	now := clock.now
 	report := Report{Processes: processes(leases, now), Incumbents: []Incumbent{}}

@@ -1,0 +1,40 @@
+package kcm
+
+import (
+	"time"
+
+	"github.com/spf13/pflag"
+)
+
+const followsServer = "The controllers follow the kinds and fields that the API server serves."
+
+// addInertFlags adds the flags that tune a mechanism that flyball lacks. Each one's usage is the reason.
+func (o *options) addInertFlags(fs *pflag.FlagSet) {
+	const (
+		noCloud  = "kube-controller-manager has run no cloud controller since 1.31."
+		unread   = "Deprecated, and read by no release from 1.34 on."
+		noResync = "Nothing is synced on a timer: a watch that breaks is listed again, and failures are retried."
+	)
+	fs.Duration("min-resync-period", 12*time.Hour, noResync)
+	fs.Duration("namespace-sync-period", 5*time.Minute, noResync)
+	fs.Duration("controller-start-interval", 0, "Controllers are not started in turn. Each starts when its caches are full, and requests in flight are capped.")
+	fs.StringSlice("emulated-version", nil, followsServer)
+	fs.StringSlice("min-compatibility-version", nil, followsServer)
+	fs.String("show-hidden-metrics-for-version", "", "No metric is hidden.")
+	fs.Int32("concurrent-service-syncs", 1, noCloud)
+	fs.Bool("allow-untagged-cloud", false, unread)
+	fs.Duration("node-sync-period", 0, unread)
+	fs.VisitAll(func(f *pflag.Flag) {
+		o.inert[f.Name] = f.Usage
+		f.Usage = "No effect. " + f.Usage
+	})
+}
+
+func (o *options) inertGiven() (given []*pflag.Flag) {
+	o.all.VisitAll(func(f *pflag.Flag) {
+		if f.Changed && o.inert[f.Name] != "" {
+			given = append(given, f)
+		}
+	})
+	return given
+}

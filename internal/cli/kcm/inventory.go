@@ -1,0 +1,134 @@
+package kcm
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/suggest"
+)
+
+const collector = "garbage-collector-controller"
+
+// upstream is a controller that --controllers can name in some release from 1.34 to 1.37.
+type upstream struct {
+	name, alias string
+	// optIn controllers are left out of "*". retired ones are accepted by name and never run.
+	optIn, retired bool
+	// gate is the feature gate that switches it, and gateOff says that the gate is off by default.
+	gate    string
+	gateOff bool
+	// needs is a flag without which it does nothing.
+	needs string
+}
+
+var inventory = []upstream{
+	{name: "bootstrap-signer-controller", alias: "bootstrapsigner", optIn: true},
+	{name: "certificatesigningrequest-approving-controller", alias: "csrapproving"},
+	{name: "certificatesigningrequest-cleaner-controller", alias: "csrcleaner"},
+	{name: "certificatesigningrequest-signing-controller", alias: "csrsigning"},
+	{name: "cloud-node-lifecycle-controller", alias: "cloud-node-lifecycle", retired: true},
+	{name: "clusterrole-aggregation-controller", alias: "clusterrole-aggregation"},
+	{name: "cronjob-controller", alias: "cronjob"},
+	{name: "daemonset-controller", alias: "daemonset"},
+	{name: "deployment-controller", alias: "deployment"},
+	{name: "device-taint-eviction-controller", gate: "DRADeviceTaints"},
+	{name: "disruption-controller", alias: "disruption"},
+	{name: "endpoints-controller", alias: "endpoint"},
+	{name: "endpointslice-controller", alias: "endpointslice"},
+	{name: "endpointslice-mirroring-controller", alias: "endpointslicemirroring"},
+	{name: "ephemeral-volume-controller", alias: "ephemeral-volume"},
+	{name: collector, alias: "garbagecollector"},
+	{name: "horizontal-pod-autoscaler-controller", alias: "horizontalpodautoscaling"},
+	{name: "job-controller", alias: "job"},
+	{name: "kube-apiserver-serving-clustertrustbundle-publisher-controller", gate: "ClusterTrustBundle"},
+	{name: "legacy-serviceaccount-token-cleaner-controller", alias: "legacy-service-account-token-cleaner"},
+	{name: "namespace-controller", alias: "namespace"},
+	{name: "node-ipam-controller", alias: "nodeipam", needs: "allocate-node-cidrs"},
+	{name: "node-lifecycle-controller", alias: "nodelifecycle"},
+	{name: "node-route-controller", alias: "route", retired: true},
+	{name: "persistentvolume-attach-detach-controller", alias: "attachdetach"},
+	{name: "persistentvolume-binder-controller", alias: "persistentvolume-binder"},
+	{name: "persistentvolume-expander-controller", alias: "persistentvolume-expander"},
+	{name: "persistentvolume-protection-controller", alias: "pv-protection"},
+	{name: "persistentvolumeclaim-protection-controller", alias: "pvc-protection"},
+	{name: "pod-garbage-collector-controller", alias: "podgc"},
+	{name: "podcertificaterequest-cleaner-controller", gate: "PodCertificateRequest"},
+	{name: "podgroup-protection-controller", gate: "GenericWorkload", gateOff: true},
+	{name: "replicaset-controller", alias: "replicaset"},
+	{name: "replicationcontroller-controller", alias: "replicationcontroller"},
+	{name: "resourceclaim-controller", alias: "resource-claim-controller", gate: "DynamicResourceAllocation"},
+	{name: "resourcepoolstatusrequest-controller", gate: "DRAResourcePoolStatus", gateOff: true},
+	{name: "resourcequota-controller", alias: "resourcequota"},
+	{name: "root-ca-certificate-publisher-controller", alias: "root-ca-cert-publisher"},
+	{name: "selinux-warning-controller", optIn: true},
+	{name: "service-cidr-controller"},
+	{name: "service-lb-controller", alias: "service", retired: true},
+	{name: "serviceaccount-controller", alias: "serviceaccount"},
+	{name: "serviceaccount-token-controller", alias: "serviceaccount-token", needs: "service-account-private-key-file"},
+	{name: "statefulset-controller", alias: "statefulset"},
+	{name: "storage-version-migrator-controller", alias: "svm", gate: "StorageVersionMigrator"},
+	{name: "storageversion-garbage-collector-controller", alias: "storage-version-gc", gate: "StorageVersionAPI", gateOff: true},
+	{name: "taint-eviction-controller"},
+	{name: "token-cleaner-controller", alias: "tokencleaner", optIn: true},
+	{name: "ttl-after-finished-controller", alias: "ttl-after-finished"},
+	{name: "ttl-controller", alias: "ttl"},
+	{name: "validatingadmissionpolicy-status-controller"},
+	{name: "volumeattributesclass-protection-controller", gate: "VolumeAttributesClass"},
+}
+
+func findUpstream(name string) (upstream, error) {
+	var known []string
+	for _, u := range inventory {
+		if name == u.name || name == u.alias && name != "" {
+			return u, nil
+		}
+		known = append(known, u.name, cmp.Or(u.alias, u.name))
+	}
+	return upstream{}, suggest.Unknown("controller", name, known)
+}
+
+// choose divides the controllers that the flags switch on into those of the catalog and the others.
+func (o *options) choose(catalog []loop.Controller, m migration) (running, missing []string, _ error) {
+	// Of two terms for one controller, the first counts.
+	named := map[string]bool{}
+	for _, term := range slices.Backward(o.controllers) {
+		if term == "*" {
+			continue
+		}
+		name, minus := strings.CutPrefix(term, "-")
+		u, err := findUpstream(name)
+		if err != nil {
+			return nil, nil, err
+		}
+		named[u.name] = !minus
+	}
+	for _, u := range inventory {
+		on, said := named[u.name]
+		if !said {
+			on = slices.Contains(o.controllers, "*") && !u.optIn
+		}
+		switch listed, here := m.lists(u.name); {
+		case !on || !o.permits(u) || listed && !here:
+		case slices.ContainsFunc(catalog, func(c loop.Controller) bool { return c.Name == u.name && c.Family == loop.Core }):
+			running = append(running, u.name)
+		default:
+			missing = append(missing, u.name)
+		}
+	}
+	return running, missing, nil
+}
+
+// permits reports whether the flags other than --controllers let the controller run.
+func (o *options) permits(u upstream) bool {
+	gateOn, said := o.gates[u.gate]
+	switch {
+	case u.retired, u.name == collector && !o.collect, said && !gateOn, !said && u.gateOff:
+		return false
+	case u.needs != "":
+		flag := o.all.Lookup(u.needs)
+		return flag.Value.String() != flag.DefValue
+	}
+	return true
+}

@@ -1,0 +1,50 @@
+package kcm
+
+import (
+	"errors"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/flyball-io/flyball/internal/document"
+)
+
+// migration is a LeaderMigrationConfiguration. It lists controllers that are moving between this program
+// and a cloud's, which run under a Lease that the two share.
+type migration struct {
+	metav1.TypeMeta   `json:",inline"`
+	LeaderName        string `json:"leaderName"`
+	ResourceLock      string `json:"resourceLock"`
+	ControllerLeaders []struct {
+		Name      string `json:"name"`
+		Component string `json:"component"`
+	} `json:"controllerLeaders"`
+}
+
+// migration lists nothing for the default configuration, whose controllers never run here.
+func (o *options) migration() (m migration, _ error) {
+	if !o.migrate || !o.election.LeaderElect || o.migrationFile == "" {
+		return m, nil
+	}
+	switch err := document.Load(o.migrationFile, &m); {
+	case err != nil:
+		return m, err
+	case m.Kind != "LeaderMigrationConfiguration":
+		return m, errors.New("its kind must be LeaderMigrationConfiguration")
+	case len(validation.IsDNS1123Subdomain(m.LeaderName)) > 0:
+		return m, errors.New("leaderName must name a Lease")
+	case m.ResourceLock != "" && m.ResourceLock != "leases":
+		return m, errors.New("resourceLock must be leases")
+	}
+	return m, nil
+}
+
+// lists reports whether the controller is migrating and, if so, whether this program may run it.
+func (m migration) lists(controller string) (listed, here bool) {
+	for _, leader := range m.ControllerLeaders {
+		if u, err := findUpstream(leader.Name); err == nil && u.name == controller {
+			return true, leader.Component == name || leader.Component == "*"
+		}
+	}
+	return false, false
+}

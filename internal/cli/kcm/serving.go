@@ -1,0 +1,142 @@
+package kcm
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"runtime"
+	"slices"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/endpoints/filters"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	apiserver "k8s.io/apiserver/pkg/server"
+	serveroptions "k8s.io/apiserver/pkg/server/options"
+	"k8s.io/client-go/kubernetes/scheme"
+	cliflag "k8s.io/component-base/cli/flag"
+	basemetrics "k8s.io/component-base/metrics"
+
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/metrics"
+	"github.com/flyball-io/flyball/internal/manager"
+)
+
+// serving holds the flags of the HTTPS port.
+type serving struct {
+	secure                *serveroptions.SecureServingOptions
+	authentication        *serveroptions.DelegatingAuthenticationOptions
+	authorization         *serveroptions.DelegatingAuthorizationOptions
+	metrics               *basemetrics.Options
+	profiling, contention bool
+}
+
+func newServing() *serving {
+	s := &serving{
+		secure: serveroptions.NewSecureServingOptions(), metrics: basemetrics.NewOptions(),
+		authentication: serveroptions.NewDelegatingAuthenticationOptions(), authorization: serveroptions.NewDelegatingAuthorizationOptions(),
+	}
+	// With no directory, a self-signed certificate is kept in memory.
+	s.secure.BindPort, s.secure.ServerCert.CertDirectory, s.secure.ServerCert.PairName = 10257, "", name
+	s.authentication.RemoteKubeConfigFileOptional, s.authorization.RemoteKubeConfigFileOptional = true, true
+	return s
+}
+
+func (s *serving) addFlags(sections *cliflag.NamedFlagSets) {
+	fs := sections.FlagSet("secure serving")
+	s.secure.AddFlags(fs)
+	fs.BoolVar(&s.profiling, "profiling", true, "Serve /debug/pprof/.")
+	fs.BoolVar(&s.contention, "contention-profiling", false, "Also record where goroutines block, with --profiling.")
+	s.authentication.AddFlags(sections.FlagSet("authentication"))
+	s.authorization.AddFlags(sections.FlagSet("authorization"))
+	s.metrics.AddFlags(sections.FlagSet("metrics"))
+}
+
+// server answers probes from before the engine exists, and everything once it does.
+type server struct {
+	profiling bool
+	own       *prometheus.Registry
+	metrics   http.Handler
+	routes    atomic.Pointer[http.ServeMux]
+	stop      func()
+}
+
+func (s *serving) start(log *slog.Logger) (*server, error) {
+	if err := errors.Join(slices.Concat(s.secure.Validate(), s.authentication.Validate(), s.authorization.Validate())...); err != nil {
+		return nil, err
+	}
+	srv := &server{profiling: s.profiling, own: prometheus.NewRegistry(), stop: func() {}}
+	gatherer, err := newMetricFilter(s.metrics, prometheus.Gatherers{metrics.Registry, srv.own})
+	if err != nil {
+		return nil, err
+	}
+	srv.metrics = promhttp.HandlerFor(gatherer, promhttp.HandlerOpts{})
+	if s.secure.BindPort == 0 {
+		return srv, nil
+	}
+	if s.profiling && s.contention {
+		runtime.SetBlockProfileRate(1)
+	}
+	if err := s.secure.MaybeDefaultWithSelfSignedCerts("localhost", nil, []net.IP{net.IPv4(127, 0, 0, 1)}); err != nil {
+		return nil, fmt.Errorf("make a serving certificate: %w", err)
+	}
+	var secure *apiserver.SecureServingInfo
+	if err := s.secure.ApplyTo(&secure); err != nil {
+		return nil, fmt.Errorf("serve on --secure-port: %w", err)
+	}
+	handler, err := s.guard(srv, secure)
+	if err != nil {
+		return nil, errors.Join(err, secure.Listener.Close())
+	}
+	stopping := make(chan struct{})
+	_, closed, err := secure.Serve(handler, 0, stopping)
+	if err != nil {
+		return nil, errors.Join(err, secure.Listener.Close())
+	}
+	srv.stop = func() { close(stopping); <-closed }
+	log.Info("serving", "address", secure.Listener.Addr().String())
+	return srv, nil
+}
+
+// guard lets the API server say who is asking, and whether they may.
+func (s *serving) guard(handler http.Handler, secure *apiserver.SecureServingInfo) (http.Handler, error) {
+	var authentication apiserver.AuthenticationInfo
+	var authorization apiserver.AuthorizationInfo
+	if err := s.authentication.ApplyTo(&authentication, secure, nil); err != nil {
+		return nil, fmt.Errorf("set up authentication: %w", err)
+	}
+	if err := s.authorization.ApplyTo(&authorization); err != nil {
+		return nil, fmt.Errorf("set up authorization: %w", err)
+	}
+	handler = filters.WithAuthorization(handler, authorization.Authorizer, scheme.Codecs)
+	handler = filters.WithAuthentication(handler, authentication.Authenticator, filters.Unauthorized(scheme.Codecs), nil, authentication.RequestHeaderConfig)
+	return filters.WithCacheControl(filters.WithRequestInfo(handler, &request.RequestInfoFactory{})), nil
+}
+
+func (s *server) show(engine *loop.Engine, lease string) {
+	s.own.MustRegister(leadership{engine, lease})
+	s.routes.Store(manager.Routes(engine, s.profiling))
+}
+
+func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// Anyone may probe, but what is degraded names objects.
+	if who, ok := request.UserFrom(r.Context()); r.URL.Path == "/readyz" && (!ok || who.GetName() == user.Anonymous) {
+		r = r.Clone(r.Context())
+		r.URL.RawQuery = ""
+	}
+	switch routes := s.routes.Load(); {
+	case r.URL.Path == "/metrics":
+		s.metrics.ServeHTTP(w, r)
+	case routes != nil:
+		routes.ServeHTTP(w, r)
+	case r.URL.Path == "/healthz" || r.URL.Path == "/livez":
+		_, _ = io.WriteString(w, "ok")
+	default:
+		http.Error(w, "waiting for the API server", http.StatusServiceUnavailable)
+	}
+}

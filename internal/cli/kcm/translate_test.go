@@ -1,0 +1,192 @@
+package kcm
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"k8s.io/component-base/featuregate"
+
+	"github.com/flyball-io/flyball/internal/document"
+	"github.com/flyball-io/flyball/internal/engine/claim"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/manager"
+)
+
+func translated(line string) (loop.Options, []string, error) {
+	o := newOptions()
+	if err := o.all.Parse(strings.Fields(line)); err != nil {
+		return loop.Options{}, nil, err
+	}
+	return o.engineOptions()
+}
+
+func mustTranslate(t *testing.T, line string) loop.Options {
+	t.Helper()
+	opts, _, err := translated(line)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return opts
+}
+
+func TestChoice(t *testing.T) {
+	tests := []struct {
+		line, controller string
+		want             bool
+	}{
+		{"", "replicaset-controller", true},
+		{"--controllers=*,-replicaset", "replicaset-controller", false},
+		{"--controllers=replicaset,-replicaset-controller", "replicaset-controller", true},
+		{"--controllers=-replicaset,replicaset,*", "replicaset-controller", false},
+		{"--controllers=deployment", "replicaset-controller", false},
+		{"--controllers=", "replicaset-controller", false},
+		{"", collector, true},
+		{"--enable-garbage-collector=false", collector, false},
+		{"--enable-garbage-collector=false", "storage-version-migrator-controller", true},
+		{"", "bootstrap-signer-controller", false},
+		{"--controllers=*,bootstrapsigner", "bootstrap-signer-controller", true},
+		{"--controllers=*,route", "node-route-controller", false},
+		{"", "node-ipam-controller", false},
+		{"--allocate-node-cidrs", "node-ipam-controller", true},
+		{"--feature-gates=kube:DRADeviceTaints=false", "device-taint-eviction-controller", false},
+		{"", "podgroup-protection-controller", false},
+		{"--feature-gates=Other=true --feature-gates=GenericWorkload=true", "podgroup-protection-controller", true},
+	}
+	for _, tt := range tests {
+		opts, wanted, err := translated(tt.line)
+		if err != nil {
+			t.Fatalf("%q: %v", tt.line, err)
+		}
+		for _, c := range opts.Controllers {
+			wanted = append(wanted, c.Name)
+		}
+		if got := slices.Contains(wanted, tt.controller); got != tt.want {
+			t.Errorf("%q: %s is on: %t", tt.line, tt.controller, got)
+		}
+	}
+}
+
+func TestCatalogMatchesUpstream(t *testing.T) {
+	o := newOptions()
+	for _, c := range new(manager.Config).Catalog() {
+		if c.Family != loop.Core {
+			continue
+		}
+		u, err := findUpstream(c.Name)
+		if err != nil || u.name != c.Name || u.alias != "" && !slices.Contains(c.Aliases, u.alias) {
+			t.Errorf("%s %q is not upstream's %+v: %v", c.Name, c.Aliases, u, err)
+		}
+		for flag, controller := range o.awaited {
+			if controller == c.Name {
+				t.Errorf("%s exists, so bind --%s to its settings", c.Name, flag)
+			}
+		}
+	}
+	for _, f := range workerFlags {
+		if u, _ := findUpstream(f.controller); u.name != f.controller {
+			t.Errorf("--%s is for no controller", f.name)
+		}
+	}
+}
+
+func TestRateAndWorkersBindOnlyWhenGiven(t *testing.T) {
+	if opts := mustTranslate(t, "--controllers=replicaset"); opts.QPS != 0 || opts.Controllers[0].Workers == 5 {
+		t.Errorf("by default: %v a second, %d workers", opts.QPS, opts.Controllers[0].Workers)
+	}
+	opts := mustTranslate(t, "--controllers=replicaset --kube-api-qps=20 --concurrent-replicaset-syncs=5 --concurrent-rc-syncs=9")
+	if opts.QPS != 20 || opts.Burst != 30 || opts.Controllers[0].Workers != 5 {
+		t.Errorf("when given: %v a second, burst %d, %d workers", opts.QPS, opts.Burst, opts.Controllers[0].Workers)
+	}
+}
+
+func TestSettings(t *testing.T) {
+	o := newOptions()
+	err := o.all.Parse(strings.Fields(`--root-ca-file=ca --terminated-pod-gc-threshold=0 --resource-quota-sync-period=1s
+		--endpoint-updates-batch-period=2s --endpointslice-updates-batch-period=3s --mirroring-endpointslice-updates-batch-period=4s
+		--max-endpoints-per-slice=5 --mirroring-max-endpoints-per-subset=6
+		--horizontal-pod-autoscaler-sync-period=7s --horizontal-pod-autoscaler-tolerance=0 --horizontal-pod-autoscaler-downscale-stabilization=0
+		--horizontal-pod-autoscaler-cpu-initialization-period=8s --horizontal-pod-autoscaler-initial-readiness-delay=9s`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var want manager.Settings
+	if err := document.Decode([]byte(`{
+		"identity": {"rootCAFile": "ca"}, "policy": {"terminatedPodThreshold": 0, "quotaSyncPeriod": "1s"},
+		"network": {"endpointsBatchPeriod": "2s", "endpointSliceBatchPeriod": "3s", "mirroringBatchPeriod": "4s", "maxEndpointsPerSlice": 5, "mirroringMaxEndpointsPerSubset": 6},
+		"batch": {"autoscalerSyncPeriod": "7s", "autoscalerTolerance": 0, "autoscalerDownscaleStabilization": "0s",
+			"autoscalerCPUInitializationPeriod": "8s", "autoscalerInitialReadinessDelay": "9s"}}`), &want); err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(want, o.settings); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestElection(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "migration.yaml")
+	const text = `
+kind: LeaderMigrationConfiguration
+apiVersion: controllermanager.config.k8s.io/v1
+leaderName: moving
+controllerLeaders: [{name: replicaset, component: "*"}, {name: deployment, component: cloud-controller-manager}]
+`
+	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	usual := claim.Incumbent{Namespace: "kube-system", Name: name, Timing: claim.IncumbentTiming}
+	tests := map[string]map[string]claim.Incumbent{
+		"--controllers=replicaset":                      {"replicaset-controller": usual},
+		"--controllers=replicaset --leader-elect=false": {},
+		"--controllers=replicaset --leader-elect-resource-name=a --leader-elect-resource-namespace=b --leader-elect-lease-duration=1m": {
+			"replicaset-controller": {Namespace: "b", Name: "a", Timing: claim.Timing{Duration: time.Minute, Deadline: 10 * time.Second, Period: 2 * time.Second}},
+		},
+		"--controllers=replicaset,deployment,serviceaccount --enable-leader-migration --leader-migration-config=" + file: {
+			"replicaset-controller": {Namespace: "kube-system", Name: "moving", Timing: claim.IncumbentTiming}, "serviceaccount-controller": usual,
+		},
+	}
+	for line, want := range tests {
+		if diff := cmp.Diff(want, mustTranslate(t, line).Incumbents); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", line, diff)
+		}
+	}
+}
+
+func TestBadFlags(t *testing.T) {
+	for line, want := range map[string]string{
+		"--controllers=*,-replicaste":                           `did you mean "replicaset"`,
+		"--controllers=federation":                              "unknown controller",
+		"--controllers=*,":                                      "unknown controller",
+		"--concurrent-gc-syncs=0":                               "--concurrent-gc-syncs must be between",
+		"--max-endpoints-per-slice=1001":                        "between 1 and 1000",
+		"--horizontal-pod-autoscaler-tolerance=NaN":             "must be at least 0",
+		"--horizontal-pod-autoscaler-sync-period=0":             "must be at least",
+		"--leader-elect-renew-deadline=20s":                     "shorter than the lease",
+		"--leader-elect-resource-lock=configmaps":               "must be leases",
+		"--leader-elect-resource-name=":                         "cannot name a Lease",
+		"--kube-api-content-type=text/plain":                    "--kube-api-content-type",
+		"--feature-gates=Gate":                                  "Name=true",
+		"--feature-gates=wardle:Gate=true":                      "no component but kube",
+		"--enable-leader-migration --leader-migration-config=/": "--leader-migration-config",
+	} {
+		if _, _, err := translated(line); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", line, err, want)
+		}
+	}
+}
+
+func TestGates(t *testing.T) {
+	libraries := featuregate.NewFeatureGate()
+	err := libraries.Add(map[featuregate.Feature]featuregate.FeatureSpec{"Open": {PreRelease: featuregate.Alpha}, "Locked": {Default: true, LockToDefault: true}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	idle, err := gates{"Open": true, "Locked": false, "OfTheKubelet": true, "DRADeviceTaints": false}.apply(libraries)
+	if err != nil || !libraries.Enabled("Open") || !slices.Equal(idle, []string{"Locked", "OfTheKubelet"}) {
+		t.Errorf("idle %q, Open %t, error %v", idle, libraries.Enabled("Open"), err)
+	}
+}
