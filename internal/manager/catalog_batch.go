@@ -1,8 +1,16 @@
 package manager
 
 import (
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"cmp"
+	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/flyball-io/flyball/internal/core/workload/autoscaler"
+	"github.com/flyball-io/flyball/internal/core/workload/cronjob"
+	"github.com/flyball-io/flyball/internal/core/workload/job"
+	"github.com/flyball-io/flyball/internal/core/workload/jobttl"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 )
 
@@ -24,4 +32,20 @@ type BatchSettings struct {
 	AutoscalerInitialReadinessDelay *metav1.Duration `json:"autoscalerInitialReadinessDelay,omitempty"`
 }
 
-func (c *Config) batchControllers() []loop.Controller { return nil }
+func (s BatchSettings) autoscaler() autoscaler.Options {
+	d := autoscaler.Defaults
+	duration := func(set *metav1.Duration, otherwise time.Duration) time.Duration {
+		return ptr.Deref(set, metav1.Duration{Duration: otherwise}).Duration
+	}
+	return autoscaler.Options{
+		SyncPeriod:              cmp.Or(s.AutoscalerSyncPeriod.Duration, d.SyncPeriod),
+		Tolerance:               ptr.Deref(s.AutoscalerTolerance, d.Tolerance),
+		DownscaleStabilization:  duration(s.AutoscalerDownscaleStabilization, d.DownscaleStabilization),
+		CPUInitializationPeriod: duration(s.AutoscalerCPUInitializationPeriod, d.CPUInitializationPeriod),
+		InitialReadinessDelay:   duration(s.AutoscalerInitialReadinessDelay, d.InitialReadinessDelay),
+	}
+}
+
+func (c *Config) batchControllers() []loop.Controller {
+	return []loop.Controller{job.Controller, cronjob.Controller, jobttl.Controller, autoscaler.Controller(c.Batch.autoscaler())}
+}

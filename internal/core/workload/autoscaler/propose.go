@@ -1,0 +1,206 @@
+package autoscaler
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/flyball-io/flyball/kit"
+)
+
+// target is what an autoscaler scales, at one moment.
+type target struct {
+	// replicas is the size that it is set to, and observed the size that it reports.
+	replicas, observed int32
+	pods               []*corev1.Pod
+	// down and up are the tolerances below and above a metric's goal.
+	down, up float64
+}
+
+// proposal is the size that one metric asks for, and the value that it has.
+type proposal struct {
+	replicas int32
+	current  autoscalingv2.MetricValueStatus
+}
+
+var errNoGoal = errors.New("the metric's target has no value above zero of a type that suits it")
+
+func (t target) tolerates(value, goal float64) bool {
+	ratio := value / goal
+	return 1-t.down <= ratio && ratio <= 1+t.up
+}
+
+// resize returns the size at which n pods' worth of the value would meet the goal. A value above its goal never
+// shrinks the target, however few of its pods there are.
+func (t target) resize(value, goal float64, n int) int32 {
+	switch size := count(value * float64(n) / goal); {
+	case t.tolerates(value, goal):
+		return t.replicas
+	case value > goal:
+		return max(size, t.replicas)
+	default:
+		return size
+	}
+}
+
+// byTotal serves a metric with one value for the whole target.
+func (t target) byTotal(value float64, goal autoscalingv2.MetricTarget) (proposal, error) {
+	switch {
+	case goal.Type == autoscalingv2.ValueMetricType && goal.Value != nil && goal.Value.Sign() > 0:
+		p := proposal{current: autoscalingv2.MetricValueStatus{Value: quantity(value)}}
+		if t.replicas == 0 {
+			p.replicas = count(value / milli(*goal.Value))
+			return p, nil
+		}
+		ready := kit.Filter(t.pods, func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodRunning && kit.PodReady(pod) })
+		if len(t.pods) == 0 && !t.tolerates(value, milli(*goal.Value)) {
+			return p, errNoPods
+		}
+		p.replicas = t.resize(value, milli(*goal.Value), len(ready))
+		return p, nil
+	case goal.AverageValue != nil && goal.AverageValue.Sign() > 0:
+		each := milli(*goal.AverageValue)
+		p := proposal{count(value / each), autoscalingv2.MetricValueStatus{AverageValue: quantity(math.Ceil(value / float64(max(t.observed, 1))))}}
+		if t.replicas > 0 && t.tolerates(value, each*float64(t.observed)) {
+			p.replicas = t.replicas
+		}
+		return p, nil
+	}
+	return proposal{}, errNoGoal
+}
+
+var (
+	errNoPods    = errors.New("the target's selector matches no pod")
+	errNoSamples = errors.New("no ready pod of the target has a value for it")
+)
+
+// podMetric is a metric with a value for each pod.
+type podMetric struct {
+	samples map[string]sample
+	goal    autoscalingv2.MetricTarget
+	// resource and container name the request that a utilization is relative to.
+	resource  corev1.ResourceName
+	container string
+	// warmingUp, if set, picks pods whose samples say more about their start than about the load.
+	warmingUp func(*corev1.Pod, sample) bool
+}
+
+// load sums the values of some pods, and what those are measured against: their requests, or else one each.
+type load struct {
+	pods          int
+	value, weight float64
+}
+
+func (l load) plus(other load) load {
+	return load{l.pods + other.pods, l.value + other.value, l.weight + other.weight}
+}
+
+// byPods serves a podMetric. Pods whose load is unknown are assumed to speak against the change.
+func (t target) byPods(m podMetric) (proposal, error) {
+	goal, scale := 0.0, 1.0
+	relative := m.goal.AverageValue == nil && m.resource != ""
+	if relative && m.goal.AverageUtilization != nil {
+		goal, scale = float64(*m.goal.AverageUtilization), 100
+	} else if m.goal.AverageValue != nil {
+		goal = milli(*m.goal.AverageValue)
+	}
+	if goal <= 0 {
+		return proposal{}, errNoGoal
+	}
+	measured, unready, silent, err := t.divide(m, relative)
+	if err != nil {
+		return proposal{}, err
+	}
+	level := func(l load) float64 { return math.Trunc(l.value * scale / l.weight) }
+	p := proposal{replicas: t.replicas}
+	if p.current.AverageValue = quantity(measured.value / float64(measured.pods)); relative {
+		p.current.AverageUtilization = new(count(level(measured)))
+	}
+
+	rising, assumed := level(measured) > goal, measured
+	if rising {
+		assumed = measured.plus(silent).plus(unready)
+	} else if level(measured) < goal {
+		if silent.value = silent.weight * goal; relative {
+			silent.value = silent.weight * max(goal, 100) / 100
+		}
+		assumed = measured.plus(silent)
+	}
+	size := t.resize(level(assumed), goal, assumed.pods)
+	if assumed == measured || rising == (level(assumed) > goal) && rising == (size > t.replicas) {
+		p.replicas = size
+	}
+	return p, nil
+}
+
+// divide sorts the target's pods into those with a usable sample, those not ready for one, and those without one.
+func (t target) divide(m podMetric, relative bool) (measured, unready, silent load, err error) {
+	if len(t.pods) == 0 {
+		return measured, unready, silent, errNoPods
+	}
+	for _, pod := range t.pods {
+		if pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed {
+			continue
+		}
+		one := load{pods: 1, weight: 1}
+		if relative {
+			if one.weight, err = request(pod, m.resource, m.container); err != nil {
+				return measured, unready, silent, err
+			}
+		}
+		switch s, ok := m.samples[pod.Name]; {
+		case pod.Status.Phase == corev1.PodPending || ok && m.warmingUp != nil && m.warmingUp(pod, s):
+			unready = unready.plus(one)
+		case !ok:
+			silent = silent.plus(one)
+		default:
+			one.value = s.value
+			measured = measured.plus(one)
+		}
+	}
+	if measured.pods == 0 {
+		err = errNoSamples
+	} else if measured.weight == 0 {
+		err = fmt.Errorf("the pods request no %s", m.resource)
+	}
+	return measured, unready, silent, err
+}
+
+// request returns what the one container asks for, or the whole running pod if none is named.
+func request(pod *corev1.Pod, name corev1.ResourceName, container string) (sum float64, err error) {
+	if pod.Spec.Resources != nil && container == "" {
+		if q, ok := pod.Spec.Resources.Requests[name]; ok {
+			return milli(q), nil
+		}
+	}
+	sidecars := kit.Filter(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.RestartPolicy != nil })
+	for _, c := range slices.Concat(pod.Spec.Containers, sidecars) {
+		if container != "" && c.Name != container {
+			continue
+		}
+		q, ok := c.Resources.Requests[name]
+		if !ok {
+			return 0, fmt.Errorf("container %s of pod %s has no request for %s", c.Name, pod.Name, name)
+		}
+		sum += milli(q)
+	}
+	return sum, nil
+}
+
+// warmingUp reports whether a pod's CPU sample may still hold the cost of starting.
+func (o Options) warmingUp(pod *corev1.Pod, s sample, now time.Time) bool {
+	ready, start := kit.PodCondition(pod, corev1.PodReady), pod.Status.StartTime
+	if ready == nil || start == nil {
+		return true
+	}
+	unready, since := ready.Status == corev1.ConditionFalse, ready.LastTransitionTime.Time
+	if now.Sub(start.Time) < o.CPUInitializationPeriod {
+		return unready || s.taken.Before(since)
+	}
+	return unready && since.Sub(start.Time) < o.InitialReadinessDelay
+}

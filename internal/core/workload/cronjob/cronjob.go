@@ -1,0 +1,212 @@
+// Package cronjob starts Jobs on a schedule.
+package cronjob
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/flyball-io/flyball/internal/core/shared/jobstate"
+	"github.com/flyball-io/flyball/internal/engine/cache"
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/metrics"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/kit"
+)
+
+// Controller serves CronJobs.
+var Controller = loop.Controller{
+	Name: "cronjob-controller", Aliases: []string{"cronjob"}, Account: "cronjob-controller", Queue: "cronjob",
+	Summary: "Starts the Jobs of each CronJob on its schedule",
+	Family:  loop.Core, Partition: loop.ByNamespace, Events: true,
+	Watches: []loop.Watch{loop.Self(kind.CronJob), loop.On(kind.Job, (*controller).jobChanged)},
+	Rights: []rbac.Right{
+		rbac.May(kind.CronJob, rbac.Update).Sub("status"),
+		rbac.May(kind.CronJob, rbac.Update).Sub("finalizers"),
+		rbac.May(kind.Job, rbac.Get, rbac.Create, rbac.Delete),
+	},
+	New: func(env *loop.Env) (loop.Syncer, error) {
+		return &controller{
+			env: env, cronJobs: loop.Cached(env, kind.CronJob), jobs: loop.Cached(env, kind.Job),
+			cronJobAPI: client.Updating(env.Client, kind.CronJob), jobAPI: client.For(env.Client, kind.Job),
+			said: map[loop.Key]notices{},
+		}, nil
+	},
+}
+
+var skew = metrics.New.NewHistogram(prometheus.HistogramOpts{
+	Name: "cronjob_controller_job_creation_skew_duration_seconds", Help: "Time from when a run was due until its Job was created.",
+	Buckets: prometheus.ExponentialBuckets(1, 2, 10),
+})
+
+type controller struct {
+	env        *loop.Env
+	cronJobs   cache.View[*batchv1.CronJob]
+	jobs       cache.View[*batchv1.Job]
+	cronJobAPI client.Updater[*batchv1.CronJob]
+	jobAPI     client.Objects[*batchv1.Job]
+
+	mu sync.Mutex
+	// said holds the notices of each CronJob's last sync, if it had any.
+	said map[loop.Key]notices
+}
+
+type notices struct {
+	cronJob types.UID
+	list    []notice
+}
+
+// byActiveJob finds the CronJob that lists a Job, which it may no longer control.
+var byActiveJob = &cache.Index[*batchv1.CronJob]{Values: func(cj *batchv1.CronJob) (uids []string) {
+	for _, ref := range cj.Status.Active {
+		uids = append(uids, string(ref.UID))
+	}
+	return uids
+}}
+
+func (c *controller) jobChanged(change loop.Change[*batchv1.Job]) {
+	if change.Replay || !change.Added() && !change.Deleted() && !matters(change.Old, change.New) {
+		return
+	}
+	for _, job := range change.Both() {
+		if key, ok := loop.OwnerKey(job, kind.CronJob); ok {
+			change.Wake(key)
+		}
+		for _, cj := range c.cronJobs.By(byActiveJob, string(job.UID)) {
+			change.Wake(loop.KeyOf(cj))
+		}
+	}
+}
+
+func matters(old, job *batchv1.Job) bool {
+	return old.UID != job.UID || (jobstate.Ending(old) == nil) != (jobstate.Ending(job) == nil) ||
+		!equality.Semantic.DeepEqual(old.OwnerReferences, job.OwnerReferences)
+}
+
+func (c *controller) Sync(ctx context.Context, key loop.Key) error {
+	cj, ok := c.cronJobs.Get(key.Namespace, key.Name)
+	if !ok {
+		c.remember(key, notices{})
+		return nil
+	}
+	jobs, err := c.jobsOf(ctx, cj)
+	if err != nil {
+		return err
+	}
+	p := decide(cj, jobs, time.Now())
+	if p.Wait > 0 {
+		c.env.WakeAfter(key, p.Wait)
+	}
+	before := c.remember(key, notices{cj.UID, p.Notices})
+	for _, n := range p.Notices {
+		if before.cronJob != cj.UID || !slices.Contains(before.list, n) {
+			c.env.Event(cj, n.eventType, n.reason, n.message)
+		}
+	}
+	return c.apply(ctx, cj, p)
+}
+
+// remember returns the notices that these replace.
+func (c *controller) remember(key loop.Key, now notices) notices {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	before := c.said[key]
+	if delete(c.said, key); len(now.list) > 0 {
+		c.said[key] = now
+	}
+	return before
+}
+
+// jobsOf returns the Jobs that the CronJob controls or lists as active. Only the server can say that one of those is gone.
+func (c *controller) jobsOf(ctx context.Context, cj *batchv1.CronJob) ([]*batchv1.Job, error) {
+	jobs := c.jobs.ControlledBy(cj)
+	for _, ref := range cj.Status.Active {
+		if ref.Name == "" || slices.ContainsFunc(jobs, func(job *batchv1.Job) bool { return job.UID == ref.UID }) {
+			continue
+		}
+		job, cached := c.jobs.Get(cj.Namespace, ref.Name)
+		if !cached || job.UID != ref.UID {
+			var err error
+			if job, err = c.jobAPI.Get(ctx, cj.Namespace, ref.Name); client.IgnoreGone(err) != nil {
+				return nil, fmt.Errorf("look for active Job %s: %w", ref.Name, err)
+			}
+		}
+		if job != nil && job.UID == ref.UID {
+			jobs = append(jobs, job)
+		}
+	}
+	slices.SortFunc(jobs, func(a, b *batchv1.Job) int { return cmp.Compare(a.Name, b.Name) })
+	return jobs, nil
+}
+
+func (c *controller) apply(ctx context.Context, cj *batchv1.CronJob, p plan) error {
+	if err := c.deleteJobs(ctx, cj, p.Replace); err != nil {
+		return err
+	}
+	var createErr error
+	if p.Create != nil {
+		createErr = c.start(ctx, cj, &p)
+	}
+	if !equality.Semantic.DeepEqual(cj.Status, p.Status) {
+		updated := *cj
+		updated.Status = p.Status
+		if _, err := c.cronJobAPI.UpdateStatus(ctx, &updated); err != nil {
+			return errors.Join(createErr, client.IgnoreGone(fmt.Errorf("update status: %w", err)))
+		}
+	}
+	return errors.Join(createErr, c.deleteJobs(ctx, cj, p.Prune))
+}
+
+// start creates the plan's Job, and enters it in the plan's status.
+func (c *controller) start(ctx context.Context, cj *batchv1.CronJob, p *plan) error {
+	job, err := c.jobAPI.Create(ctx, p.Create)
+	if err != nil {
+		if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+			return nil
+		}
+		// If the name is taken by a run of our own, the cache is about to show it.
+		other, taken := c.jobs.Get(cj.Namespace, p.Create.Name)
+		if foreign := taken && !metav1.IsControlledBy(other, cj); ctx.Err() == nil && (foreign || !apierrors.IsAlreadyExists(err)) {
+			c.env.Eventf(cj, corev1.EventTypeWarning, kit.FailedCreate, "Error creating job: %v", err)
+		}
+		return fmt.Errorf("create Job %s: %w", p.Create.Name, err)
+	}
+	p.Status.Active, p.Status.LastScheduleTime = append(p.Status.Active, kind.Reference(job)), &metav1.Time{Time: p.Due}
+	skew.Observe(time.Since(p.Due).Seconds())
+	c.env.Eventf(cj, corev1.EventTypeNormal, kit.SuccessfulCreate, "Created job %s", job.Name)
+	loop.Log(ctx).Info("started a run", "job", job.Name, "due", p.Due)
+	return nil
+}
+
+func (c *controller) deleteJobs(ctx context.Context, cj *batchv1.CronJob, jobs []*batchv1.Job) error {
+	_, err := kit.Each(len(jobs), func(i int) error {
+		// A Job's own default would leave its pods behind.
+		err := c.jobAPI.Delete(ctx, jobs[i], client.Propagation(metav1.DeletePropagationBackground))
+		switch {
+		case err == nil:
+			c.env.Eventf(cj, corev1.EventTypeNormal, kit.SuccessfulDelete, "Deleted job %s", jobs[i].Name)
+			loop.Log(ctx).Info("deleted a run", "job", jobs[i].Name)
+			return nil
+		case apierrors.IsNotFound(err):
+			return nil
+		case ctx.Err() == nil && !apierrors.IsConflict(err):
+			c.env.Eventf(cj, corev1.EventTypeWarning, kit.FailedDelete, "Error deleting job %s: %v", jobs[i].Name, err)
+		}
+		return fmt.Errorf("delete Job %s: %w", jobs[i].Name, err)
+	})
+	return err
+}

@@ -1,0 +1,195 @@
+// Package job runs each Job's pods to completion, and counts every one of them exactly once.
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/flyball-io/flyball/internal/core/shared/jobstate"
+	"github.com/flyball-io/flyball/internal/engine/cache"
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/kit"
+)
+
+// Changes that come within these delays share a sync. Readiness holds nothing up, so it can wait longer.
+const progressDelay, readinessDelay = 50 * time.Millisecond, time.Second
+
+// Controller serves Jobs.
+var Controller = loop.Controller{
+	Name: "job-controller", Aliases: []string{"job"}, Account: "job-controller", Queue: "job",
+	Summary: "Runs the pods of each Job to completion",
+	Family:  loop.Core, Partition: loop.ByNamespace, Events: true,
+	Watches: []loop.Watch{
+		loop.On(kind.Job, (*controller).jobChanged),
+		loop.On(kind.Pod, (*controller).podChanged),
+	},
+	Rights: []rbac.Right{
+		rbac.May(kind.Job, rbac.Get),
+		rbac.May(kind.Job, rbac.Update).Sub("status"),
+		rbac.May(kind.Job, rbac.Update).Sub("finalizers"),
+		rbac.May(kind.Pod, rbac.Create, rbac.Patch, rbac.Delete),
+	},
+	New: func(env *loop.Env) (loop.Syncer, error) {
+		return &controller{
+			env: env, jobs: loop.Cached(env, kind.Job), pods: loop.Cached(env, kind.Pod),
+			jobAPI: client.Updating(env.Client, kind.Job), podAPI: client.For(env.Client, kind.Pod),
+			streaks: map[loop.Key]jobStreak{},
+		}, nil
+	},
+}
+
+type controller struct {
+	env       *loop.Env
+	jobs      cache.View[*batchv1.Job]
+	pods      cache.View[*corev1.Pod]
+	jobAPI    client.Updater[*batchv1.Job]
+	podAPI    client.Objects[*corev1.Pod]
+	selectors kit.SelectorIndex
+
+	mu      sync.Mutex
+	streaks map[loop.Key]jobStreak
+}
+
+type jobStreak struct {
+	job types.UID
+	streak
+}
+
+func managed(job *batchv1.Job) bool {
+	return ptr.Deref(job.Spec.ManagedBy, batchv1.JobControllerName) == batchv1.JobControllerName
+}
+
+// running reports whether the Job is ours and has not finished.
+func running(job *batchv1.Job) bool { return managed(job) && jobstate.Ending(job) == nil }
+
+func (c *controller) jobChanged(change loop.Change[*batchv1.Job]) {
+	job, key := change.Object(), loop.KeyOf(change.Object())
+	respecified := change.Added() || change.Deleted() || change.Old.UID != job.UID || change.Old.Generation != job.Generation
+	if change.Deleted() || !running(job) {
+		c.selectors.Delete(key.Namespace, key.Name)
+	} else if respecified {
+		if selector, err := metav1.LabelSelectorAsSelector(job.Spec.Selector); err == nil {
+			c.selectors.Set(key.Namespace, key.Name, selector)
+		}
+	}
+	if change.Added() && !managed(job) && c.env.Owns(key) {
+		externalJobs.WithLabelValues(*job.Spec.ManagedBy).Inc()
+	}
+	if respecified {
+		change.Wake(key)
+	} else {
+		change.WakeAfter(key, progressDelay)
+	}
+}
+
+func (c *controller) podChanged(change loop.Change[*corev1.Pod]) {
+	if c.env.Owns(loop.KeyOf(change.Object())) {
+		countTracking(change.Old, change.New)
+	}
+	delay := progressDelay
+	if !change.Added() && !change.Deleted() && !progressed(change.Old, change.New) {
+		if kit.PodReady(change.Old) == kit.PodReady(change.New) {
+			return
+		}
+		delay = readinessDelay
+	}
+	for _, pod := range change.Both() {
+		if key, ok := loop.OwnerKey(pod, kind.Job); ok {
+			change.WakeAfter(key, delay)
+		}
+	}
+	if pod := change.New; pod != nil && metav1.GetControllerOfNoCopy(pod) == nil {
+		if tracked(pod) {
+			change.Wake(ownerlessKey(pod))
+		}
+		for _, name := range c.selectors.Match(pod.Namespace, pod.Labels) {
+			change.Wake(loop.Key{Namespace: pod.Namespace, Name: name})
+		}
+	}
+}
+
+// progressed reports whether a pod's change could alter whose it is or how it counts, readiness apart.
+func progressed(old, pod *corev1.Pod) bool {
+	return old.UID != pod.UID || kit.PodActive(old) != kit.PodActive(pod) || kit.PodFinished(old) != kit.PodFinished(pod) ||
+		tracked(old) != tracked(pod) || restartCount(old) != restartCount(pod) || old.Annotations[indexKey] != pod.Annotations[indexKey] ||
+		!maps.Equal(old.Labels, pod.Labels) || !equality.Semantic.DeepEqual(old.OwnerReferences, pod.OwnerReferences)
+}
+
+func (c *controller) Sync(ctx context.Context, key loop.Key) error {
+	if name, ok := strings.CutPrefix(key.Name, ownerlessPrefix); ok {
+		return c.releaseOwnerless(ctx, key.Namespace, name)
+	}
+	job, exists := c.jobs.Get(key.Namespace, key.Name)
+	leftoverErr := c.releaseLeftovers(ctx, key, job)
+	if !exists || !running(job) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.streaks, key)
+		return leftoverErr
+	}
+	return errors.Join(c.run(ctx, key, job), leftoverErr)
+}
+
+func (c *controller) run(ctx context.Context, key loop.Key, job *batchv1.Job) error {
+	started := time.Now()
+	pods, err := c.claimPods(ctx, job)
+	if errors.Is(err, kit.ErrOwnerGone) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	p := decide(job, pods, c.extendStreak(key, job, pods), time.Now())
+	if p.Wait > 0 {
+		c.env.WakeAfter(key, p.Wait)
+	}
+	err = c.apply(ctx, job, p)
+	countSync(job, p, err, time.Since(started))
+	return err
+}
+
+func (c *controller) claimPods(ctx context.Context, job *batchv1.Job) ([]*corev1.Pod, error) {
+	selector, err := metav1.LabelSelectorAsSelector(job.Spec.Selector)
+	if err != nil {
+		return nil, loop.Final(fmt.Errorf("read spec.selector: %w", err))
+	}
+	pods, err := kit.Adopter[*corev1.Pod]{
+		Owner: job, OwnerKind: jobKind, Patcher: c.podAPI, Recheck: kit.Recheck(job, c.jobAPI.Get),
+		Matches:    func(pod *corev1.Pod) bool { return selector.Matches(labels.Set(pod.Labels)) },
+		Finalizers: []string{batchv1.JobTrackingFinalizer},
+	}.Claim(ctx, c.pods.Claimable(job, selector))
+	slices.SortFunc(pods, func(a, b *corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })
+	return pods, err
+}
+
+func (c *controller) extendStreak(key loop.Key, job *batchv1.Job, pods []*corev1.Pod) streak {
+	c.mu.Lock()
+	known := c.streaks[key]
+	c.mu.Unlock()
+	if known.job != job.UID {
+		known = jobStreak{job: job.UID}
+	}
+	known.streak = known.with(job, pods)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.streaks[key] = known
+	return known.streak
+}
