@@ -47,7 +47,10 @@ type Cluster struct {
 func (e *Env) newCluster(ctx context.Context, b *backend, conn *wire.Conn) *Cluster {
 	opts := client.Options{
 		Conn: conn, Controller: e.runner.Name, UserAgent: e.userAgent(),
-		Deadline: e.grant.Deadline, Limiter: b.limiter, Rate: e.runner.rate,
+		Deadline: e.grant.Deadline, Limiter: b.limiter,
+	}
+	if b == e.runner.engine.home {
+		opts.Rate = e.runner.rate
 	}
 	if e.pass != nil {
 		opts.Record = e.pass.record

@@ -74,6 +74,8 @@ type Controller struct {
 
 	// Watches are what it reads from the cache, and what wakes it.
 	Watches []Watch
+	// Skip names objects that are not for it to serve.
+	Skip Skip
 	// Rights are its writes and live reads. Those for its watches and Events are implied.
 	Rights []rbac.Right
 	// Events says that it records Events.

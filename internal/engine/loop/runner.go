@@ -197,6 +197,7 @@ func (r *runner) runInstance(ctx context.Context, grant claim.Grant, pass *dryPa
 			store.Subscribe(ctx, env.handler(watch.source, func(c Change[kind.Object]) { watch.handle(w.syncer, c) }))
 		}
 	}
+	env.watchSkipped()
 	close(env.started)
 	started()
 	if pass != nil {

@@ -124,6 +124,9 @@ func (w *worker) sync(ctx context.Context, key Key) (err error) {
 			err = fmt.Errorf("%w: %v", errPanic, cause)
 		}
 	}()
+	if w.skips(key) {
+		return nil
+	}
 	return w.syncer.Sync(ctx, key)
 }
 
