@@ -52,6 +52,7 @@ const defaultSlice = "default"
 type sliceFlags struct {
 	file string
 	manager.SliceConfig
+	federation federationFlags
 }
 
 func (f *sliceFlags) add(cmd *cobra.Command) {
@@ -62,6 +63,7 @@ func (f *sliceFlags) add(cmd *cobra.Command) {
 	fs.StringSliceVar(&f.Exclude, "exclude", nil, "resources to leave alone, such as secrets or widgets.example.com")
 	fs.StringSliceVar(&f.BesideIncumbent, "beside-incumbent", nil, "controllers that are switched off in the program they replace, and so need not wait for its Lease")
 	fs.IntVar(&f.Shards, "shards", 0, "ranges into which each controller's namespaces are divided between the slice's replicas (default 1)")
+	f.federation.add(fs, "shared")
 	// Registering fails only for a flag that does not exist.
 	_ = cmd.RegisterFlagCompletionFunc("controllers", func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
 		var names []string
@@ -81,6 +83,7 @@ func (f *sliceFlags) config() (*manager.Config, []string, error) {
 			return nil, nil, fmt.Errorf("--config: %w", err)
 		}
 	}
+	f.federation.override(&config.Federation)
 	var names []string
 	for _, s := range config.Slices {
 		names = append(names, s.Name)
@@ -136,6 +139,7 @@ func (f *sliceFlags) remedy(slice string) string {
 	words := []string{"flyball rbac"}
 	for _, flag := range [][2]string{
 		{"config", f.file}, {"slice", slice}, {"controllers", strings.Join(f.Controllers, ",")}, {"exclude", strings.Join(f.Exclude, ",")},
+		{"federate", strings.Join(f.federation.Kinds, ",")},
 	} {
 		if name, value := flag[0], flag[1]; strings.ContainsAny(value, "*?[]{}()<>|&;$`\\\"' \t") {
 			words = append(words, "--"+name+"='"+strings.ReplaceAll(value, "'", `'\''`)+"'")

@@ -33,6 +33,7 @@ func (c *Config) Catalog() []loop.Controller {
 		c.federationControllers(),
 	)
 	catalog = append(catalog, c.roleFollower(catalog))
+	c.leaveToMembers(catalog)
 	slices.SortFunc(catalog, func(a, b loop.Controller) int { return strings.Compare(a.Name, b.Name) })
 	return catalog
 }

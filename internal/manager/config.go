@@ -75,6 +75,9 @@ func (c *Config) resolve(s SliceConfig) (loop.Slice, error) {
 	if s.Shards < 0 || s.Shards > claim.MaxShards {
 		return loop.Slice{}, fmt.Errorf("shards must be between 1 and %d", claim.MaxShards)
 	}
+	if err := c.Federation.validate(); err != nil {
+		return loop.Slice{}, fmt.Errorf("federation: %w", err)
+	}
 	catalog := c.Catalog()
 	controllers, selectErr := Select(catalog, s.Controllers)
 	beside, besideErr := Select(catalog, s.BesideIncumbent)

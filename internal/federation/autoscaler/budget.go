@@ -1,0 +1,125 @@
+// Package autoscaler splits the minimum and maximum of the hub's autoscaler between those of the members. It is pure.
+package autoscaler
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/flyball-io/flyball/internal/federation/placement"
+)
+
+// Scaler is a member's autoscaler as last seen.
+type Scaler struct {
+	Min, Max, Current, Desired int64
+	LastScale                  time.Time
+	// Content is set if it says that its limits do not bind.
+	Content bool
+}
+
+// Budget is what there is to split, and between whom.
+type Budget struct {
+	Key       string
+	Min, Max  int64
+	Selection placement.Selection
+	Old       placement.Record
+	// Scalers has the members that can be seen, with a zero value where there is no autoscaler.
+	Scalers map[string]Scaler
+	Now     time.Time
+	// Window is how long a member neither gives nor takes after it has scaled or traded.
+	Window time.Duration
+}
+
+// Split returns each member's limits, and when time alone may change them. A member with no maximum gets no autoscaler.
+func Split(b Budget) (entries map[string]placement.Entry, wait time.Duration) {
+	entries = b.Selection.Entries()
+	maxes := placement.Request{Key: b.Key, Total: b.Max}
+	for _, seat := range b.Selection.Seats {
+		scaler, known := b.Scalers[seat.Name]
+		m, lost := seat.Member(b.Old, placement.Running{Replicas: scaler.Max}, known)
+		if m.Weight > 0 {
+			m.Min = max(m.Min, 1)
+		}
+		maxes.Members = append(maxes.Members, m)
+		entries[seat.Name] = placement.Entry{Lost: lost, Traded: b.Old.Members[seat.Name].Traded}
+	}
+	split := placement.Divide(maxes).Replicas
+
+	// An autoscaler's minimum is at least 1, so the minimums may add up to more than the budget.
+	mins := placement.Request{Key: b.Key}
+	for _, m := range maxes.Members {
+		if split[m.Name] > 0 {
+			share := placement.Share{Min: max(1, min(m.Min, split[m.Name])), Max: split[m.Name], Weight: m.Weight}
+			mins.Members = append(mins.Members, placement.Member{Name: m.Name, Share: share, Current: b.Old.Members[m.Name].Min, Capacity: placement.Unbounded})
+			mins.Total += share.Min
+		}
+	}
+	mins.Total = max(mins.Total, b.Min)
+	floors := placement.Divide(mins).Replicas
+
+	var traders []*trader
+	for _, seat := range b.Selection.Seats {
+		e := entries[seat.Name]
+		e.Replicas, e.Min = split[seat.Name], floors[seat.Name]
+		entries[seat.Name] = e
+		// Only a member that runs with the limits that it was given can say whether they suit it.
+		s := b.Scalers[seat.Name]
+		if seat.Closed || e.Replicas == 0 || s.Max != e.Replicas || s.Min != e.Min {
+			continue
+		}
+		if left := max(s.LastScale.Sub(b.Now), e.Traded.Sub(b.Now)) + b.Window; left > 0 {
+			wait = min(cmp.Or(wait, left), left)
+		} else {
+			traders = append(traders, &trader{name: seat.Name, share: seat.Share, Scaler: s})
+		}
+	}
+	trade(traders, (*trader).asksMax, (*trader).offersMax, func(t *trader, n int64) { t.Max += n })
+	trade(traders, (*trader).takesMin, (*trader).offersMin, func(t *trader, n int64) { t.Min += n })
+	for _, t := range traders {
+		if t.traded {
+			entries[t.name] = placement.Entry{Replicas: t.Max, Min: t.Min, Traded: b.Now.UTC().Truncate(time.Second)}
+		}
+	}
+	return entries, wait
+}
+
+type trader struct {
+	name  string
+	share placement.Share
+	Scaler
+	traded bool
+}
+
+func (t *trader) fresh() bool { return t.LastScale.IsZero() && t.Desired == 0 }
+
+func (t *trader) steadyAt(n int64) bool { return t.Desired == n && t.Current == n }
+
+func (t *trader) asksMax() bool { return t.steadyAt(t.Max) && !t.Content && t.Max < t.share.Max }
+
+func (t *trader) offersMax() bool {
+	return t.Max > t.Min && (t.fresh() || t.Desired < t.Current || t.Desired == t.Current && t.Current < t.Max)
+}
+
+func (t *trader) offersMin() bool {
+	return t.Min > max(1, t.share.Min) && (t.fresh() || t.steadyAt(t.Min) && !t.Content)
+}
+
+func (t *trader) takesMin() bool { return t.Min < t.Max && t.Desired > t.Min }
+
+// trade moves one replica to each taker from a giver of its own, those with most to spare first.
+func trade(traders []*trader, takes, gives func(*trader) bool, move func(*trader, int64)) {
+	var takers, givers []*trader
+	for _, t := range traders {
+		if takes(t) {
+			takers = append(takers, t)
+		} else if gives(t) {
+			givers = append(givers, t)
+		}
+	}
+	slices.SortStableFunc(givers, func(a, b *trader) int { return cmp.Compare(b.Max-b.Desired, a.Max-a.Desired) })
+	for i := range min(len(takers), len(givers)) {
+		move(takers[i], 1)
+		move(givers[i], -1)
+		takers[i].traded, givers[i].traded = true, true
+	}
+}

@@ -1,0 +1,210 @@
+// Package cluster probes the members and keeps their status, and joins and unjoins them.
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/flyball-io/flyball/api/v1alpha1"
+	"github.com/flyball-io/flyball/internal/engine/cache"
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/federation/member"
+)
+
+// Settings tune the probes.
+type Settings struct {
+	Period, Timeout time.Duration
+	// Threshold is how many probes in a row must fail before a ready member is unready.
+	Threshold int
+}
+
+// Reasons of the Ready condition.
+const (
+	reasonReady       = "ClusterReady"
+	reasonUnready     = "ClusterNotReady"
+	reasonUnreachable = "ClusterNotReachable"
+	reasonRejected    = "CredentialsRejected"
+	reasonUnusable    = "CredentialsUnusable"
+	reasonDuplicate   = "JoinedTwice"
+	reasonHub         = "IsTheHub"
+	reasonOther       = "DifferentCluster"
+)
+
+// Controller keeps the status of each Cluster.
+func Controller(s Settings) loop.Controller {
+	return loop.Controller{
+		Name: "federation-cluster-controller", Family: loop.Federation, Partition: loop.Singleton,
+		Summary: "Probes the member clusters, and records their zones, region and version",
+		// A probe that hangs holds a worker, so there is one for every member.
+		Workers: 1024, Events: true, CRDs: member.CRDs,
+		Watches: []loop.Watch{loop.Self(member.Cluster), loop.Reads(kind.Namespace.Metadata())},
+		Rights:  []rbac.Right{rbac.May(member.Cluster, rbac.Patch).Sub("status"), rbac.ToWatch(member.Credentials)},
+		New: func(env *loop.Env) (loop.Syncer, error) {
+			c := &controller{
+				Settings: s, env: env, clusters: loop.Cached(env, member.Cluster), namespaces: loop.Cached(env, kind.Namespace.Metadata()),
+				probers: map[string]*prober{}, holders: map[string]types.UID{},
+			}
+			c.secrets = sync.OnceValue(func() *loop.Dynamic[*corev1.Secret] {
+				return loop.Start(env.Cluster, member.Credentials, func(loop.Change[*corev1.Secret]) { c.wakeAll() }, c.wakeAll)
+			})
+			for _, cluster := range c.clusters.All() {
+				if id := cluster.Status.ID; id != "" && (c.holders[id] == "" || member.Ready(cluster)) {
+					c.holders[id] = cluster.UID
+				}
+			}
+			return c, nil
+		},
+	}
+}
+
+type controller struct {
+	Settings
+	env        *loop.Env
+	clusters   cache.View[*v1alpha1.Cluster]
+	namespaces cache.View[kind.Object]
+	secrets    func() *loop.Dynamic[*corev1.Secret]
+
+	mu      sync.Mutex
+	probers map[string]*prober
+	// holders says which Cluster stands for the member with each ID.
+	holders map[string]types.UID
+}
+
+func (c *controller) wakeAll() {
+	for _, cluster := range c.clusters.All() {
+		c.env.Wake(loop.KeyOf(cluster))
+	}
+}
+
+func (c *controller) Sync(ctx context.Context, key loop.Key) error {
+	cluster, ok := c.clusters.Get("", key.Name)
+	if !ok {
+		c.replace(key.Name, nil)
+		c.env.Degrade("member "+key.Name, nil)
+		return nil
+	}
+	if c.secrets().Err() != nil {
+		return nil //nolint:nilerr // Credentials that cannot be read say nothing about the member. The watch wakes it.
+	}
+	status := *cluster.Status.DeepCopy()
+	ready, decided := c.examine(ctx, cluster, &status)
+	if !decided || ctx.Err() != nil {
+		return nil
+	}
+	meta.SetStatusCondition(&status.Conditions, ready)
+	_, err := client.For(c.env.Client, member.Cluster).Sub("status").Edit(ctx, cluster, func(c *v1alpha1.Cluster) { c.Status = status })
+	if err != nil {
+		return client.IgnoreGone(err)
+	}
+	c.announce(ctx, cluster, ready)
+	return nil
+}
+
+// examine brings the status up to date, probing if that is due. While failures are below the threshold, nothing is decided.
+func (c *controller) examine(ctx context.Context, cluster *v1alpha1.Cluster, status *v1alpha1.ClusterStatus) (_ metav1.Condition, decided bool) {
+	p, err := c.proberOf(cluster)
+	if err != nil {
+		c.replace(cluster.Name, nil)
+		return unready(reasonUnusable, fmt.Sprintf("Secret %s/%s: %v", member.Namespace, cluster.Spec.SecretRef.Name, err)), true
+	}
+	if !time.Now().Before(p.due) {
+		p.probe(ctx, c.Timeout)
+		p.due = time.Now().Add(c.Period)
+	}
+	c.env.WakeAfter(loop.KeyOf(cluster), time.Until(p.due))
+	if p.failures > 0 {
+		if old := member.Readiness(cluster); old != nil && old.Reason == p.failure.Reason {
+			// The same outage words its errors in many ways.
+			return *old, true
+		}
+		return p.failure, p.failures >= c.Threshold || !member.Ready(cluster)
+	}
+	if refusal, refused := c.refuse(cluster, p.id); refused {
+		return refusal, true
+	}
+	status.ID, status.Version, status.Connection = p.id, p.version, p.connection
+	if zones, region, known := p.topology(); known {
+		status.Zones, status.Region = zones, region
+	}
+	return metav1.Condition{Type: v1alpha1.ClusterReady, Status: metav1.ConditionTrue, Reason: reasonReady, Message: "/readyz answers ok"}, true
+}
+
+func unready(reason, message string) metav1.Condition {
+	const longest = 1000
+	return metav1.Condition{Type: v1alpha1.ClusterReady, Status: metav1.ConditionFalse, Reason: reason, Message: message[:min(len(message), longest)]}
+}
+
+// refuse checks that the cluster which answered is no other member and not the hub, and if so lets the Cluster stand for it.
+func (c *controller) refuse(cluster *v1alpha1.Cluster, id string) (metav1.Condition, bool) {
+	if hub, ok := c.namespaces.Get("", metav1.NamespaceSystem); ok && string(hub.GetUID()) == id {
+		return unready(reasonHub, "the hub cannot be its own member: each object would be its own copy"), true
+	}
+	if cmp.Or(cluster.Spec.ID, id) != id {
+		return unready(reasonOther, "the cluster that answers has the ID "+id+", which is not spec.id"), true
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, other := range c.clusters.All() {
+		if other.UID == c.holders[id] && other.UID != cluster.UID {
+			return unready(reasonDuplicate, "the same cluster is joined as "+other.Name), true
+		}
+	}
+	maps.DeleteFunc(c.holders, func(_ string, holder types.UID) bool { return holder == cluster.UID })
+	c.holders[id] = cluster.UID
+	return metav1.Condition{}, false
+}
+
+func (c *controller) proberOf(cluster *v1alpha1.Cluster) (*prober, error) {
+	secret, ok := c.secrets().Get(member.Namespace, cluster.Spec.SecretRef.Name)
+	if !ok {
+		return nil, errors.New("not found")
+	}
+	c.mu.Lock()
+	p := c.probers[cluster.Name]
+	c.mu.Unlock()
+	if p != nil && p.connection == member.Connection(cluster, secret) {
+		return p, nil
+	}
+	p, err := newProber(c.env, cluster, secret)
+	if err == nil {
+		c.replace(cluster.Name, p)
+	}
+	return p, err
+}
+
+func (c *controller) replace(name string, p *prober) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if old := c.probers[name]; old != nil {
+		old.disconnect()
+	}
+	if delete(c.probers, name); p != nil {
+		c.probers[name] = p
+	}
+}
+
+func (c *controller) announce(ctx context.Context, before *v1alpha1.Cluster, ready metav1.Condition) {
+	var problem error
+	eventType := corev1.EventTypeNormal
+	if ready.Status != metav1.ConditionTrue {
+		problem, eventType = errors.New(ready.Message), corev1.EventTypeWarning
+	}
+	c.env.Degrade("member "+before.Name, problem)
+	if old := member.Readiness(before); old == nil || old.Reason != ready.Reason {
+		c.env.Event(before, eventType, ready.Reason, ready.Message)
+		loop.Log(ctx).Info("readiness changed", "reason", ready.Reason)
+	}
+}

@@ -1,0 +1,163 @@
+package kinds
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/flyball-io/flyball/api/v1alpha1"
+	"github.com/flyball-io/flyball/internal/federation/placement"
+)
+
+// What federation writes, beside the record.
+const (
+	// HubLabel marks a copy, with the ID of its hub. Nothing without it is changed or deleted.
+	HubLabel = "flyball.io/hub"
+	// SourceAnnotation is the UID of a copy's original, and DigestAnnotation identifies what was last applied.
+	SourceAnnotation = "flyball.io/source"
+	DigestAnnotation = "flyball.io/digest"
+	// HeldLabel marks the objects of a shared hub that have the finalizer, so that a watch finds them after they opt out.
+	HeldLabel = "flyball.io/federated"
+	// MembersAnnotation shows each member's state, on kinds that have no conditions.
+	MembersAnnotation = "flyball.io/members"
+	// KeptAnnotation marks a dependency of an orphaned workload. Its copies stay when nothing needs it any more.
+	KeptAnnotation = "flyball.io/kept"
+	// ScaledAnnotation lists the members in which an autoscaler sets a workload's replicas.
+	ScaledAnnotation = "federation.kubernetes.io/hpa-target-cluster-list"
+)
+
+// Labels and annotations that stay on the hub, by key and by prefix.
+var (
+	hubKeys = []string{
+		v1alpha1.FederateLabel, v1alpha1.PolicyAnnotation, v1alpha1.AdoptAnnotation, placement.RecordAnnotation,
+		HubLabel, SourceAnnotation, DigestAnnotation, HeldLabel, MembersAnnotation, KeptAnnotation,
+		corev1.LastAppliedConfigAnnotation, corev1.ServiceAccountUIDKey, "deprecated.daemonset.template.generation",
+		"volume.kubernetes.io/selected-node",
+	}
+	hubPrefixes = []string{
+		"federation.kubernetes.io/", "federation.alpha.kubernetes.io/", "applyset.kubernetes.io/", "deployment.kubernetes.io/", "pv.kubernetes.io/",
+	}
+)
+
+func portable(entries map[string]string) map[string]string {
+	maps.DeleteFunc(entries, func(key, _ string) bool {
+		return slices.Contains(hubKeys, key) || slices.ContainsFunc(hubPrefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+	})
+	if entries == nil {
+		return map[string]string{}
+	}
+	return entries
+}
+
+// Copy returns what every member gets of a hub object, before overrides and division.
+func (k Kind) Copy(hub *Object, record placement.Record) *Object {
+	c := &Object{Object: runtime.DeepCopyJSON(content(hub))}
+	c.SetLabels(portable(hub.GetLabels()))
+	c.SetAnnotations(portable(hub.GetAnnotations()))
+	if k.strip != nil {
+		k.strip(c, record)
+	}
+	return c
+}
+
+// content returns a shallow copy of an object without its metadata and status.
+func content(obj *Object) map[string]any {
+	fields := maps.Clone(obj.Object)
+	delete(fields, "metadata")
+	delete(fields, "status")
+	return fields
+}
+
+// Seal gives a copy its identity and its marks. It comes last, so that no override can change them.
+func Seal(c, hub *Object, hubID string) {
+	labels, annotations := portable(c.GetLabels()), portable(c.GetAnnotations())
+	labels[HubLabel], annotations[SourceAnnotation] = hubID, string(hub.GetUID())
+	c.Object = content(c)
+	c.SetGroupVersionKind(hub.GroupVersionKind())
+	c.SetNamespace(hub.GetNamespace())
+	c.SetName(hub.GetName())
+	c.SetLabels(labels)
+	c.SetAnnotations(annotations)
+	annotations[DigestAnnotation] = digest(c.Object)
+	c.SetAnnotations(annotations)
+}
+
+// Fingerprint identifies the content of a copy as a member stores it.
+func Fingerprint(obj *Object) string { return digest(content(obj)) }
+
+// digest leaves out spec.replicas, which a member's autoscaler may change at any time.
+func digest(fields map[string]any) string {
+	if spec, ok := fields["spec"].(map[string]any); ok {
+		fields, spec = maps.Clone(fields), maps.Clone(spec)
+		delete(spec, "replicas")
+		fields["spec"] = spec
+	}
+	text, _ := json.Marshal(fields) // It was read from JSON.
+	sum := sha256.Sum256(text)
+	return fmt.Sprintf("%x", sum[:12])
+}
+
+// Contains reports whether have holds everything in want. It may have further keys, and lack empty values.
+func Contains(have, want any) bool {
+	switch want := want.(type) {
+	case map[string]any:
+		have, _ := have.(map[string]any)
+		for key, value := range want {
+			if !Contains(have[key], value) {
+				return false
+			}
+		}
+		return true
+	case []any:
+		have, _ := have.([]any)
+		return slices.EqualFunc(have, want, Contains)
+	}
+	return want == nil || have == want || have == nil && empty(want)
+}
+
+func empty(value any) bool {
+	return value == nil || value == "" || value == false || value == int64(0)
+}
+
+func without(path ...string) func(*Object, placement.Record) {
+	return func(c *Object, _ placement.Record) { unstructured.RemoveNestedField(c.Object, path...) }
+}
+
+// stripToken leaves it to each member to fill a ServiceAccount's token Secret.
+func stripToken(c *Object, _ placement.Record) {
+	if Text(c, "type") == string(corev1.SecretTypeServiceAccountToken) {
+		delete(c.Object, "data")
+	}
+}
+
+func stripJob(c *Object, _ placement.Record) {
+	// An expired part would be made, and run, again.
+	unstructured.RemoveNestedField(c.Object, "spec", "ttlSecondsAfterFinished")
+	unstructured.RemoveNestedField(c.Object, "spec", "managedBy")
+	if manual, _, _ := unstructured.NestedBool(c.Object, "spec", "manualSelector"); manual {
+		return
+	}
+	unstructured.RemoveNestedField(c.Object, "spec", "selector")
+	for _, label := range []string{batchv1.ControllerUidLabel, batchv1.JobNameLabel, "controller-uid", "job-name"} {
+		unstructured.RemoveNestedField(c.Object, "metadata", "labels", label)
+		unstructured.RemoveNestedField(c.Object, "spec", "template", "metadata", "labels", label)
+	}
+}
+
+// CheckMetadata refuses labels and annotations that an override has made something other than text.
+func CheckMetadata(c *Object) error {
+	for _, field := range []string{"labels", "annotations"} {
+		if _, _, err := unstructured.NestedStringMap(c.Object, "metadata", field); err != nil {
+			return fmt.Errorf("an override sets one of metadata.%s to something other than a string; quote its value", field)
+		}
+	}
+	return nil
+}

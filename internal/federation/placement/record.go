@@ -1,0 +1,73 @@
+package placement
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+)
+
+// RecordAnnotation holds a hub object's Record.
+const RecordAnnotation = "flyball.io/placement"
+
+// Record is all that federation stores about an object. It is written before the copies that it names,
+// so it lists every member that may hold one. Later releases must read it as it is.
+type Record struct {
+	Members map[string]Entry `json:"members"`
+	// Unplaced are the replicas that no member has room for.
+	Unplaced int64 `json:"unplaced,omitempty"`
+	// Needs names the dependencies that follow the object, as "secrets/NAME".
+	Needs []string `json:"needs,omitempty"`
+	// Parallelism is the Job's when it was planned, and nil until then.
+	Parallelism *int64 `json:"parallelism,omitempty"`
+	// Given says of each value that the hub might have allocated whether the user gave it.
+	Given map[string]bool `json:"given,omitempty"`
+}
+
+// Entry is one member's part.
+type Entry struct {
+	// Replicas is also a Job's parallelism and an autoscaler's maximum.
+	Replicas int64 `json:"replicas,omitempty"`
+	// Lost marks a member whose share was started elsewhere.
+	Lost bool `json:"lost,omitempty"`
+	// Leaving marks a member that is no longer selected, until its copy is known to be gone.
+	Leaving bool `json:"leaving,omitempty"`
+
+	// Min is an autoscaler's minimum, and Traded when it last gave or took a replica.
+	Min    int64     `json:"min,omitempty"`
+	Traded time.Time `json:"traded,omitzero"`
+
+	// Completions is a Job's. Once its part has ended, the rest says how.
+	Completions int64  `json:"completions,omitempty"`
+	Ended       string `json:"ended,omitempty"`
+	Succeeded   int64  `json:"succeeded,omitempty"`
+	Failed      int64  `json:"failed,omitempty"`
+}
+
+// ReadRecord reads an object's record. Without one, or with an error, the result is empty.
+func ReadRecord(annotations map[string]string) (Record, error) {
+	var r Record
+	text, ok := annotations[RecordAnnotation]
+	if !ok {
+		return r, nil
+	}
+	if err := json.Unmarshal([]byte(text), &r); err != nil {
+		return Record{}, fmt.Errorf("annotation %s: %w", RecordAnnotation, err)
+	}
+	for name, e := range r.Members {
+		if min(e.Replicas, e.Min, e.Completions) < 0 || max(e.Replicas, e.Min, e.Completions) > Unbounded {
+			return Record{}, fmt.Errorf("annotation %s: a number of %s is out of range", RecordAnnotation, name)
+		}
+	}
+	return r, nil
+}
+
+func (r Record) String() string {
+	text, _ := json.Marshal(r) // Plain fields cannot fail to encode.
+	return string(text)
+}
+
+// Holds reports whether the member is meant to have a copy.
+func (r Record) Holds(member string) bool {
+	e, ok := r.Members[member]
+	return ok && !e.Leaving
+}

@@ -1,0 +1,154 @@
+package placement
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	"github.com/flyball-io/flyball/api/v1alpha1"
+)
+
+const anyMember = "*"
+
+// Rules are what an object's annotations and its policy ask for. The zero value picks every untainted member, evenly.
+type Rules struct {
+	Rebalance, Spread, Dependencies bool
+	// IgnoreTaints tolerates every taint.
+	IgnoreTaints bool
+	// Nowhere picks no member.
+	Nowhere bool
+
+	selectors []labels.Selector
+	// listed, unless nil, are the only members picked.
+	listed      []string
+	shares      map[string]Share
+	tolerations []v1alpha1.Toleration
+	overrides   []override
+}
+
+type override struct {
+	field    string
+	clusters []string
+	selector labels.Selector
+	patch    []v1alpha1.PatchOperation
+}
+
+// Parse reads the rules for an object of the kind. policy may be nil. An error names the field at fault.
+func Parse(kind string, annotations map[string]string, policy *v1alpha1.PlacementPolicy) (Rules, error) {
+	var r Rules
+	if policy != nil {
+		if err := r.addPolicy(kind, policy); err != nil {
+			return Rules{}, err
+		}
+	}
+	if text, ok := annotations[SelectorAnnotation]; ok {
+		selector, err := parseSelector(text)
+		if err != nil {
+			return Rules{}, fmt.Errorf("annotation %s: %w", SelectorAnnotation, err)
+		}
+		r.selectors = append(r.selectors, selector)
+	}
+	if text, ok := annotations[preferenceAnnotations[kind]]; ok {
+		var err error
+		if r.shares, r.Rebalance, err = parsePreferences(text); err != nil {
+			return Rules{}, fmt.Errorf("annotation %s: %w", preferenceAnnotations[kind], err)
+		}
+	}
+	return r, nil
+}
+
+func (r *Rules) addPolicy(kind string, policy *v1alpha1.PlacementPolicy) error {
+	spec, prefix := policy.Spec, "PlacementPolicy "+policy.Name+": spec"
+	r.Rebalance, r.Spread, r.Dependencies, r.tolerations = spec.Rebalance, spec.SpreadOverRegions, spec.IncludeDependencies, spec.Tolerations
+	selector, err := selectorOrAll(spec.ClusterSelector)
+	if err != nil {
+		return fmt.Errorf("%s.clusterSelector: %w", prefix, err)
+	}
+	r.selectors = append(r.selectors, selector)
+	if len(spec.Clusters) > 0 {
+		r.shares = map[string]Share{}
+	}
+	for _, c := range spec.Clusters {
+		r.listed = append(r.listed, c.Name)
+		r.shares[c.Name] = Share{Min: int64(c.MinReplicas), Max: int64(ptr.Deref(c.MaxReplicas, Unbounded)), Weight: int64(ptr.Deref(c.Weight, 1))}
+	}
+	for i, o := range spec.Overrides {
+		field := fmt.Sprintf("%s.overrides[%d]", prefix, i)
+		if selector, err = selectorOrAll(o.ClusterSelector); err != nil {
+			return fmt.Errorf("%s.clusterSelector: %w", field, err)
+		}
+		if j := slices.IndexFunc(o.Patch, func(p v1alpha1.PatchOperation) bool { return p.Op != "remove" && p.Value == nil }); j >= 0 {
+			return fmt.Errorf("%s.patch[%d].value: is needed to %s", field, j, o.Patch[j].Op)
+		}
+		if o.Kind == "" || o.Kind == kind {
+			r.overrides = append(r.overrides, override{field: field, clusters: o.Clusters, selector: selector, patch: o.Patch})
+		}
+	}
+	return nil
+}
+
+func selectorOrAll(s *metav1.LabelSelector) (labels.Selector, error) {
+	if s == nil {
+		return labels.Everything(), nil
+	}
+	return metav1.LabelSelectorAsSelector(s)
+}
+
+func (r Rules) picks(site Site) bool {
+	if r.Nowhere || r.listed != nil && !slices.Contains(r.listed, site.Name) && !slices.Contains(r.listed, anyMember) {
+		return false
+	}
+	return !r.tainted(site, v1alpha1.NoExecute) && !slices.ContainsFunc(r.selectors, func(s labels.Selector) bool { return !s.Matches(site.Labels) })
+}
+
+func (r Rules) tainted(site Site, effect v1alpha1.TaintEffect) bool {
+	return !r.IgnoreTaints && slices.ContainsFunc(site.Taints, func(taint v1alpha1.Taint) bool {
+		return taint.Effect == effect && !slices.ContainsFunc(r.tolerations, func(t v1alpha1.Toleration) bool {
+			return t.Key == taint.Key && (t.Value == "" || t.Value == taint.Value) && (t.Effect == "" || t.Effect == effect)
+		})
+	})
+}
+
+func (r Rules) share(member string) Share {
+	if r.shares == nil {
+		return Share{Max: Unbounded, Weight: 1}
+	}
+	if s, named := r.shares[member]; named {
+		return s
+	}
+	return r.shares[anyMember]
+}
+
+// Overrides reports whether any override applies to the member.
+func (r Rules) Overrides(site Site) bool {
+	return slices.ContainsFunc(r.overrides, func(o override) bool { return o.matches(site) })
+}
+
+func (o override) matches(site Site) bool {
+	return (len(o.clusters) == 0 || slices.Contains(o.clusters, site.Name)) && o.selector.Matches(site.Labels)
+}
+
+// Override applies the member's overrides to the JSON of a copy.
+func (r Rules) Override(site Site, document []byte) ([]byte, error) {
+	for _, o := range r.overrides {
+		if !o.matches(site) {
+			continue
+		}
+		for i := range o.patch {
+			step, _ := json.Marshal(o.patch[i : i+1]) // It was read from JSON.
+			patch, err := jsonpatch.DecodePatch(step)
+			if err == nil {
+				document, err = patch.Apply(document)
+			}
+			if err != nil {
+				return nil, fmt.Errorf("%s.patch[%d]: %w", o.field, i, err)
+			}
+		}
+	}
+	return document, nil
+}

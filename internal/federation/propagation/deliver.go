@@ -1,0 +1,136 @@
+package propagation
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/federation/kinds"
+)
+
+const (
+	fieldManager = "flyball-federation"
+	// memberTimeout leaves room for the slowest admission webhook.
+	memberTimeout = 35 * time.Second
+	// noVersion is a resourceVersion that no object has. An apply that demands it can create, and cannot overwrite.
+	noVersion = "1"
+)
+
+var errTaken = errors.New("has an object of its own by this name")
+
+// deliver carries out a member's order, and tells the hub's sync if the outcome is news.
+func (c *controller) deliver(ctx context.Context, k *hubKind, key loop.Key, s *site) error {
+	if s == nil || s.link == nil {
+		return nil
+	}
+	before := c.desk.errand(key, s.Name)
+	if before.order == nil || before.gone {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, memberTimeout)
+	defer cancel()
+	d := delivery{controller: c, kind: k, key: key, site: s, api: client.For(s.link.Client, kind.Unstructured(k.resource))}
+	var gone bool
+	var err error
+	if before.order.want == nil {
+		gone, err = d.remove(ctx)
+	} else {
+		err = d.apply(ctx, before.order)
+	}
+	c.desk.update(key, s.Name, func(e *errand) {
+		if e.order == before.order {
+			e.gone, e.err = gone, err
+		}
+	})
+	if gone || (err == nil) != (before.err == nil) || err != nil && brief(err) != brief(before.err) {
+		c.env.Wake(key)
+	}
+	if errors.Is(err, errTaken) {
+		return nil
+	}
+	return err
+}
+
+type delivery struct {
+	*controller
+	kind *hubKind
+	key  loop.Key
+	site *site
+	api  client.Objects[*kinds.Object]
+}
+
+// read returns the member's object of the name, or nil, and whether it is a copy of this hub's.
+func (d delivery) read(ctx context.Context) (obj *kinds.Object, ours bool, err error) {
+	if obj, err = d.api.Get(ctx, d.key.Namespace, d.key.Name); err != nil {
+		return nil, false, client.IgnoreGone(err)
+	}
+	return obj, obj.GetLabels()[kinds.HubLabel] == d.hubID, nil
+}
+
+func (d delivery) apply(ctx context.Context, o *order) error {
+	have := d.site.look(d.kind, d.key).copy
+	if have == nil {
+		var ours bool
+		var err error
+		if have, ours, err = d.read(ctx); err != nil {
+			return err
+		}
+		if have != nil && !ours && !o.adopt {
+			d.site.link.watchForeign(d.kind)
+			return errTaken
+		}
+	}
+	want := o.want.DeepCopy()
+	replicas := kinds.Int(have, "spec", "replicas")
+	if o.scaled && replicas > 0 {
+		kinds.SetSpec(want, "replicas", replicas)
+	}
+	if have != nil && have.GetDeletionTimestamp() != nil || d.desk.holds(d.key, d.site.Name, have, want) {
+		return nil
+	}
+	config := want.DeepCopy()
+	switch {
+	case have == nil:
+		config.SetResourceVersion(noVersion)
+	case o.scaled:
+		config.SetResourceVersion(have.GetResourceVersion())
+		fallthrough
+	default:
+		config.SetUID(have.GetUID())
+	}
+	text, err := json.Marshal(config)
+	if err != nil {
+		return err
+	}
+	stored, err := d.api.Apply(ctx, want, fieldManager, text)
+	if err != nil {
+		return err
+	}
+	d.desk.update(d.key, d.site.Name, func(e *errand) { e.accepted = accept(stored, want) })
+	// An apply that changed nothing wakes nothing.
+	d.env.WakeAfter(d.key, gather)
+	loop.Log(ctx).Info("applied a copy")
+	return nil
+}
+
+// remove deletes the copy, and reports whether a read has shown it to be gone.
+func (d delivery) remove(ctx context.Context) (gone bool, _ error) {
+	obj, ours, err := d.read(ctx)
+	if err != nil || !ours || obj.GetDeletionTimestamp() != nil {
+		return err == nil && !ours, err
+	}
+	// Without a policy, a Job would leave its pods behind.
+	if err := d.api.Delete(ctx, obj, client.Propagation(metav1.DeletePropagationBackground)); err != nil && !apierrors.IsNotFound(err) {
+		return false, err
+	}
+	loop.Log(ctx).Info("deleted a copy")
+	_, ours, err = d.read(ctx)
+	return err == nil && !ours, err
+}
