@@ -57,9 +57,10 @@ func (s *session) steer(ctx context.Context) error {
 
 	if want.replicas == 0 {
 		// Stored afterwards, this could be lost, and the target would pass for paused and stay at zero.
-		s.set(zeroed)
-		if err := s.store(ctx); err != nil {
-			return err
+		if s.set(zeroed); !scaledToZero(s.hpa.Status) {
+			if err := s.store(ctx); err != nil {
+				return err
+			}
 		}
 	}
 	scale.Spec.Replicas = want.replicas
