@@ -40,6 +40,22 @@ func SortPodsForDeletion(pods, related []*corev1.Pod, now time.Time) {
 	})
 }
 
+// SortPodsForLogs puts first the pods whose logs are likeliest to be wanted: scheduled; Running, then
+// Unknown, then Pending; ready; ready for longer; restarted more; older.
+func SortPodsForLogs(pods []*corev1.Pod) {
+	slices.SortFunc(pods, func(a, b *corev1.Pod) int {
+		return cmp.Or(
+			falseFirst(a.Spec.NodeName == "", b.Spec.NodeName == ""),
+			cmp.Compare(phaseRank(b), phaseRank(a)),
+			falseFirst(!PodReady(a), !PodReady(b)),
+			falseFirst(readySince(a).IsZero(), readySince(b).IsZero()),
+			readySince(a).Compare(readySince(b)),
+			moreRestartsFirst(a, b),
+			OlderFirst(a, b),
+		)
+	})
+}
+
 func falseFirst(a, b bool) int {
 	switch {
 	case a == b:
@@ -60,7 +76,10 @@ func deletionCost(pod *corev1.Pod) int64 {
 	if !ok {
 		return 0
 	}
-	cost, _ := strconv.ParseInt(value, 10, 32)
+	cost, err := strconv.ParseInt(value, 10, 32)
+	if err != nil {
+		return 0
+	}
 	return cost
 }
 
