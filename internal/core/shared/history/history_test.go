@@ -1,0 +1,71 @@
+package history
+
+import (
+	"encoding/json"
+	"os"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// recorded returns a template, and the data that kube-controller-manager 1.37.2 wrote for it.
+func recorded(t *testing.T, name string) (*corev1.PodTemplateSpec, string) {
+	t.Helper()
+	read := func(suffix string) []byte {
+		content, err := os.ReadFile("testdata/" + name + suffix)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return content
+	}
+	var template corev1.PodTemplateSpec
+	if err := json.Unmarshal(read(".template.json"), &template); err != nil {
+		t.Fatal(err)
+	}
+	return &template, string(read(".data"))
+}
+
+func TestDataIsTheRealProgramsByteForByte(t *testing.T) {
+	for name, format := range map[string]Format{"statefulset": StatefulSet, "daemonset": DaemonSet} {
+		template, want := recorded(t, name)
+		if got, err := format.Encode(template); err != nil || string(got) != want {
+			t.Errorf("%s: got %s, %v\nwant %s", name, got, err, want)
+		}
+	}
+	if _, data := recorded(t, "statefulset"); Hash([]byte(data), 0) != "7d778d98cb" {
+		t.Errorf("hash %s is not the real program's", Hash([]byte(data), 0))
+	}
+}
+
+func TestPick(t *testing.T) {
+	template, data := recorded(t, "daemonset")
+	revision := func(name string, number int64, from, to string) *appsv1.ControllerRevision {
+		if !strings.Contains(data, from) {
+			t.Fatalf("no %s in the data", from)
+		}
+		return &appsv1.ControllerRevision{ObjectMeta: metav1.ObjectMeta{Name: name}, Revision: number, Data: runtime.RawExtension{Raw: []byte(strings.Replace(data, from, to, 1))}}
+	}
+	older, undefaulted := revision("1.33", 1, `"labels"`, `"creationTimestamp":null,"labels"`), revision("undefaulted", 2, `"dnsPolicy":"ClusterFirst",`, "")
+	other, broken := revision("other", 3, "IfNotPresent", "Never"), revision("broken", 4, data, `{"spec":1}`)
+	for _, tt := range []struct {
+		revisions       []*appsv1.ControllerRevision
+		preferred, want string
+	}{
+		{[]*appsv1.ControllerRevision{other, older}, "other", "1.33"},
+		{[]*appsv1.ControllerRevision{broken, undefaulted, older}, "", "undefaulted"},
+		{[]*appsv1.ControllerRevision{undefaulted, older}, "1.33", "1.33"},
+		{[]*appsv1.ControllerRevision{other, broken}, "broken", ""},
+	} {
+		h, got := History{Older: tt.revisions, template: template, data: []byte(data)}, ""
+		if h.pick(tt.preferred); h.Latest != nil {
+			got = h.Latest.Name
+		}
+		if got != tt.want {
+			t.Errorf("picked %q, want %q", got, tt.want)
+		}
+	}
+}

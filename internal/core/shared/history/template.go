@@ -1,0 +1,78 @@
+package history
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+)
+
+// Format is how kube-controller-manager writes the revisions of one kind of workload. It compares their
+// data byte for byte, so anything else would have it restart the pods after a hand-back.
+type Format struct {
+	// HashLabel holds the hash on a revision.
+	HashLabel string
+	// decode decides what becomes of integers above 2^53.
+	decode func([]byte, any) error
+}
+
+// The formats.
+var (
+	StatefulSet = Format{HashLabel: "controller.kubernetes.io/hash", decode: json.Unmarshal}
+	DaemonSet   = Format{HashLabel: appsv1.DefaultDaemonSetUniqueLabelKey, decode: utiljson.Unmarshal}
+)
+
+// patch is a revision's data: a strategic merge patch that restores the template.
+type patch[T any] struct {
+	Spec struct {
+		Template T `json:"template"`
+	} `json:"spec"`
+}
+
+// Encode returns the data of a revision of the template.
+func (f Format) Encode(template *corev1.PodTemplateSpec) ([]byte, error) {
+	typed, err := json.Marshal(template)
+	if err != nil {
+		return nil, err
+	}
+	// Going through maps sorts the keys.
+	var fields map[string]any
+	if err := f.decode(typed, &fields); err != nil {
+		return nil, err
+	}
+	fields["$patch"] = "replace"
+	var p patch[map[string]any]
+	p.Spec.Template = fields
+	return json.Marshal(p)
+}
+
+// Template returns the template that a revision holds.
+func Template(revision *appsv1.ControllerRevision) (*corev1.PodTemplateSpec, error) {
+	var p patch[*corev1.PodTemplateSpec]
+	if err := utiljson.Unmarshal(revision.Data.Raw, &p); err != nil {
+		return nil, fmt.Errorf("read revision %s: %w", revision.Name, err)
+	}
+	if p.Spec.Template == nil {
+		return nil, fmt.Errorf("revision %s holds no template", revision.Name)
+	}
+	return p.Spec.Template, nil
+}
+
+// holds reports whether the revision means the template, whose data is given too. One that cannot be read means none.
+func holds(revision *appsv1.ControllerRevision, template *corev1.PodTemplateSpec, data []byte) bool {
+	if bytes.Equal(revision.Data.Raw, data) {
+		return true
+	}
+	stored, err := Template(revision)
+	if err != nil {
+		return false
+	}
+	wanted := template.DeepCopy()
+	fillDefaults(&stored.Spec)
+	fillDefaults(&wanted.Spec)
+	return equality.Semantic.DeepEqual(stored, wanted)
+}

@@ -1,0 +1,200 @@
+// Package daemonset keeps one pod of each DaemonSet on every node that fits it.
+package daemonset
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/flowcontrol"
+
+	"github.com/flyball-io/flyball/internal/core/shared/dependents"
+	"github.com/flyball-io/flyball/internal/core/shared/history"
+	"github.com/flyball-io/flyball/internal/core/shared/pace"
+	"github.com/flyball-io/flyball/internal/engine/cache"
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/kit"
+)
+
+const firstBackoff, lastBackoff = time.Second, 15 * time.Minute
+
+// Controller serves DaemonSets.
+var Controller = loop.Controller{
+	Name: "daemonset-controller", Aliases: []string{"daemonset"}, Account: "daemon-set-controller", Queue: "daemonset",
+	Summary: "Keeps a pod of each DaemonSet on every node that fits it",
+	Family:  loop.Core, Partition: loop.ByNamespace, Events: true,
+	Watches: []loop.Watch{
+		loop.On(kind.DaemonSet, (*controller).setChanged),
+		loop.On(kind.Pod, (*controller).podChanged),
+		loop.On(kind.ControllerRevision, (*controller).revisionChanged),
+		loop.On(kind.Node, (*controller).nodeChanged),
+	},
+	Rights: []rbac.Right{
+		rbac.May(kind.DaemonSet, rbac.Get),
+		rbac.May(kind.DaemonSet, rbac.Update).Sub("status"),
+		rbac.May(kind.DaemonSet, rbac.Update).Sub("finalizers"),
+		rbac.May(kind.Pod, rbac.Create, rbac.Patch, rbac.Delete),
+		history.Rights,
+	},
+	New: func(env *loop.Env) (loop.Syncer, error) {
+		return &controller{
+			env: env, history: history.NewKeeper(env, history.DaemonSet), backoff: flowcontrol.NewBackOff(firstBackoff, lastBackoff),
+			sets: loop.Cached(env, kind.DaemonSet), pods: loop.Cached(env, kind.Pod), nodes: loop.Cached(env, kind.Node),
+			setAPI: client.Updating(env.Client, kind.DaemonSet), podAPI: client.For(env.Client, kind.Pod),
+		}, nil
+	},
+}
+
+type controller struct {
+	env       *loop.Env
+	history   history.Keeper
+	sets      cache.View[*appsv1.DaemonSet]
+	pods      cache.View[*corev1.Pod]
+	nodes     cache.View[*corev1.Node]
+	setAPI    client.Updater[*appsv1.DaemonSet]
+	podAPI    client.Objects[*corev1.Pod]
+	selectors kit.SelectorIndex
+	statuses  pace.Status
+	// backoff keeps a kubelet that refuses a pod from being sent new ones without pause.
+	backoff *flowcontrol.Backoff
+}
+
+func (c *controller) setChanged(change loop.Change[*appsv1.DaemonSet]) {
+	dependents.OwnerChanged(change, &c.selectors, func(ds *appsv1.DaemonSet) *metav1.LabelSelector { return ds.Spec.Selector })
+}
+
+func (c *controller) podChanged(change loop.Change[*corev1.Pod]) {
+	if dependents.PodMatters(change) {
+		dependents.Changed(change, kind.DaemonSet, &c.selectors)
+	}
+}
+
+func (c *controller) revisionChanged(change loop.Change[*appsv1.ControllerRevision]) {
+	dependents.Changed(change, kind.DaemonSet, &c.selectors)
+}
+
+// nodeChanged wakes the sets whose fit has changed. A heartbeat looks at no set.
+func (c *controller) nodeChanged(change loop.Change[*corev1.Node]) {
+	stays := !change.Added() && !change.Deleted()
+	if change.Replay || stays && placesAlike(change.Old, change.New) {
+		return
+	}
+	for _, ds := range c.sets.All() {
+		if p := placementOf(ds); !stays || p.fit(change.Old) != p.fit(change.New) {
+			change.Wake(loop.KeyOf(ds))
+		}
+	}
+}
+
+func placesAlike(a, b *corev1.Node) bool {
+	return maps.Equal(a.Labels, b.Labels) &&
+		slices.EqualFunc(a.Spec.Taints, b.Spec.Taints, func(a, b corev1.Taint) bool { return a.MatchTaint(&b) && a.Value == b.Value })
+}
+
+func (c *controller) Sync(ctx context.Context, key loop.Key) error {
+	ds, ok := c.sets.Get(key.Namespace, key.Name)
+	if !ok {
+		return nil
+	}
+	selector, err := dependents.Selector(ds.Spec.Selector)
+	if err != nil {
+		return err
+	}
+	owner := dependents.Owner{Object: ds, Kind: kind.DaemonSet, Selector: selector, Recheck: kit.Recheck(ds, c.setAPI.Get)}
+	pods, err := dependents.Adopter(owner, c.podAPI).Claim(ctx, c.pods.Claimable(ds, selector))
+	if err != nil {
+		return dependents.IgnoreOwnerGone(err)
+	}
+	h, err := c.history.Sync(ctx, owner, &ds.Spec.Template, "", ds.Status.CollisionCount)
+	if err != nil {
+		return dependents.IgnoreOwnerGone(err)
+	}
+	used, surplus := splitHistory(ds, h.Older, pods)
+	hashes := []string{revisionHash(h.Latest)}
+	for _, revision := range kit.Filter(used, h.Holds) {
+		hashes = append(hashes, revisionHash(revision))
+	}
+
+	f := newFleet(ds, c.nodes.All(), pods, hashes, time.Now())
+	changed, failure := c.apply(ctx, ds, decide(f), hashes[0])
+	if changed > 0 && changed < share && failure == nil {
+		// The pods' arrival or leaving wakes the set, and would supersede a status written now.
+		return nil
+	}
+	if ctx.Err() != nil || errors.Is(failure, client.ErrFenced) {
+		return failure
+	}
+	if ds.DeletionTimestamp != nil {
+		surplus = nil
+	}
+	return errors.Join(failure, c.writeStatus(ctx, f, h.Collisions), c.history.Delete(ctx, surplus))
+}
+
+// apply returns how many pods it created or deleted.
+func (c *controller) apply(ctx context.Context, ds *appsv1.DaemonSet, p plan, hash string) (int, error) {
+	control := kit.PodControl(c.podAPI.Writer(), c.env)
+	created, createErr := kit.SlowStart(len(p.Create), func(i int) error {
+		_, err := control.Create(ctx, ds, newPod(ds, hash, p.Create[i]))
+		return err
+	})
+	doomed := append(p.Delete, c.pastBackoff(ds, p.Finished, share-len(p.Delete))...)
+	deleted, deleteErr := kit.Each(len(doomed), func(i int) error { return control.Delete(ctx, ds, doomed[i]) })
+	if created+deleted > 0 {
+		loop.Log(ctx).Info("placed pods", "created", created, "deleted", deleted)
+	}
+	return created + deleted, cmp.Or(createErr, deleteErr)
+}
+
+// pastBackoff returns at most limit of the finished pods whose time has come, and wakes the set for the others.
+func (c *controller) pastBackoff(ds *appsv1.DaemonSet, finished []*corev1.Pod, limit int) (due []*corev1.Pod) {
+	if len(finished) > 0 {
+		c.backoff.GC()
+	}
+	now := time.Now()
+	for _, pod := range finished {
+		// An edit of the set may have mended it, so each generation starts afresh.
+		id := fmt.Sprintf("%s/%d/%s", ds.UID, ds.Generation, nodeOf(pod))
+		if len(due) == limit {
+			break
+		}
+		if c.backoff.IsInBackOffSinceUpdate(id, now) {
+			c.env.WakeAfter(loop.KeyOf(ds), c.backoff.Get(id))
+			continue
+		}
+		c.backoff.Next(id, now)
+		due = append(due, pod)
+		if pod.Status.Phase == corev1.PodFailed {
+			c.env.Eventf(ds, corev1.EventTypeWarning, "FailedDaemonPod", "Found failed daemon pod %s/%s on node %s, will try to kill it", pod.Namespace, pod.Name, nodeOf(pod))
+		} else {
+			c.env.Eventf(ds, corev1.EventTypeNormal, "SucceededDaemonPod", "Found succeeded daemon pod %s/%s on node %s, will try to delete it", pod.Namespace, pod.Name, nodeOf(pod))
+		}
+	}
+	return due
+}
+
+func (c *controller) writeStatus(ctx context.Context, f fleet, collisions int32) error {
+	key, changed := loop.KeyOf(f.ds), *f.ds
+	status, wait := report(f, collisions)
+	if wait > 0 {
+		c.env.WakeAfter(key, wait)
+	}
+	if equality.Semantic.DeepEqual(f.ds.Status, status) {
+		return nil
+	}
+	changed.Status = status
+	return c.statuses.Write(c.env, key, urgent(f.ds.Status, status), func() error {
+		_, err := c.setAPI.UpdateStatus(ctx, &changed)
+		return err
+	})
+}

@@ -1,0 +1,153 @@
+package statefulset
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	"github.com/flyball-io/flyball/internal/engine/cache"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/kit"
+)
+
+func claimName(template, pod string) string { return template + "-" + pod }
+
+// byClaimStem files a set under the names that its claims have before their ordinals.
+var byClaimStem = &cache.Index[*appsv1.StatefulSet]{Values: func(set *appsv1.StatefulSet) (stems []string) {
+	for _, template := range set.Spec.VolumeClaimTemplates {
+		stems = append(stems, set.Namespace+"/"+claimName(template.Name, set.Name))
+	}
+	return stems
+}}
+
+// claimOwner returns the owner whose end the retention policy makes the end of a pod's claims, if any.
+// leaving is the pod, if it is being scaled away.
+func claimOwner(set *appsv1.StatefulSet, leaving *corev1.Pod) []metav1.OwnerReference {
+	const del = appsv1.DeletePersistentVolumeClaimRetentionPolicyType
+	switch policy := ptr.Deref(set.Spec.PersistentVolumeClaimRetentionPolicy, appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{}); {
+	case policy.WhenScaled == del && leaving != nil:
+		return []metav1.OwnerReference{*metav1.NewControllerRef(leaving, kind.Pod.Source().GroupVersionKind())}
+	case policy.WhenDeleted == del:
+		return []metav1.OwnerReference{*metav1.NewControllerRef(set, kind.StatefulSet.Source().GroupVersionKind())}
+	}
+	return nil
+}
+
+func refersTo(ref metav1.OwnerReference, k kind.Any, name string) bool {
+	return ref.Name == name && ref.Kind == k.Source().Kind && ref.APIVersion == k.Source().GroupVersion().String()
+}
+
+// claimOwners returns the owners that a pod's claim should have. conflict is set where the claim has
+// another controller and so is not given the owner that the policy asks for.
+func claimOwners(claim *corev1.PersistentVolumeClaim, set *appsv1.StatefulSet, pod *corev1.Pod, leaving bool) (owners []metav1.OwnerReference, conflict bool) {
+	wanted := claimOwner(set, nil)
+	if leaving {
+		wanted = claimOwner(set, pod)
+	}
+	var ours []metav1.OwnerReference
+	for _, ref := range claim.OwnerReferences {
+		switch {
+		case ref.UID == set.UID || ref.UID == pod.UID:
+			ours = append(ours, ref)
+		case refersTo(ref, kind.StatefulSet, set.Name) || refersTo(ref, kind.Pod, pod.Name):
+			// The garbage collector has yet to deal with an earlier owner of that name.
+			return claim.OwnerReferences, false
+		default:
+			owners = append(owners, ref)
+		}
+	}
+	if slices.ContainsFunc(owners, func(ref metav1.OwnerReference) bool { return ptr.Deref(ref.Controller, false) }) {
+		return owners, wanted != nil
+	}
+	if equality.Semantic.DeepEqual(ours, wanted) {
+		return claim.OwnerReferences, false
+	}
+	return append(owners, wanted...), false
+}
+
+// doomed reports whether the claim is on its way out, so that a new pod of that name must wait for a new one.
+func doomed(claim *corev1.PersistentVolumeClaim, pod string) bool {
+	return claim.DeletionTimestamp != nil ||
+		slices.ContainsFunc(claim.OwnerReferences, func(ref metav1.OwnerReference) bool { return refersTo(ref, kind.Pod, pod) })
+}
+
+func newClaim(set *appsv1.StatefulSet, template *corev1.PersistentVolumeClaim, pod string) *corev1.PersistentVolumeClaim {
+	return &corev1.PersistentVolumeClaim{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: set.Namespace, Name: claimName(template.Name, pod),
+			Labels: labels.Merge(template.Labels, set.Spec.Selector.MatchLabels), Annotations: maps.Clone(template.Annotations),
+			Finalizers: slices.Clone(template.Finalizers), OwnerReferences: claimOwner(set, nil),
+		},
+		Spec: *template.Spec.DeepCopy(),
+	}
+}
+
+// awaitedClaim returns a doomed claim of the pod's, if it has one.
+func (c *controller) awaitedClaim(set *appsv1.StatefulSet, pod string) *corev1.PersistentVolumeClaim {
+	for _, template := range set.Spec.VolumeClaimTemplates {
+		if claim, ok := c.claims.Get(set.Namespace, claimName(template.Name, pod)); ok && doomed(claim, pod) {
+			return claim
+		}
+	}
+	return nil
+}
+
+// createClaims makes those of the pod's claims that are missing.
+func (c *controller) createClaims(ctx context.Context, set *appsv1.StatefulSet, pod string) error {
+	for _, template := range set.Spec.VolumeClaimTemplates {
+		name := claimName(template.Name, pod)
+		if _, ok := c.claims.Get(set.Namespace, name); ok {
+			continue
+		}
+		_, err := c.claimAPI.Create(ctx, newClaim(set, &template, pod))
+		action := fmt.Sprintf("Create Claim %s Pod %s in StatefulSet %s", name, pod, set.Name)
+		if err != nil {
+			c.recordFailure(ctx, set, kit.FailedCreate, action, err)
+			return fmt.Errorf("create claim %s: %w", name, err)
+		}
+		c.env.Event(set, corev1.EventTypeNormal, kit.SuccessfulCreate, action+" success")
+	}
+	return nil
+}
+
+// tendClaims gives a pod's claims the owners that the retention policy asks for, and gives a pod that is still waiting to start those it lacks.
+func (c *controller) tendClaims(ctx context.Context, set *appsv1.StatefulSet, pod *corev1.Pod, leaving bool, recheck func() error) error {
+	for _, template := range set.Spec.VolumeClaimTemplates {
+		claim, ok := c.claims.Get(set.Namespace, claimName(template.Name, pod.Name))
+		if !ok || claim.DeletionTimestamp != nil {
+			continue
+		}
+		owners, conflict := claimOwners(claim, set, pod, leaving)
+		if conflict && set.Status.ObservedGeneration != set.Generation {
+			c.env.Eventf(set, corev1.EventTypeWarning, "ConflictingController",
+				"PersistentVolumeClaim %s has another controller, so the retention policy does not apply to it", claim.Name)
+		}
+		if equality.Semantic.DeepEqual(owners, claim.OwnerReferences) {
+			continue
+		}
+		// The garbage collector may be orphaning the claims of a set that the cache still shows alive.
+		if err := recheck(); err != nil {
+			return err
+		}
+		changed := *claim
+		changed.OwnerReferences = owners
+		if _, err := c.claimAPI.Update(ctx, &changed); err != nil && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("set the owners of claim %s: %w", claim.Name, err)
+		}
+		loop.Log(ctx).Info("applied the retention policy", "claim", claim.Name)
+	}
+	if leaving || pod.Status.Phase != corev1.PodPending || pod.DeletionTimestamp != nil {
+		return nil
+	}
+	return c.createClaims(ctx, set, pod.Name)
+}

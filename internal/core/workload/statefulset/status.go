@@ -1,0 +1,85 @@
+package statefulset
+
+import (
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flyball-io/flyball/kit"
+)
+
+// Reasons of the Progressing condition, which only the strategy Recreate has.
+const (
+	reasonRecreating = "RecreateInProgress"
+	reasonRecreated  = "RecreateCompleted"
+)
+
+// report returns the set's status, and how long until another of its pods becomes available.
+func report(m members, collisions int32) (status appsv1.StatefulSetStatus, wait time.Duration) {
+	status = appsv1.StatefulSetStatus{
+		ObservedGeneration: m.set.Generation, Replicas: int32(len(m.pods)),
+		CurrentRevision: m.current, UpdateRevision: m.update, CollisionCount: &collisions,
+	}
+	for _, pod := range m.pods {
+		if kit.PodReady(pod) && !kit.PodFinished(pod) {
+			status.ReadyReplicas++
+			available, left := kit.PodAvailable(pod, m.set.Spec.MinReadySeconds, m.now)
+			if available {
+				status.AvailableReplicas++
+			} else if left > 0 && (wait == 0 || left < wait) {
+				wait = left
+			}
+		}
+		if pod.DeletionTimestamp == nil && revisionOf(pod) == m.current {
+			status.CurrentReplicas++
+		}
+		if pod.DeletionTimestamp == nil && revisionOf(pod) == m.update {
+			status.UpdatedReplicas++
+		}
+	}
+	if wanted := int32(m.end - m.start); status.Replicas == wanted && status.UpdatedReplicas == wanted && status.ReadyReplicas == wanted {
+		status.CurrentRevision, status.CurrentReplicas = m.update, wanted
+	}
+	status.Conditions = m.conditions(status)
+	return status, wait
+}
+
+func (m members) conditions(status appsv1.StatefulSetStatus) []appsv1.StatefulSetCondition {
+	stored := m.set.Status.Conditions
+	isProgressing := func(c appsv1.StatefulSetCondition) bool { return c.Type == appsv1.StatefulSetProgressing }
+	i := slices.IndexFunc(stored, isProgressing)
+	others := slices.DeleteFunc(slices.Clone(stored), isProgressing)
+	want := appsv1.StatefulSetCondition{Type: appsv1.StatefulSetProgressing, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(m.now)}
+	switch {
+	case !m.recreates() && i >= 0 && slices.Contains([]string{reasonRecreating, reasonRecreated}, stored[i].Reason):
+		return others
+	case !m.recreates():
+		return stored
+	case len(m.outdated()) > 0:
+		want.Reason, want.Message = reasonRecreating, "Deleting old revision pods"
+	case status.CurrentRevision != m.update:
+		want.Reason, want.Message = reasonRecreating, "Waiting for new-revision pods to be created"
+	case i >= 0:
+		want.Status, want.Reason, want.Message = corev1.ConditionFalse, reasonRecreated, "All pods recreated successfully"
+	default:
+		return stored
+	}
+	if i < 0 {
+		return append(others, want)
+	}
+	if stored[i].Status == want.Status {
+		want.LastTransitionTime = stored[i].LastTransitionTime
+	}
+	return slices.Insert(others, i, want)
+}
+
+// urgent reports whether someone may be waiting for the status: it answers an edit, or the set has all its
+// pods ready. Otherwise only counts have moved on the way there.
+func urgent(m members, status appsv1.StatefulSetStatus) bool {
+	stored, wanted := m.set.Status, int32(m.end-m.start)
+	return stored.ObservedGeneration != status.ObservedGeneration || stored.CurrentRevision != status.CurrentRevision ||
+		status.Replicas == wanted && status.ReadyReplicas == wanted
+}
