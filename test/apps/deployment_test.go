@@ -68,6 +68,7 @@ func (s space) awaitDeployment(t *testing.T, sets string) {
 }
 
 func TestDeployment(t *testing.T) {
+	t.Parallel()
 	bed := testbed.Shared(t)
 	flyball := bed.Run(t, deployment.Controller, replicaset.Controller)
 

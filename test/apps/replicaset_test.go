@@ -37,7 +37,31 @@ func awaitReplicaSet(t *testing.T, bed *testbed.Bed, ns string, available int32,
 
 func TestReplicaSet(t *testing.T) {
 	bed := testbed.Shared(t)
-	flyball := bed.Run(t, replicaset.Controller)
+	flyball := bed.Run(t, replicaset.Controller, replicaset.ReplicationController)
+
+	scenario(t, bed, "a ReplicationController scales", replicationControllerScales)
+
+	scenario(t, bed, "a quota's refusal shows as ReplicaFailure until it ends", func(t *testing.T, s space) {
+		awaitFailures := func(want int) {
+			testbed.Eventually(t, func() error { return testbed.Equal("conditions", len(s.replicaSets(t)[0].Status.Conditions), want) })
+		}
+		s.quota(t, "pods", 0)
+		s.create(t, "ReplicaSet", "replicas: 2")
+		awaitFailures(1)
+		contains(t, s.replicaSets(t)[0].Status.Conditions[0].Message, "exceeded quota")
+		s.AwaitEvent(t, s.ns, "web", "FailedCreate", "exceeded quota")
+		s.quota(t, "pods", 9)
+		awaitReplicaSet(t, bed, s.ns, 2, 2)
+		awaitFailures(0)
+	})
+
+	scenario(t, bed, "a ready pod is available only after minReadySeconds, which no event marks", func(t *testing.T, s space) {
+		s.create(t, "ReplicaSet", "replicas: 1, minReadySeconds: 3600")
+		testbed.Eventually(t, func() error { return testbed.Equal("ready", s.replicaSets(t)[0].Status.ReadyReplicas, 1) })
+		awaitReplicaSet(t, bed, s.ns, 0, 1)
+		s.edit(t, "replicasets", "replicas: 2, minReadySeconds: 2")
+		awaitReplicaSet(t, bed, s.ns, 2, 2)
+	})
 
 	t.Run("scales up and down with one request a pod, then goes quiet", func(t *testing.T) {
 		t.Parallel()
