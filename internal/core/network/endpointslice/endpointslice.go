@@ -150,6 +150,9 @@ func (c *controller) publish(ctx context.Context, key loop.Key, trigger time.Tim
 		c.env.Eventf(service, corev1.EventTypeWarning, "FailedToUpdateEndpointSlices", "Error updating Endpoint Slices for Service %s: %v", key, err)
 	}
 	if err != nil {
+		if switched {
+			c.switched.Store(key, true)
+		}
 		return wrote, err
 	}
 	if switched || len(wrote) > 0 {
