@@ -21,7 +21,10 @@ func manifestsCommand() *cobra.Command {
 		Use:   "manifests",
 		Short: "Print everything that deploys the slices",
 		Long: `Print the namespace and, for each slice, its account, roles, FlowSchema, config and Deployment.
-The cluster is read only for controllers that work on whatever kinds it serves.`,
+The cluster is read only for controllers that work on whatever kinds it serves.
+
+Files that the config names are not mounted. Something must already run the cluster's Deployments
+and ReplicaSets, or these pods are never made.`,
 		Example: "  flyball manifests --config=flyball.yaml --image=registry.example.com/flyball:v1 | kubectl apply -f -",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

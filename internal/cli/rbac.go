@@ -43,8 +43,12 @@ func rbacCommand() *cobra.Command {
 		Long: `Print each slice's ServiceAccount, roles and bindings. The cluster is read only for controllers
 that work on whatever kinds it serves, such as the garbage collector.
 
-With --audit, compare what an identity holds in the cluster with what the slice needs, and fail if
-anything is missing.`,
+The policy of --admission-policy does not limit deletes, nor patches to admission policies, which no
+policy sees: --exclude those kinds. It also refuses a patch that a mutating webhook adds to.
+
+With --audit, compare what an identity holds through RBAC with what the slice needs, and fail if
+anything is missing. What every authenticated user has is no surplus. A controller's stock account
+in kube-system is audited for that controller alone.`,
 		Example: `  flyball rbac --controllers=garbagecollector --slice=gc --admission-policy | kubectl apply -f -
   flyball rbac --audit --config=flyball.yaml --slice=main
   flyball rbac --audit --service-account=kube-system/generic-garbage-collector`,

@@ -50,7 +50,7 @@ func statusCommand() *cobra.Command {
 
 func statusText(p *page, r status.Report) {
 	slice := map[string]string{}
-	var controllers, problems, processes, incumbents [][]string
+	var controllers, processes, incumbents [][]string
 	for _, process := range r.Processes {
 		slice[process.Identity] = process.Slice
 		processes = append(processes, []string{process.Identity, process.Slice, string(process.State), process.Version, process.Renewed.UTC().Format(time.RFC3339)})
@@ -66,9 +66,6 @@ func statusText(p *page, r status.Report) {
 			standbys = append(standbys, identity+" (not ready)")
 		}
 		controllers = append(controllers, stack([]string{c.Name}, []string{state}, inSlices, holders, standbys)...)
-		for _, problem := range c.Problems {
-			problems = append(problems, []string{c.Name, problem.Process, problem.Subject + ": " + problem.Message})
-		}
 	}
 	for _, in := range r.Incumbents {
 		incumbents = append(incumbents, []string{in.Lease, string(in.State), in.Holder})
@@ -76,7 +73,29 @@ func statusText(p *page, r status.Report) {
 	p.table(strings.Fields("CONTROLLER STATE SLICE HOLDER STANDBYS"), controllers)
 	p.table(strings.Fields("PROCESS SLICE STATE VERSION RENEWED"), processes)
 	p.table([]string{"INCUMBENT'S LEASE", "STATE", "HOLDER"}, incumbents)
-	p.table(strings.Fields("CONTROLLER PROCESS PROBLEM"), problems)
+	p.table(strings.Fields("CONTROLLER PROCESS PROBLEM"), problemRows(r.Controllers))
+}
+
+// problemRows states once a problem that several controllers share, such as a wait for the incumbent.
+func problemRows(controllers []status.Controller) (rows [][]string) {
+	var problems []status.Problem
+	sharing := map[status.Problem][]string{}
+	for _, c := range controllers {
+		for _, problem := range c.Problems {
+			if sharing[problem] == nil {
+				problems = append(problems, problem)
+			}
+			sharing[problem] = append(sharing[problem], c.Name)
+		}
+	}
+	for _, problem := range problems {
+		who := sharing[problem][0]
+		if more := len(sharing[problem]) - 1; more > 0 {
+			who += fmt.Sprintf(" and %d more", more)
+		}
+		rows = append(rows, []string{who, problem.Process, problem.Subject + ": " + problem.Message})
+	}
+	return rows
 }
 
 // holderLines names each holder once, with its ranges if there are several, and its slice.
