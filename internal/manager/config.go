@@ -45,7 +45,7 @@ type SliceConfig struct {
 func (c *Config) incumbents() map[loop.Family]claim.Incumbent {
 	return map[loop.Family]claim.Incumbent{
 		loop.Core:        {Namespace: metav1.NamespaceSystem, Name: "kube-controller-manager", Timing: claim.IncumbentTiming},
-		loop.Composition: {Namespace: "kro-system", Name: "controller.kro.run", Timing: claim.IncumbentTiming},
+		loop.Composition: {Namespace: cmp.Or(c.Composition.LeaseNamespace, "kro-system"), Name: "controller.kro.run", Timing: claim.IncumbentTiming},
 	}
 }
 

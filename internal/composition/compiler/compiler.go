@@ -1,0 +1,140 @@
+// Package compiler compiles definitions against what a cluster serves. The controllers of one process share
+// its results; those of different processes each get the same ones.
+package compiler
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	kro "github.com/flyball-io/flyball/api/kro/v1alpha1"
+	"github.com/flyball-io/flyball/internal/composition/graph"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/metrics"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+)
+
+var (
+	builds      = metrics.New.NewCounterVec(prometheus.CounterOpts{Name: "rgd_graph_build_total", Help: "Compilations, by definition."}, []string{"name"})
+	buildErrors = metrics.New.NewCounterVec(prometheus.CounterOpts{Name: "rgd_graph_build_errors_total", Help: "Compilations that failed, by definition."}, []string{"name"})
+	buildTime   = metrics.New.NewHistogramVec(prometheus.HistogramOpts{Name: "rgd_graph_build_duration_seconds", Help: "How long compilations took, by definition."}, []string{"name"})
+)
+
+// What a controller must declare in order to compile. A change to one of the CRDs may change a result.
+var (
+	CRDs  = kind.CustomResourceDefinition.Metadata()
+	Right = rbac.May(kind.CustomResourceDefinition, rbac.Get)
+)
+
+// Compiler remembers graphs, and the schemas that they were checked against, for one cluster.
+type Compiler struct {
+	options graph.Options
+	schemas schemas
+
+	mu          sync.Mutex
+	definitions map[string]*history
+}
+
+// New returns a compiler that remembers nothing yet.
+func New(options graph.Options) *Compiler {
+	return &Compiler{options: options, definitions: map[string]*history{}}
+}
+
+// Spec is a definition's spec, digested once.
+type Spec struct {
+	name   string
+	spec   kro.DefinitionSpec
+	digest [sha256.Size]byte
+}
+
+// NewSpec prepares the named definition's spec for any number of calls of Compile.
+func NewSpec(name string, spec kro.DefinitionSpec) *Spec {
+	data, _ := json.Marshal(spec) // It was decoded from JSON.
+	return &Spec{name: name, spec: spec, digest: sha256.Sum256(data)}
+}
+
+// remembered leaves room for the revision in force, the one before and an edit that is refused.
+const remembered = 3
+
+// history has one definition's results, the last used first. Its lock makes callers share a compilation.
+type history struct {
+	sync.Mutex
+	results []*result
+}
+
+type result struct {
+	digest [sha256.Size]byte
+	graph  *graph.Graph
+	err    error
+	// against has the state of each kind that was looked up.
+	against map[schema.GroupVersionKind]state
+}
+
+// Compile returns the graph. It makes no request unless the spec or one of its kinds has changed.
+func (c *Compiler) Compile(ctx context.Context, env *loop.Env, spec *Spec) (*graph.Graph, error) {
+	c.mu.Lock()
+	h := c.definitions[spec.name]
+	if h == nil {
+		h = &history{}
+		c.definitions[spec.name] = h
+	}
+	c.mu.Unlock()
+
+	h.Lock()
+	defer h.Unlock()
+	r := &resolver{ctx: ctx, env: env, schemas: &c.schemas, served: env.Discovery.Latest(), crds: loop.Cached(env, CRDs)}
+	var found *result
+	if i := slices.IndexFunc(h.results, func(known *result) bool { return known.digest == spec.digest }); i >= 0 {
+		found = h.results[i]
+		h.results = slices.Delete(h.results, i, i+1)
+	}
+	if found == nil || r.outdates(found.against) {
+		if found = c.build(r, spec); found.err != nil && !Lasting(found.err) {
+			return nil, found.err
+		}
+	}
+	h.results = slices.Insert(h.results[:min(len(h.results), remembered-1)], 0, found)
+	return found.graph, found.err
+}
+
+func (c *Compiler) build(r *resolver, spec *Spec) *result {
+	started := time.Now()
+	r.asked = map[schema.GroupVersionKind]state{}
+	g, err := graph.Compile(spec.spec, r, c.options)
+	builds.WithLabelValues(spec.name).Inc()
+	buildTime.WithLabelValues(spec.name).Observe(time.Since(started).Seconds())
+	if err != nil {
+		buildErrors.WithLabelValues(spec.name).Inc()
+	}
+	return &result{digest: spec.digest, graph: g, err: err, against: r.asked}
+}
+
+// Lasting reports whether an error of Compile stands until the spec or the cluster's kinds change.
+func Lasting(err error) bool {
+	_, invalid := errors.AsType[*graph.InvalidError](err)
+	return invalid || Waiting(err)
+}
+
+// Waiting reports whether an error of Compile is only that some kinds are not served.
+func Waiting(err error) bool {
+	_, waiting := errors.AsType[*graph.NotServedError](err)
+	return waiting
+}
+
+// Forget drops what is remembered of a definition.
+func (c *Compiler) Forget(name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.definitions, name)
+	builds.DeleteLabelValues(name)
+	buildErrors.DeleteLabelValues(name)
+	buildTime.DeleteLabelValues(name)
+}

@@ -1,0 +1,121 @@
+package convention
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Place is where a child stands in its graph. Size is 0 outside a collection.
+type Place struct {
+	Node        string
+	Index, Size int
+}
+
+// Stamp adds to a rendered child what marks it as the instance's, and what the policy passes on to it.
+func (p Policy) Stamp(child, instance *unstructured.Unstructured, place Place) error {
+	own, err := textMap(child, "labels")
+	if err != nil {
+		return err
+	}
+	annotations, err := textMap(child, "annotations")
+	if err != nil {
+		return err
+	}
+	gvk := instance.GroupVersionKind()
+	labels := map[string]string{
+		Owned: "true", ManagedBy: "kro", Version: KroVersion, NodeID: LabelValue(place.Node), PartOf: ApplySetID(instance, gvk.GroupKind()),
+		"kro.run/instance-id": string(instance.GetUID()), "kro.run/instance-name": LabelValue(instance.GetName()),
+		"kro.run/instance-group": LabelValue(gvk.Group), "kro.run/instance-version": gvk.Version, "kro.run/instance-kind": gvk.Kind,
+	}
+	if namespace := instance.GetNamespace(); namespace != "" {
+		labels["kro.run/instance-namespace"] = namespace
+	}
+	if place.Size > 0 {
+		labels["kro.run/collection-index"], labels["kro.run/collection-size"] = strconv.Itoa(place.Index), strconv.Itoa(place.Size)
+	}
+	passed := chosen(instance.GetLabels(), p.Labels)
+	maps.Copy(passed, own)
+	maps.Copy(passed, labels)
+	child.SetLabels(passed)
+
+	passed = chosen(instance.GetAnnotations(), p.Annotations)
+	if p.Keep {
+		// The child carries the choice, so that deleting it needs no definition.
+		passed[DeletionPolicy] = Keep
+	}
+	maps.Copy(passed, annotations)
+	if err := CheckChoices(passed); err != nil {
+		return err
+	}
+	if len(passed) > 0 {
+		child.SetAnnotations(passed)
+	}
+	ownable := instance.GetNamespace() == "" || instance.GetNamespace() == child.GetNamespace()
+	if owners := child.GetOwnerReferences(); p.OwnerReferences && ownable && !Kept(child) && !slices.ContainsFunc(owners, refersTo(instance.GetUID())) {
+		child.SetOwnerReferences(append(owners, metav1.OwnerReference{APIVersion: instance.GetAPIVersion(), Kind: gvk.Kind, Name: instance.GetName(), UID: instance.GetUID()}))
+	}
+	return nil
+}
+
+// Release removes from a child what marks it as the instance's.
+func Release(child metav1.Object, instance types.UID) {
+	labels := child.GetLabels()
+	maps.DeleteFunc(labels, func(key, _ string) bool {
+		return key == PartOf || key == ManagedBy || key == Owned || key == Version || key == NodeID ||
+			strings.HasPrefix(key, "kro.run/instance-") || strings.HasPrefix(key, "kro.run/collection-")
+	})
+	child.SetLabels(labels)
+	if owners := child.GetOwnerReferences(); len(owners) > 0 {
+		child.SetOwnerReferences(slices.DeleteFunc(owners, refersTo(instance)))
+	}
+}
+
+func refersTo(uid types.UID) func(metav1.OwnerReference) bool {
+	return func(ref metav1.OwnerReference) bool { return ref.UID == uid }
+}
+
+// textMap reads labels or annotations. A null, which an empty optional gives, counts as absent.
+func textMap(obj *unstructured.Unstructured, field string) (map[string]string, error) {
+	value, _, _ := unstructured.NestedFieldNoCopy(obj.Object, "metadata", field)
+	entries, ok := value.(map[string]any)
+	if !ok && value != nil {
+		return nil, fmt.Errorf("metadata.%s must be a map", field)
+	}
+	texts := make(map[string]string, len(entries))
+	for key, entry := range entries {
+		switch entry := entry.(type) {
+		case nil:
+		case string:
+			texts[key] = entry
+		default:
+			return nil, fmt.Errorf("every value in metadata.%s must be a string", field)
+		}
+	}
+	return texts, nil
+}
+
+// chosen returns the entries that the patterns name. Bookkeeping never passes, and a wildcard passes nothing
+// that would change how flyball or kubectl treats the child.
+func chosen(entries map[string]string, patterns []string) map[string]string {
+	found := map[string]string{}
+	for key, value := range entries {
+		domain, _, _ := strings.Cut(key, "/")
+		if domain == "kro.run" || domain == "applyset.kubernetes.io" || domain == "internal.flyball.io" {
+			continue
+		}
+		if slices.ContainsFunc(patterns, func(pattern string) bool {
+			prefix, wild := strings.CutSuffix(pattern, "*")
+			return key == pattern || wild && strings.HasPrefix(key, prefix) && domain != "flyball.io" && domain != "kubectl.kubernetes.io"
+		}) {
+			found[key] = value
+		}
+	}
+	return found
+}

@@ -1,0 +1,40 @@
+package convention
+
+import (
+	"cmp"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	kro "github.com/flyball-io/flyball/api/kro/v1alpha1"
+	"github.com/flyball-io/flyball/internal/engine/cache"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+)
+
+// The family's kinds.
+var (
+	Definition = kind.Define[kro.ResourceGraphDefinition]("resourcegraphdefinitions", kind.ClusterScoped, kind.JSON, kro.AddToScheme)
+	Revision   = kind.Define[kro.GraphRevision]("graphrevisions", kind.ClusterScoped, kind.JSON, kro.AddToScheme)
+)
+
+var byDefinition = &cache.Index[*kro.GraphRevision]{Values: func(r *kro.GraphRevision) []string { return []string{r.Spec.Snapshot.Name} }}
+
+// RevisionsOf returns a definition's revisions, newest first.
+func RevisionsOf(revisions cache.View[*kro.GraphRevision], definition string) []*kro.GraphRevision {
+	found := revisions.By(byDefinition, definition)
+	slices.SortFunc(found, func(a, b *kro.GraphRevision) int {
+		return cmp.Or(cmp.Compare(b.Spec.Revision, a.Spec.Revision), cmp.Compare(a.Name, b.Name))
+	})
+	return found
+}
+
+// SetFinalizer adds or removes Finalizer.
+func SetFinalizer(obj metav1.Object, present bool) {
+	switch finalizers := obj.GetFinalizers(); {
+	case slices.Contains(finalizers, Finalizer) == present:
+	case present:
+		obj.SetFinalizers(append(finalizers, Finalizer))
+	default:
+		obj.SetFinalizers(slices.DeleteFunc(finalizers, func(name string) bool { return name == Finalizer }))
+	}
+}

@@ -1,0 +1,135 @@
+package definition
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"strings"
+
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	kro "github.com/flyball-io/flyball/api/kro/v1alpha1"
+	"github.com/flyball-io/flyball/internal/composition/compiler"
+	"github.com/flyball-io/flyball/internal/composition/convention"
+	"github.com/flyball-io/flyball/internal/composition/crd"
+	"github.com/flyball-io/flyball/internal/composition/graph"
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+)
+
+func belongsTo(live metav1.Object, d *kro.ResourceGraphDefinition) bool {
+	return convention.Generated(live) && live.GetLabels()[convention.DefinitionName] == convention.LabelValue(d.Name)
+}
+
+// ensureCRD returns the CRD once it is as the graph needs it, and served.
+func (p *pass) ensureCRD(ctx context.Context, g *graph.Graph) (*apiextensionsv1.CustomResourceDefinition, error) {
+	name := g.CRD.Name
+	live, exists := p.crds.Get("", name)
+	var refusal string
+	if exists {
+		refusal = p.objection(live, g.CRD)
+	} else if other, taken := loop.Cached(p.env, compiler.CRDs).Get("", name); taken && belongsTo(other, p.definition) {
+		return nil, errBehind
+	} else if taken {
+		refusal = fmt.Sprintf("CRD %s exists and was not made from a definition", name)
+	}
+	if refusal != "" {
+		p.conditions.Set(kindReady, metav1.ConditionFalse, "Failed", refusal)
+		return nil, nil
+	}
+	live, err := p.writeCRD(ctx, live, g.CRD)
+	switch {
+	case apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err):
+		return nil, errBehind
+	case err != nil:
+		p.conditions.Set(kindReady, metav1.ConditionFalse, "Failed", fmt.Sprintf("write CRD %s: %v", name, err))
+		if apierrors.IsInvalid(err) {
+			return nil, nil
+		}
+		return nil, fmt.Errorf("write CRD %s: %w", name, err)
+	}
+	switch names := apihelpers.FindCRDCondition(live, apiextensionsv1.NamesAccepted); {
+	case names != nil && names.Status == apiextensionsv1.ConditionFalse:
+		p.conditions.Set(kindReady, metav1.ConditionFalse, "Failed", fmt.Sprintf("CRD %s: %s", name, names.Message))
+	case !apihelpers.IsCRDConditionTrue(live, apiextensionsv1.Established) || !p.env.Discovery.Latest().Serves(g.Instances.Resource):
+		p.conditions.Set(kindReady, metav1.ConditionUnknown, "Establishing", fmt.Sprintf("waiting for the API server to serve %s", name))
+	default:
+		p.conditions.Set(kindReady, metav1.ConditionTrue, "Ready", fmt.Sprintf("kind %s has been accepted and ready", g.Instances.Kind))
+		return live, nil
+	}
+	return nil, nil
+}
+
+// objection says why the live CRD must be left as it is.
+func (p *pass) objection(live, wanted *apiextensionsv1.CustomResourceDefinition) string {
+	switch {
+	case !convention.Generated(live):
+		return fmt.Sprintf("CRD %s exists and was not made from a definition", live.Name)
+	case !belongsTo(live, p.definition):
+		return fmt.Sprintf("CRD %s belongs to the definition %s", live.Name, live.Labels[convention.DefinitionName])
+	case live.DeletionTimestamp != nil:
+		return fmt.Sprintf("CRD %s is being deleted", live.Name)
+	case len(live.Spec.Versions) != 1:
+		return fmt.Sprintf("CRD %s has several versions", live.Name)
+	}
+	if changes := crd.Breaking(live, wanted); len(changes) > 0 && p.definition.Annotations[convention.AllowBreaking] != "true" {
+		return fmt.Sprintf("breaking changes detected: %s; to make them, annotate the definition with %s=true", strings.Join(changes, "; "), convention.AllowBreaking)
+	}
+	return ""
+}
+
+// writeCRD creates the CRD if live is nil, and otherwise updates it if it differs.
+func (p *pass) writeCRD(ctx context.Context, live, wanted *apiextensionsv1.CustomResourceDefinition) (written *apiextensionsv1.CustomResourceDefinition, err error) {
+	api := client.Updating(p.env.Client, generated)
+	if live == nil {
+		next := wanted.DeepCopy()
+		p.mark(&next.ObjectMeta)
+		if written, err = api.Create(ctx, next); err == nil {
+			loop.Log(ctx).Info("created CRD", "name", wanted.Name)
+		}
+		return written, err
+	}
+	next := live.DeepCopy()
+	p.mark(&next.ObjectMeta)
+	if !crd.Same(live, wanted) {
+		next.Spec.Names, next.Spec.Versions, next.Spec.Scope = wanted.Spec.Names, wanted.Spec.Versions, wanted.Spec.Scope
+	} else if maps.Equal(next.Labels, live.Labels) && maps.Equal(next.Annotations, live.Annotations) {
+		return live, nil
+	}
+	if written, err = api.Update(ctx, next); err == nil {
+		loop.Log(ctx).Info("updated CRD", "name", wanted.Name)
+	}
+	return written, err
+}
+
+// mark sets the CRD's labels and annotations. What others have put there stays.
+func (p *pass) mark(m *metav1.ObjectMeta) {
+	var earlier kro.CRDMetadata
+	if len(p.history) > 0 {
+		earlier = p.history[0].Spec.Snapshot.Spec.Schema.Metadata
+	}
+	wanted := p.definition.Spec.Schema.Metadata
+	m.Labels, m.Annotations = replaced(m.Labels, earlier.Labels, wanted.Labels), replaced(m.Annotations, earlier.Annotations, wanted.Annotations)
+	maps.Copy(m.Labels, convention.DefinitionLabels(p.definition))
+	for _, key := range convention.PolicyKeys {
+		delete(m.Annotations, key)
+		if value, ok := p.definition.Annotations[key]; ok {
+			m.Annotations[key] = value
+		}
+	}
+}
+
+// replaced returns the entries with the wanted ones in the place of the earlier ones.
+func replaced(entries, earlier, wanted map[string]string) map[string]string {
+	next := map[string]string{}
+	for key, value := range entries {
+		if _, ours := earlier[key]; !ours {
+			next[key] = value
+		}
+	}
+	maps.Copy(next, wanted)
+	return next
+}

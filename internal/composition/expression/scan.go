@@ -1,0 +1,77 @@
+// Package expression finds, checks and evaluates the ${…} expressions of a definition. They are CEL, with
+// the functions that kro offers.
+package expression
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Piece is a stretch of a string: plain text, or the inside of one ${…}.
+type Piece struct {
+	Text       string
+	Expression bool
+}
+
+// Scan cuts a string into pieces. A ${ that is never closed is plain text.
+func Scan(s string) ([]Piece, error) {
+	var pieces []Piece
+	for plain, from := 0, 0; ; {
+		i := strings.Index(s[from:], "${")
+		if i < 0 {
+			if plain < len(s) {
+				pieces = append(pieces, Piece{Text: s[plain:]})
+			}
+			return pieces, nil
+		}
+		open := from + i
+		from = open + len("${")
+		length, err := closing(s[from:])
+		if err != nil {
+			return nil, err
+		}
+		if length < 0 {
+			// Searching on would take time with the square of the length, for text that no one means.
+			return append(pieces, Piece{Text: s[plain:]}), nil
+		}
+		if plain < open {
+			pieces = append(pieces, Piece{Text: s[plain:open]})
+		}
+		pieces = append(pieces, Piece{Text: s[from : from+length], Expression: true})
+		from += length + len("}")
+		plain = from
+	}
+}
+
+// closing returns the index of the brace that ends an expression, or -1. As in kro, only double quotes hide a brace.
+func closing(s string) (int, error) {
+	depth, quoted := 0, false
+	for i := 0; i < len(s); i++ {
+		switch c := s[i]; {
+		case quoted && c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case quoted:
+		case strings.HasPrefix(s[i:], "${"):
+			return 0, fmt.Errorf(`${ is nested in the expression that begins %q; to write ${x} as text, use ${"${x}"}`, brief(s[:i]))
+		case c == '{':
+			depth++
+		case c == '}':
+			if depth--; depth < 0 {
+				return i, nil
+			}
+		}
+	}
+	return -1, nil
+}
+
+// brief shortens an expression for a message.
+func brief(source string) string {
+	const longest = 120
+	source = strings.Join(strings.Fields(source), " ")
+	if len(source) > longest {
+		return strings.ToValidUTF8(source[:longest], "") + "…"
+	}
+	return source
+}

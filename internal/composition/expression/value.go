@@ -1,0 +1,241 @@
+package expression
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
+	"github.com/google/cel-go/common/types/traits"
+	"k8s.io/kube-openapi/pkg/validation/strfmt"
+
+	"github.com/flyball-io/flyball/internal/composition/openapi"
+)
+
+// Value is the value of a variable or an expression.
+type Value = ref.Val
+
+// Unknown stands, in an object, for something that only a cluster can know. An expression that reads it is pending.
+type Unknown string
+
+var errUnknown = errors.New("only a cluster can know this")
+
+// ValueOf presents decoded JSON as its schema types it. Parts are converted only when they are read.
+func ValueOf(value any, s *openapi.Schema) Value { return adapter{s}.NativeToValue(value) }
+
+type adapter struct{ schema *openapi.Schema }
+
+func (a adapter) NativeToValue(value any) ref.Val {
+	switch value := value.(type) {
+	case Unknown:
+		return types.WrapErr(errUnknown)
+	case map[string]any:
+		if a.schema.Is() == openapi.Object {
+			return newObject(value, a.schema)
+		}
+		values, _ := a.schema.At("")
+		return types.NewStringInterfaceMap(adapter{values}, value)
+	case []any:
+		return types.NewDynamicList(adapter{a.schema.Item()}, value)
+	case int64:
+		if a.schema.Is() == openapi.Number {
+			return types.Double(value)
+		}
+	case string:
+		return formatted(value, a.schema.Is())
+	}
+	return types.DefaultTypeAdapter.NativeToValue(value)
+}
+
+func formatted(text string, format openapi.Type) (value ref.Val) {
+	var err error
+	switch format {
+	case openapi.Bytes:
+		var decoded []byte
+		decoded, err = base64.StdEncoding.DecodeString(text)
+		value = types.Bytes(decoded)
+	case openapi.Date:
+		var t time.Time
+		t, err = time.Parse(time.DateOnly, text)
+		value = types.Timestamp{Time: t}
+	case openapi.Timestamp:
+		var t strfmt.DateTime
+		t, err = strfmt.ParseDateTime(text)
+		value = types.Timestamp{Time: time.Time(t)}
+	case openapi.Duration:
+		var d time.Duration
+		d, err = strfmt.ParseDuration(text)
+		value = types.Duration{Duration: d}
+	default:
+		return types.String(text)
+	}
+	if err != nil {
+		return types.NewErr("a field does not hold a valid %s", format)
+	}
+	return value
+}
+
+// typed is a value on its way through a map, which knows no schema for each key.
+type typed struct {
+	value  any
+	schema *openapi.Schema
+}
+
+type typedAdapter struct{}
+
+func (typedAdapter) NativeToValue(value any) ref.Val {
+	if t, ok := value.(typed); ok {
+		return ValueOf(t.value, t.schema)
+	}
+	return types.DefaultTypeAdapter.NativeToValue(value)
+}
+
+// object is a map whose keys may be asked for in their escaped form, and in which null counts as absent.
+type object struct{ traits.Mapper }
+
+func newObject(fields map[string]any, s *openapi.Schema) object {
+	present := make(map[string]any, len(fields))
+	for key, value := range fields {
+		if value != nil {
+			present[key] = typed{value, s.Fields[key]}
+		}
+	}
+	return object{types.NewStringInterfaceMap(typedAdapter{}, present)}
+}
+
+func (o object) Find(key ref.Val) (ref.Val, bool) {
+	value, found := o.Mapper.Find(key)
+	if name, ok := key.(types.String); ok && !found {
+		return o.Mapper.Find(types.String(unescape(string(name))))
+	}
+	return value, found
+}
+
+// MaxValueSize is the limit on what one expression may give, in bytes. It is well past what an API server stores.
+const MaxValueSize = 8 << 20
+
+var errTooLarge = fmt.Errorf("the value is larger than the limit of %d MiB", MaxValueSize>>20)
+
+// writer turns values into decoded JSON.
+type writer struct{ size int }
+
+func (w *writer) write(value ref.Val, s *openapi.Schema) (any, error) {
+	if w.size += 8; w.size > MaxValueSize {
+		return nil, errTooLarge
+	}
+	switch value := value.(type) {
+	case *types.Err:
+		return nil, value
+	case types.Null:
+		return nil, nil
+	case types.Bool:
+		return bool(value), nil
+	case types.Int:
+		return int64(value), nil
+	case types.Uint:
+		if value > math.MaxInt64 {
+			return nil, errors.New("the number is too large for an integer field")
+		}
+		return int64(value), nil
+	case types.Double:
+		if math.IsNaN(float64(value)) || math.IsInf(float64(value), 0) {
+			return nil, errors.New("the number is not finite")
+		}
+		return float64(value), nil
+	case types.String:
+		return w.text(string(value))
+	case types.Bytes:
+		return w.text(base64.StdEncoding.EncodeToString(value))
+	case types.Timestamp:
+		if s.Is() == openapi.Date {
+			return value.UTC().Format(time.DateOnly), nil
+		}
+		return value.UTC().Format(time.RFC3339), nil
+	case types.Duration:
+		return value.Duration.String(), nil
+	case *types.Optional:
+		if !value.HasValue() {
+			return nil, nil
+		}
+		return w.write(value.GetValue(), s)
+	case traits.Lister:
+		return w.list(value, s)
+	case traits.Mapper:
+		return w.entries(value, s)
+	case omitted:
+		return nil, errMisplacedOmit
+	}
+	return nil, fmt.Errorf("a value of type %s cannot be written; convert it first", value.Type().TypeName())
+}
+
+func (w *writer) text(s string) (any, error) {
+	if w.size += len(s); w.size > MaxValueSize {
+		return nil, errTooLarge
+	}
+	return s, nil
+}
+
+func (w *writer) list(list traits.Lister, s *openapi.Schema) (any, error) {
+	items := []any{}
+	for it := list.Iterator(); it.HasNext() == types.True; {
+		if item := it.Next(); !IsOmitted(item) {
+			written, err := w.write(item, s.Item())
+			if err != nil {
+				return nil, err
+			}
+			items = append(items, written)
+		}
+	}
+	return items, nil
+}
+
+func (w *writer) entries(m traits.Mapper, s *openapi.Schema) (any, error) {
+	entries := map[string]any{}
+	// In order, so that of several faults it is always the same one that is named.
+	for it := (ordered{m}).Iterator(); it.HasNext() == types.True; {
+		key, ok := it.Next().(types.String)
+		if !ok {
+			return nil, errors.New("the keys of a map must be strings")
+		}
+		if value := m.Get(key); !IsOmitted(value) {
+			field, _ := s.At(string(key))
+			written, err := w.write(value, field)
+			if err != nil {
+				return nil, err
+			}
+			entries[string(key)], w.size = written, w.size+len(key)
+		}
+	}
+	return entries, nil
+}
+
+// Items returns the items of a list, unless it has more than most.
+func Items(value Value, most int) (items []Value, size int, err error) {
+	list, ok := value.(traits.Lister)
+	if !ok {
+		return nil, 0, fmt.Errorf("it gives %s, not a list", value.Type().TypeName())
+	}
+	size = int(list.Size().(types.Int))
+	for it := list.Iterator(); size <= most && it.HasNext() == types.True; {
+		items = append(items, it.Next())
+	}
+	return items, size, nil
+}
+
+// Truth reads the result of a condition. An empty optional is false.
+func Truth(value Value) (bool, error) {
+	if optional, ok := value.(*types.Optional); ok {
+		if !optional.HasValue() {
+			return false, nil
+		}
+		value = optional.GetValue()
+	}
+	truth, ok := value.(types.Bool)
+	if !ok {
+		return false, fmt.Errorf("it gives %s, not a boolean", value.Type().TypeName())
+	}
+	return bool(truth), nil
+}

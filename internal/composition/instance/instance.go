@@ -1,0 +1,194 @@
+// Package instance gives each instance of a definition its children and its status, and deletes them with it.
+package instance
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+	"k8s.io/utils/lru"
+
+	kro "github.com/flyball-io/flyball/api/kro/v1alpha1"
+	"github.com/flyball-io/flyball/internal/composition/compiler"
+	"github.com/flyball-io/flyball/internal/composition/convention"
+	"github.com/flyball-io/flyball/internal/composition/rights"
+	"github.com/flyball-io/flyball/internal/engine/cache"
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/discovery"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+)
+
+type object = *unstructured.Unstructured
+
+// Options tune the controller.
+type Options struct {
+	Workers int
+	// RetryInterval is the pause after a failed request. Zero means one that grows.
+	RetryInterval time.Duration
+	// Resources, unless empty, are the only ones that instances, children and references may be of. A
+	// resource of "*" stands for its whole group.
+	Resources []schema.GroupResource
+	Accounts  convention.Accounts
+	// ConditionEvents and ConditionMetrics report the conditions of instances in those ways too.
+	ConditionEvents, ConditionMetrics bool
+}
+
+func (o Options) allows(gr schema.GroupResource) bool {
+	return len(o.Resources) == 0 || slices.Contains(o.Resources, gr) || slices.Contains(o.Resources, schema.GroupResource{Group: gr.Group, Resource: "*"})
+}
+
+// Controller declares the controller. Its keys have the name of the instance's CRD as their Kind.
+func Controller(graphs *compiler.Compiler, options Options) loop.Controller {
+	return loop.Controller{
+		Name:        "graph-instance",
+		Family:      loop.Composition,
+		Summary:     "Makes, repairs and deletes the children of each instance of a ResourceGraphDefinition.",
+		Partition:   loop.ByNamespace,
+		Workers:     cmp.Or(options.Workers, 32),
+		Queue:       "dynamic-controller-queue",
+		CRDs:        kro.CRDs,
+		Events:      true,
+		EventSource: "kro",
+		Watches: []loop.Watch{
+			loop.On(compiler.CRDs, (*controller).crdChanged),
+			loop.On(convention.Definition, (*controller).definitionChanged),
+			loop.On(convention.Revision, (*controller).revisionChanged),
+		},
+		Rights:     append([]rbac.Right{compiler.Right}, rights.ToImpersonate(append(slices.Clone(options.Accounts.Allowed), options.Accounts.Default)...)...),
+		Discovered: rights.Discovered(options.allows),
+		New: func(env *loop.Env) (loop.Syncer, error) {
+			c := &controller{
+				Options: options, env: env, graphs: graphs, watches: newWatches(env), actors: lru.New(1024),
+				crds: loop.Cached(env, compiler.CRDs), definitions: loop.Cached(env, convention.Definition), revisions: loop.Cached(env, convention.Revision),
+				kinds: map[string]*served{}, memories: map[loop.Key]*memory{},
+			}
+			for _, crd := range c.crds.All() {
+				c.watches.noteSchema(crd, time.Time{})
+			}
+			env.OnDiscovery(c.discoveryChanged)
+			env.Go(c.forgetAtEnd)
+			return c, nil
+		},
+	}
+}
+
+type controller struct {
+	Options
+	env         *loop.Env
+	graphs      *compiler.Compiler
+	crds        cache.View[kind.Object]
+	definitions cache.View[*kro.ResourceGraphDefinition]
+	revisions   cache.View[*kro.GraphRevision]
+	watches     *watches
+	// actors has a client for each ServiceAccount that has lately been impersonated.
+	actors *lru.Cache
+
+	mu       sync.Mutex
+	kinds    map[string]*served
+	memories map[loop.Key]*memory
+}
+
+// errNotYet ends a pass that has nothing to report. An event is on its way that brings the next.
+var errNotYet = errors.New("the cache is not ready")
+
+func (c *controller) Sync(ctx context.Context, key loop.Key) error {
+	s, crd := c.servedKind(key.Kind)
+	if s == nil {
+		c.forget(key)
+		return nil
+	}
+	instances, err := s.watch.view()
+	if err != nil {
+		return nil //nolint:nilerr // The watch is named as degraded, and wakes its instances when it works.
+	}
+	instance, ok := instances.Get(key.Namespace, key.Name)
+	if !ok {
+		c.forget(key)
+		return nil
+	}
+	p := c.newPass(key, s, crd, instance)
+	started := time.Now()
+	if instance.GetDeletionTimestamp() != nil {
+		err = p.dismantle(ctx)
+	} else {
+		err = p.converge(ctx)
+	}
+	if errors.Is(err, errNotYet) {
+		return nil
+	}
+	countPass(s.resource, started, err)
+	if err == nil {
+		c.watches.keepOnly(key, p.interests)
+	} else if c.RetryInterval > 0 && !apierrors.IsConflict(err) {
+		c.env.WakeAfter(key, c.RetryInterval)
+		return loop.Final(err)
+	}
+	return err
+}
+
+func (c *controller) memoryOf(key loop.Key, instance object) *memory {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if m := c.memories[key]; m == nil || m.uid != instance.GetUID() {
+		c.memories[key] = newMemory(instance.GetUID())
+	}
+	return c.memories[key]
+}
+
+func (c *controller) forget(key loop.Key) {
+	c.watches.keepOnly(key, nil)
+	conditionAges.Delete(key)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.memories, key)
+}
+
+// forgetAtEnd takes what this instance of the controller has put in the metrics out again.
+func (c *controller) forgetAtEnd(ctx context.Context) {
+	<-ctx.Done()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for key := range c.memories {
+		conditionAges.Delete(key)
+	}
+	servedKinds.Sub(float64(len(c.kinds)))
+}
+
+// actorFor returns the client that writes an instance's children.
+func (c *controller) actorFor(policy convention.Policy, instance object) (_ *client.Client, user string, _ error) {
+	account, err := c.Accounts.Choose(policy, instance.GetNamespace() != "")
+	if err != nil || account.Name == "" {
+		return c.env.Client, "", err
+	}
+	user = serviceaccount.MakeUsername(cmp.Or(account.Namespace, instance.GetNamespace()), account.Name)
+	if known, ok := c.actors.Get(user); ok {
+		return known.(*client.Client), user, nil
+	}
+	actor, err := c.env.Impersonate(user)
+	if err != nil {
+		return nil, "", fmt.Errorf("act as %s: %w", user, err)
+	}
+	c.actors.Add(user, actor)
+	return actor, user, nil
+}
+
+// usable says why objects of the resource are out of reach.
+func (c *controller) usable(resource kind.Resource, apis *discovery.Snapshot) error {
+	switch {
+	case c.env.Exclude.Has(resource) || !c.allows(resource.GroupResource()):
+		return fmt.Errorf("flyball's configuration leaves out %s", resource)
+	case !apis.Serves(resource):
+		return fmt.Errorf("%s is not served at version %s", resource, resource.Version)
+	}
+	return nil
+}

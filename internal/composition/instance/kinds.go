@@ -1,0 +1,230 @@
+package instance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	kro "github.com/flyball-io/flyball/api/kro/v1alpha1"
+	"github.com/flyball-io/flyball/internal/composition/compiler"
+	"github.com/flyball-io/flyball/internal/composition/convention"
+	"github.com/flyball-io/flyball/internal/composition/crd"
+	"github.com/flyball-io/flyball/internal/composition/graph"
+	"github.com/flyball-io/flyball/internal/engine/cache"
+	"github.com/flyball-io/flyball/internal/engine/discovery"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+)
+
+// served is a kind whose instances are watched. That goes by its CRD and not its definition, so that
+// instances can be deleted when the definition is gone.
+type served struct {
+	resource kind.Resource
+	watch    *watch
+	// crd is the CRD's metadata. The controller's lock guards it.
+	crd kind.Object
+
+	// mu guards the revision that was compiled last, and its last good graph.
+	mu       sync.Mutex
+	revision types.UID
+	spec     *compiler.Spec
+	graph    *graph.Graph
+}
+
+func (c *controller) servedKind(crdName string) (*served, kind.Object) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if s := c.kinds[crdName]; s != nil {
+		return s, s.crd
+	}
+	return nil, nil
+}
+
+func (c *controller) crdChanged(change loop.Change[kind.Object]) {
+	reshaped := !change.Added() && !change.Deleted() && change.Old.GetGeneration() != change.New.GetGeneration()
+	switch {
+	case reshaped:
+		c.watches.noteSchema(change.New, time.Now())
+	case change.Added():
+		c.watches.noteSchema(change.New, time.Time{})
+	}
+	c.follow(change.Object().GetName())
+	if reshaped {
+		// Any graph may have it as a child. A pass that changes nothing makes no request.
+		c.wakeAll()
+	} else if !change.Replay {
+		c.wakeKind(change.Object().GetName())
+	}
+}
+
+func (c *controller) discoveryChanged(*discovery.Snapshot) {
+	for _, crd := range c.crds.All() {
+		c.follow(crd.GetName())
+	}
+	c.wakeAll()
+}
+
+func (c *controller) definitionChanged(change loop.Change[*kro.ResourceGraphDefinition]) {
+	if !change.Replay {
+		c.wakeKind(crd.Resource(change.Object().Spec.Schema).String())
+	}
+}
+
+func (c *controller) revisionChanged(change loop.Change[*kro.GraphRevision]) {
+	if !change.Replay {
+		c.wakeKind(crd.Resource(change.Object().Spec.Snapshot.Spec.Schema).String())
+	}
+}
+
+func (c *controller) wakeAll() {
+	c.mu.Lock()
+	names := slices.Collect(maps.Keys(c.kinds))
+	c.mu.Unlock()
+	for _, name := range names {
+		c.wakeKind(name)
+	}
+}
+
+func (c *controller) wakeKind(crdName string) {
+	if s, _ := c.servedKind(crdName); s != nil {
+		instances, _ := s.watch.view()
+		for _, instance := range instances.All() {
+			c.env.Wake(keyOf(crdName, instance))
+		}
+	}
+}
+
+func keyOf(crdName string, instance object) loop.Key {
+	return loop.Key{Kind: crdName, Namespace: instance.GetNamespace(), Name: instance.GetName()}
+}
+
+// follow starts, renews or stops the watch on a CRD's instances.
+func (c *controller) follow(crdName string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	crd, exists := c.crds.Get("", crdName)
+	apis := c.env.Discovery.Latest()
+	api, listed := apis.Resource(schema.ParseGroupResource(crdName))
+	wanted := exists && listed && convention.Generated(crd)
+	var refusal error
+	if wanted {
+		refusal = c.usable(api.Resource, apis)
+	}
+	c.env.Degrade("instances of "+crdName, refusal)
+	source, notBefore := c.watches.fresh(api.Resource, kind.Scope{})
+	old := c.kinds[crdName]
+	if wanted = wanted && refusal == nil; wanted && old != nil && old.watch.source == source.Source() {
+		old.crd = crd
+		return
+	}
+	if old != nil {
+		old.watch.stop()
+		delete(c.kinds, crdName)
+		servedKinds.Dec()
+	}
+	// What is remembered of instances that go while no watch is running is dropped by their next sync.
+	wakeKnown := func() {
+		for key := range c.memories {
+			if key.Kind == crdName {
+				c.env.Wake(key)
+			}
+		}
+	}
+	if !wanted {
+		if old != nil {
+			wakeKnown()
+		}
+		return
+	}
+	var fresh sync.Once
+	w := startWatch(c.env, source, notBefore, func(change loop.Change[object]) {
+		if change.Added() || change.Deleted() || matters(change.Old, change.New) {
+			change.Wake(keyOf(crdName, change.Object()))
+		}
+	}, func() {
+		c.wakeKind(crdName)
+		fresh.Do(func() {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			wakeKnown()
+		})
+	})
+	c.kinds[crdName] = &served{resource: api.Resource, watch: w, crd: crd}
+	servedKinds.Inc()
+}
+
+// matters reports whether an instance has changed in more than its status and its record of applies. Waking for
+// those would never end where an expression reads the resourceVersion.
+func matters(old, current object) bool {
+	annotations := func(obj object) map[string]string {
+		all := obj.GetAnnotations()
+		delete(all, convention.Applied)
+		return all
+	}
+	return old.GetUID() != current.GetUID() || old.GetGeneration() != current.GetGeneration() || !old.GetDeletionTimestamp().Equal(current.GetDeletionTimestamp()) ||
+		!maps.Equal(old.GetLabels(), current.GetLabels()) || !maps.Equal(annotations(old), annotations(current)) ||
+		!slices.Equal(old.GetFinalizers(), current.GetFinalizers()) || !reflect.DeepEqual(old.GetOwnerReferences(), current.GetOwnerReferences())
+}
+
+var byLabelValue = &cache.Index[*kro.ResourceGraphDefinition]{Values: func(d *kro.ResourceGraphDefinition) []string {
+	return []string{convention.LabelValue(d.Name)}
+}}
+
+// definitionOf returns the definition that a CRD was made from, or nil if that is gone or going.
+func (c *controller) definitionOf(generated kind.Object) *kro.ResourceGraphDefinition {
+	for _, d := range c.definitions.By(byLabelValue, generated.GetLabels()[convention.DefinitionName]) {
+		if d.DeletionTimestamp == nil && crd.Resource(d.Spec.Schema).String() == generated.GetName() {
+			return d
+		}
+	}
+	return nil
+}
+
+var errNoRevision = errors.New("the definition has no revision that is in force")
+
+// revisionOf returns the revision that instances follow. It is never an older one in the place of one that was deleted:
+// going back could prune children.
+func (c *controller) revisionOf(d *kro.ResourceGraphDefinition, generated kind.Object) (*kro.GraphRevision, error) {
+	if history := convention.RevisionsOf(c.revisions, d.Name); len(history) > 0 {
+		newest, last := history[0], d.Status.LastIssuedRevision
+		uid, version, _ := strings.Cut(newest.Annotations[convention.IssuedFor], "/")
+		if types.UID(uid) == generated.GetUID() && kind.Version(generated.GetResourceVersion()) < kind.Version(version) {
+			// Its templates may need defaults that the instances in the cache don't have yet.
+			return nil, errNotYet
+		}
+		if newest.Spec.Revision == last || newest.Spec.Revision > last && metav1.IsControlledBy(newest, d) && newest.DeletionTimestamp == nil {
+			return newest, nil
+		}
+	}
+	if ready := meta.FindStatusCondition(d.Status.Conditions, convention.Ready); ready != nil && ready.Status == metav1.ConditionFalse && ready.ObservedGeneration == d.Generation {
+		return nil, errNoRevision
+	}
+	return nil, errNotYet
+}
+
+// graphOf compiles the revision. If a change to some other kind has spoilt it, it gives the graph from before.
+func (c *controller) graphOf(ctx context.Context, s *served, revision *kro.GraphRevision) (*graph.Graph, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.revision != revision.UID {
+		s.revision, s.spec, s.graph = revision.UID, compiler.NewSpec(revision.Spec.Snapshot.Name, revision.Spec.Snapshot.Spec), nil
+	}
+	g, err := c.graphs.Compile(ctx, c.env, s.spec)
+	if err == nil {
+		s.graph = g
+	} else if s.graph == nil {
+		return nil, fmt.Errorf("revision %d: %w", revision.Spec.Revision, err)
+	}
+	return s.graph, nil
+}

@@ -1,0 +1,149 @@
+package instance
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/flyball-io/flyball/internal/composition/graph"
+	"github.com/flyball-io/flyball/internal/composition/openapi"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+)
+
+// An apply would change nothing if the last one sent the same manifest, and the fields of that manifest still
+// hold what the server answered then. A digest of the two says so, whatever the server defaults or rewrites.
+//
+// So that this survives a restart, the digests are copied to an annotation of the instance, with a stamp that
+// names its generation and revision. The copy is written after the applies and so may be out of date. That is
+// harmless while later manifests have the same fields, because their effect then shows in the digest. Before a
+// manifest with other fields is applied, a copy that still has a current stamp is withdrawn.
+
+type digest [8]byte
+
+func digestOf(values ...any) (d digest) {
+	h := sha256.New()
+	_ = json.NewEncoder(h).Encode(values) // They are decoded JSON.
+	copy(d[:], h.Sum(nil))
+	return d
+}
+
+// applied is what is known of a child's last apply.
+type applied struct {
+	uid types.UID
+	// outcome covers the manifest and its effect, and fields only which fields the manifest has.
+	outcome, fields digest
+}
+
+func appliedOf(manifest, live object, s *openapi.Schema) applied {
+	paths := manifest.Object
+	if written, ok := paths["stringData"].(map[string]any); ok && manifest.GetAPIVersion() == "v1" && manifest.GetKind() == "Secret" {
+		// The server moves stringData into data.
+		data, _ := paths["data"].(map[string]any)
+		both := maps.Clone(written)
+		maps.Copy(both, data)
+		paths = maps.Clone(paths)
+		paths["data"] = both
+	}
+	// The UID also keeps a reader of the instance from testing guesses at a Secret against the digest.
+	return applied{uid: live.GetUID(), outcome: digestOf(live.GetUID(), manifest.Object, project(paths, live.Object, s)), fields: digestOf(project(paths, nil, s))}
+}
+
+// project returns the parts of live that the manifest speaks of. Lists count whole.
+func project(manifest, live any, s *openapi.Schema) any {
+	fields, isMap := manifest.(map[string]any)
+	if !isMap || s != nil && s.Atomic {
+		return live
+	}
+	entries, present := live.(map[string]any)
+	if len(fields) == 0 {
+		return present
+	}
+	parts := make(map[string]any, len(fields))
+	for key, field := range fields {
+		inner, _ := s.At(key)
+		parts[key] = project(field, entries[key], inner)
+	}
+	return parts
+}
+
+// memory is what is kept between the passes over one instance. Only its sync uses it.
+type memory struct {
+	uid      types.UID
+	children map[graph.Identity]applied
+	// inherited are the digests from the annotation, once that has been read.
+	inherited sets.Set[digest]
+	// unsavedSince is when the annotations were first left out of date.
+	unsavedSince time.Time
+	// strangers carry the instance's ApplySet label, and are not its children.
+	strangers sets.Set[types.UID]
+	// resources has the version at which each kind of child is watched.
+	resources map[schema.GroupKind]kind.Resource
+	// permitted has, for each external node, a digest of what the ServiceAccount was last seen to be allowed to read.
+	permitted map[string]digest
+	// announced is the message of the last pass.
+	announced string
+}
+
+func newMemory(uid types.UID) *memory {
+	return &memory{
+		uid: uid, children: map[graph.Identity]applied{}, strangers: sets.New[types.UID](),
+		resources: map[schema.GroupKind]kind.Resource{}, permitted: map[string]digest{},
+	}
+}
+
+// unchanged reports whether the child is as an apply of the same manifest has left it.
+func (m *memory) unchanged(id graph.Identity, now applied) bool {
+	last, known := m.children[id]
+	if !known && m.inherited.Has(now.outcome) {
+		m.children[id] = now
+		return true
+	}
+	return known && last == now
+}
+
+// mostRecorded keeps the annotation to a third of what an object may carry. Children past it cost one apply after a restart.
+const mostRecorded = 8000
+
+func (m *memory) digests() []digest {
+	var all []digest
+	for _, child := range m.children {
+		if child.outcome != (digest{}) {
+			all = append(all, child.outcome)
+		}
+	}
+	slices.SortFunc(all, func(a, b digest) int { return slices.Compare(a[:], b[:]) })
+	return all[:min(len(all), mostRecorded)]
+}
+
+// record returns the annotation for what is known now. That is the old one if it says as much.
+func (m *memory) record(stamp, old string) string {
+	digests := m.digests()
+	if readRecord(old, stamp).HasAll(digests...) {
+		return old
+	}
+	var packed []byte
+	for _, d := range digests {
+		packed = append(packed, d[:]...)
+	}
+	return stamp + base64.RawStdEncoding.EncodeToString(packed)
+}
+
+// readRecord returns the digests of an annotation, and none unless it has the stamp.
+func readRecord(annotation, stamp string) sets.Set[digest] {
+	digests := sets.New[digest]()
+	text, current := strings.CutPrefix(annotation, stamp)
+	if packed, err := base64.RawStdEncoding.DecodeString(text); current && err == nil && len(packed)%len(digest{}) == 0 {
+		for chunk := range slices.Chunk(packed, len(digest{})) {
+			digests.Insert(digest(chunk))
+		}
+	}
+	return digests
+}

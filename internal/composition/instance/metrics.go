@@ -1,0 +1,91 @@
+package instance
+
+import (
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/metrics"
+)
+
+func counter(name, help string, labels ...string) *prometheus.CounterVec {
+	return metrics.New.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, append([]string{"gvr"}, labels...))
+}
+
+// The names are kro's, which dashboards read. It counts each pass under two of them.
+var (
+	passes     = []*prometheus.CounterVec{counter("instance_reconcile_total", "Passes over instances."), counter("dynamic_controller_reconcile_total", "Passes over instances.")}
+	passErrors = []*prometheus.CounterVec{counter("instance_reconcile_errors_total", "Passes that failed."), counter("dynamic_controller_handler_errors_total", "Passes that failed.")}
+	passTimes  = []*prometheus.HistogramVec{
+		metrics.New.NewHistogramVec(prometheus.HistogramOpts{Name: "instance_reconcile_duration_seconds", Help: "How long passes took."}, []string{"gvr"}),
+		metrics.New.NewHistogramVec(prometheus.HistogramOpts{Name: "dynamic_controller_reconcile_duration_seconds", Help: "How long passes took."}, []string{"gvr"}),
+	}
+	resolved         = counter("instance_graph_resolution_success_total", "Passes that found their graph.")
+	resolvePending   = counter("instance_graph_resolution_pending_total", "Passes that had to wait for their graph.")
+	resolveFailed    = counter("instance_graph_resolution_failures_total", "Passes that had no graph.", "reason")
+	stateTransitions = counter("instance_state_transitions_total", "Changes of an instance's state.", "from_state", "to_state")
+	servedKinds      = metrics.New.NewGauge(prometheus.GaugeOpts{Name: "dynamic_controller_gvr_count", Help: "Kinds whose instances are served."})
+	runningWatches   = metrics.New.NewGauge(prometheus.GaugeOpts{Name: "dynamic_controller_watch_count", Help: "Watches on instances, children and referenced objects."})
+)
+
+func gvrLabel(r kind.Resource) string { return r.Group + "/" + r.Version + "/" + r.Resource }
+
+func countPass(r kind.Resource, started time.Time, err error) {
+	for i := range passes {
+		passes[i].WithLabelValues(gvrLabel(r)).Inc()
+		passTimes[i].WithLabelValues(gvrLabel(r)).Observe(time.Since(started).Seconds())
+		if err != nil && !apierrors.IsConflict(err) {
+			passErrors[i].WithLabelValues(gvrLabel(r)).Inc()
+		}
+	}
+}
+
+func countResolution(r kind.Resource, err error) {
+	switch {
+	case err == nil:
+		resolved.WithLabelValues(gvrLabel(r)).Inc()
+	case errors.Is(err, errNotYet):
+		resolvePending.WithLabelValues(gvrLabel(r)).Inc()
+	case errors.Is(err, errNoRevision):
+		resolveFailed.WithLabelValues(gvrLabel(r), "not_available").Inc()
+	default:
+		resolveFailed.WithLabelValues(gvrLabel(r), "failed").Inc()
+	}
+}
+
+// ages reports how long each condition has had its status. It maps a loop.Key to a conditionsAt.
+type ages struct{ sync.Map }
+
+type conditionsAt struct {
+	gvr        string
+	conditions []metav1.Condition
+}
+
+var (
+	conditionAges = &ages{}
+	conditionAge  = prometheus.NewDesc("instance_condition_current_status_seconds", "How long a condition has had its status.",
+		[]string{"gvr", "namespace", "name", "condition_type", "condition_status", "reason"}, nil)
+)
+
+func init() { metrics.Registry.MustRegister(conditionAges) }
+
+func (*ages) Describe(descriptions chan<- *prometheus.Desc) { descriptions <- conditionAge }
+
+func (a *ages) Collect(samples chan<- prometheus.Metric) {
+	a.Range(func(key, value any) bool {
+		instance, at := key.(loop.Key), value.(conditionsAt)
+		for _, c := range at.conditions {
+			if sample, err := prometheus.NewConstMetric(conditionAge, prometheus.GaugeValue, time.Since(c.LastTransitionTime.Time).Seconds(),
+				at.gvr, instance.Namespace, instance.Name, c.Type, string(c.Status), c.Reason); err == nil {
+				samples <- sample
+			}
+		}
+		return true
+	})
+}

@@ -1,0 +1,179 @@
+package instance
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	kro "github.com/flyball-io/flyball/api/kro/v1alpha1"
+	"github.com/flyball-io/flyball/internal/composition/compiler"
+	"github.com/flyball-io/flyball/internal/composition/convention"
+	"github.com/flyball-io/flyball/internal/composition/graph"
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/discovery"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+)
+
+// pass is one sync of one instance.
+type pass struct {
+	*controller
+	key    loop.Key
+	served *served
+	crd    kind.Object
+	apis   *discovery.Snapshot
+	memory *memory
+	// instance follows the pass's own writes. set is its ApplySet id.
+	instance  object
+	set       string
+	interests sets.Set[interest]
+
+	policy convention.Policy
+	// actor writes the children. It impersonates user, unless that is empty.
+	actor *client.Client
+	user  string
+
+	definition *kro.ResourceGraphDefinition
+	graph      *graph.Graph
+	run        *graph.Run
+	// stamp begins a record of applies that is of this generation and revision.
+	stamp     string
+	suspended bool
+	rendered  sets.Set[graph.Identity]
+	// failed are the requests that are worth another try.
+	failed []error
+}
+
+func (c *controller) newPass(key loop.Key, s *served, crd kind.Object, instance object) *pass {
+	return &pass{
+		controller: c, key: key, served: s, crd: crd, apis: c.env.Discovery.Latest(), memory: c.memoryOf(key, instance),
+		instance: instance, set: convention.ApplySetID(instance, s.resource.GroupVersionKind().GroupKind()),
+		interests: sets.New[interest](), rendered: sets.New[graph.Identity](),
+	}
+}
+
+// takePolicy reads the policy from the CRD, which has the last one that was accepted.
+func (p *pass) takePolicy() (err error) {
+	if p.policy, err = convention.ParsePolicy(p.crd.GetAnnotations()); err == nil {
+		p.actor, p.user, err = p.actorFor(p.policy, p.instance)
+	}
+	return err
+}
+
+// converge brings the children and the status into line with the instance's spec.
+func (p *pass) converge(ctx context.Context) error {
+	if ok, err := p.resolve(ctx); !ok {
+		return err
+	}
+	mode := strings.ToLower(p.instance.GetAnnotations()[convention.Reconcile])
+	p.suspended, p.run = mode == "suspended" || mode == "disabled", p.graph.Start(p.marked(), p.policy)
+	steps := p.run.Next()
+	expected, err := p.watchExpected()
+	for ; err == nil && len(steps) > 0; steps = p.run.Next() {
+		if err = p.carryOut(ctx, steps, expected); err != nil {
+			break
+		}
+	}
+	var pruneErr error
+	if err == nil {
+		pruneErr, err = p.closeBooks(ctx)
+	}
+	if errors.Is(err, errNotYet) || apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return err
+	}
+	if err != nil {
+		return errors.Join(err, p.reportFault(ctx, convention.InstanceManaged, "ManagementFailed", err))
+	}
+	return errors.Join(append(p.failed, pruneErr, p.report(ctx, pruneErr))...)
+}
+
+// resolve finds the graph to follow. Without one it says why, if there is anything to say.
+func (p *pass) resolve(ctx context.Context) (ok bool, _ error) {
+	if p.definition = p.definitionOf(p.crd); p.definition == nil {
+		// Until it is deleted or the definition comes back, the instance stays as it is.
+		return false, nil
+	}
+	revision, err := p.revisionOf(p.definition, p.crd)
+	if err = cmp.Or(err, p.takePolicy()); err == nil {
+		if p.graph, err = p.graphOf(ctx, p.served, revision); err != nil && !compiler.Lasting(err) {
+			return false, err
+		}
+	}
+	countResolution(p.served.resource, err)
+	if errors.Is(err, errNotYet) {
+		return false, err
+	}
+	if err != nil {
+		return false, p.reportFault(ctx, convention.GraphResolved, "ResolutionFailed", err)
+	}
+	p.stamp = fmt.Sprintf("%d.%d:", p.instance.GetGeneration(), revision.Spec.Revision)
+	if p.memory.inherited == nil {
+		p.memory.inherited = readRecord(p.instance.GetAnnotations()[convention.Applied], p.stamp)
+	}
+	return true, nil
+}
+
+// watchExpected starts the watches of all the children that may come, and returns their kinds. Listing those in
+// the inventory from the start saves a write for each level of the graph.
+func (p *pass) watchExpected() (kinds []string, notYet error) {
+	for _, o := range p.run.Outcomes() {
+		if o.Node.External || o.State == graph.Excluded {
+			continue
+		}
+		if _, err := p.children(o.Node.Resource); err == nil {
+			kinds = append(kinds, o.Node.GroupVersionKind().GroupKind().String())
+		} else if errors.Is(err, errNotYet) {
+			notYet = err
+		}
+	}
+	return kinds, notYet
+}
+
+// complete reports whether every object that the instance should have has been rendered and is in place.
+func (p *pass) complete() bool {
+	return !p.suspended && !slices.ContainsFunc(p.run.Outcomes(), func(o graph.Outcome) bool { return o.State == graph.Waiting || o.State == graph.Failed })
+}
+
+// savePause is how long the annotations may lag while some nodes still wait. Most waits are shorter, and then one write serves all levels.
+const savePause = 15 * time.Second
+
+// closeBooks prunes, if it is safe to, and brings the instance's annotations up to date.
+func (p *pass) closeBooks(ctx context.Context) (pruneErr, _ error) {
+	inv := inventoryOf(p.instance)
+	members, pruneErr := p.members(ctx, inv)
+	if errors.Is(pruneErr, errNotYet) {
+		return nil, pruneErr
+	}
+	if pruneErr == nil {
+		if p.complete() {
+			pruneErr = p.prune(ctx, members)
+		}
+		inv = newInventory(p.instance)
+		present := p.rendered.Clone()
+		for _, m := range members {
+			present.Insert(graph.IdentityOf(m.object))
+		}
+		for id := range present {
+			inv.add(id)
+		}
+		maps.DeleteFunc(p.memory.children, func(id graph.Identity, _ applied) bool { return !present.Has(id) })
+	}
+	record := p.memory.record(p.stamp, p.instance.GetAnnotations()[convention.Applied])
+	if _, changed := p.withBooks(inv, record); changed && !p.complete() && p.managed() {
+		p.memory.unsavedSince = cmp.Or(p.memory.unsavedSince, time.Now())
+		if left := savePause - time.Since(p.memory.unsavedSince); left > 0 {
+			p.env.WakeAfter(p.key, left)
+			return pruneErr, nil
+		}
+	}
+	p.memory.unsavedSince = time.Time{}
+	return pruneErr, p.save(ctx, inv, record)
+}

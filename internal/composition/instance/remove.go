@@ -1,0 +1,161 @@
+package instance
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flyball-io/flyball/internal/composition/convention"
+	"github.com/flyball-io/flyball/internal/composition/graph"
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+)
+
+// prune removes the members that the pass did not render. It does not wait for one node's to go before the next's.
+func (p *pass) prune(ctx context.Context, members []member) error {
+	unwanted := slices.DeleteFunc(slices.Clone(members), func(m member) bool { return p.rendered.Has(graph.IdentityOf(m.object)) })
+	if len(unwanted) == 0 {
+		return nil
+	}
+	for _, group := range byNode(unwanted, p.graph.Topology().TopologicalOrder) {
+		if _, err := p.removeAll(ctx, group); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// byNode groups members in the order for deleting them: those of no known node, and then against the nodes' order.
+func byNode(members []member, order []string) [][]member {
+	place := map[string]int{}
+	for i, id := range order {
+		place[convention.LabelValue(id)] = len(order) - i
+	}
+	slices.SortFunc(members, func(a, b member) int {
+		return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
+	})
+	groups := make([][]member, len(order)+1)
+	for _, m := range members {
+		i := place[m.GetLabels()[convention.NodeID]]
+		groups[i] = append(groups[i], m)
+	}
+	return slices.DeleteFunc(groups, func(group []member) bool { return len(group) == 0 })
+}
+
+// dismantle deletes a terminating instance's children, one node after the other, and then lets it go. It
+// evaluates nothing: the inventory, the labels and the recorded order are all that it needs.
+func (p *pass) dismantle(ctx context.Context) error {
+	if !slices.Contains(p.instance.GetFinalizers(), convention.Finalizer) {
+		return nil
+	}
+	left, err := p.removeLastNode(ctx)
+	switch {
+	case errors.Is(err, errNotYet) || apierrors.IsConflict(err):
+		return err
+	case err != nil:
+		return errors.Join(err, p.reportDeletion(ctx, err.Error()))
+	case len(left) == 0:
+		_, err := client.For(p.env.Client, kind.Unstructured(p.served.resource)).Edit(ctx, p.instance, func(obj object) { convention.SetFinalizer(obj, false) })
+		return client.IgnoreGone(err)
+	}
+	// Most children go at once. The status is worth a write only when one does not.
+	if i := slices.IndexFunc(left, func(m member) bool { return m.GetDeletionTimestamp() != nil }); i >= 0 {
+		return p.reportDeletion(ctx, fmt.Sprintf("waiting for a %s of resource %q", left[i].resource.Kind, left[i].GetLabels()[convention.NodeID]))
+	}
+	return nil
+}
+
+// removeLastNode starts to remove the last node that has children, and returns them as they were.
+func (p *pass) removeLastNode(ctx context.Context) ([]member, error) {
+	if err := p.takePolicy(); err != nil {
+		return nil, err
+	}
+	inv := inventoryOf(p.instance)
+	for id := range p.memory.children {
+		inv.add(id)
+	}
+	members, err := p.members(ctx, inv)
+	if err != nil {
+		return nil, err
+	}
+	order := split(p.instance.GetAnnotations()[convention.NodeOrder])
+	if d := p.definitionOf(p.crd); len(order) == 0 && d != nil {
+		// The instance was last seen by kro.
+		order = d.Status.TopologicalOrder
+	}
+	for _, group := range byNode(members, order) {
+		if ours, err := p.removeAll(ctx, group); err != nil || len(ours) > 0 {
+			return ours, err
+		}
+	}
+	return nil, nil
+}
+
+// removeAll deletes or releases the members side by side, and returns those that were the instance's own.
+func (p *pass) removeAll(ctx context.Context, members []member) (ours []member, _ error) {
+	proven := make([]bool, len(members))
+	var group errgroup.Group
+	group.SetLimit(sideBySide)
+	for i, m := range members {
+		proven[i] = p.memory.children[graph.IdentityOf(m.object)].uid == m.GetUID()
+		group.Go(func() (err error) {
+			if !proven[i] {
+				proven[i], err = p.wasApplied(ctx, m)
+			}
+			if err == nil && proven[i] {
+				err = p.remove(ctx, m)
+			}
+			if err != nil {
+				return fmt.Errorf("remove a %s of resource %q: %w", m.resource.Kind, m.GetLabels()[convention.NodeID], discreet(err, m.resource == kind.Secret.Source().Resource, false))
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	for i, m := range members {
+		if proven[i] {
+			ours, p.memory.children[graph.IdentityOf(m.object)] = append(ours, m), applied{uid: m.GetUID()}
+		} else {
+			p.memory.strangers.Insert(m.GetUID())
+		}
+	}
+	return ours, nil
+}
+
+// wasApplied tells a child from an object onto which some controller has copied a child's labels.
+func (p *pass) wasApplied(ctx context.Context, m member) (bool, error) {
+	live, err := client.For(p.actor, kind.Metadata(m.resource)).Get(ctx, m.GetNamespace(), m.GetName())
+	if err != nil || live.GetUID() != m.GetUID() {
+		return false, client.IgnoreGone(err)
+	}
+	managers := live.GetManagedFields()
+	return len(managers) == 0 || slices.ContainsFunc(managers, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == convention.FieldManager }), nil
+}
+
+// remove acts only on the object as it was seen, because it may since have been marked to be kept, or handed to another instance.
+func (p *pass) remove(ctx context.Context, m member) (err error) {
+	api, action := client.For(p.actor, kind.Unstructured(m.resource)), "deleted child"
+	switch _, said := m.GetAnnotations()[convention.DeletionPolicy]; {
+	case convention.Kept(m) || !said && p.policy.Keep:
+		action = "released child"
+		_, err = api.Edit(ctx, m.object, func(obj object) { convention.Release(obj, p.instance.GetUID()) })
+	case m.GetDeletionTimestamp() != nil:
+		return nil
+	default:
+		// In the background, or a Job would leave its pods behind.
+		err = api.Delete(ctx, m.object, client.IfUnchanged, client.Propagation(metav1.DeletePropagationBackground))
+	}
+	if err == nil {
+		loop.Log(ctx).Info(action, "node", m.GetLabels()[convention.NodeID], "kind", m.resource.Kind, "uid", m.GetUID())
+	}
+	return client.IgnoreGone(err)
+}

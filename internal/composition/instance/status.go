@@ -1,0 +1,211 @@
+package instance
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/flyball-io/flyball/internal/composition/convention"
+	"github.com/flyball-io/flyball/internal/composition/graph"
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+)
+
+// The values of status.state.
+const (
+	active     = "ACTIVE"
+	inProgress = "IN_PROGRESS"
+	failing    = "ERROR"
+	deleting   = "DELETING"
+)
+
+// mostCauses is how many faults one message names.
+const mostCauses = 3
+
+// verdict is a pass in short: the state, and the reason and message of ResourcesReady.
+type verdict struct{ state, reason, message string }
+
+func judge(outcomes []graph.Outcome, faults ...error) verdict {
+	var failures []string
+	var wait error
+	reason := "NotReady"
+	for _, o := range outcomes {
+		if o.State == graph.Failed {
+			failures = append(failures, o.Cause.Error())
+		} else if errors.Is(o.Cause, errTerminating) && reason != "ResourceDeleting" {
+			wait, reason = o.Cause, "ResourceDeleting"
+		}
+		// In topological order the first is a cause, and later ones may be its effects.
+		wait = cmp.Or(wait, o.Cause)
+	}
+	for _, fault := range faults {
+		if fault != nil {
+			failures = append(failures, fault.Error())
+		}
+	}
+	switch {
+	case len(failures) > 0:
+		return verdict{failing, "NotReady", strings.Join(failures[:min(len(failures), mostCauses)], "; ")}
+	case wait != nil:
+		return verdict{inProgress, reason, wait.Error()}
+	}
+	return verdict{active, "AllResourcesReady", "all resources are created and ready"}
+}
+
+// report writes the status after a run.
+func (p *pass) report(ctx context.Context, pruneErr error) error {
+	fields, fault := p.run.Status()
+	schema, _ := p.graph.Instances.Schema.At("status")
+	err := p.reportRun(ctx, schema.Prune(fields).(map[string]any), pruneErr, fault)
+	if apierrors.IsInvalid(err) {
+		// An expression of no static type has given what its field cannot hold.
+		secret := slices.ContainsFunc(p.graph.Nodes, func(n *graph.Node) bool { return n.Secret })
+		return p.reportRun(ctx, map[string]any{}, pruneErr, fault, fmt.Errorf("schema.status: %w", discreet(err, secret, false)))
+	}
+	return err
+}
+
+func (p *pass) reportRun(ctx context.Context, fields map[string]any, faults ...error) error {
+	v, status := judge(p.run.Outcomes(), faults...), metav1.ConditionFalse
+	if p.suspended {
+		v.reason, v.message = "ReconciliationSuspended", "suspended by the annotation "+convention.Reconcile
+	} else if v.state == active {
+		status = metav1.ConditionTrue
+	}
+	last := conditionsOf(p.instance)
+	builtIn := p.builtInConditions(last)
+	builtIn.Set(convention.InstanceManaged, metav1.ConditionTrue, "Managed", "instance is properly managed with finalizers and labels")
+	builtIn.Set(convention.GraphResolved, metav1.ConditionTrue, "Resolved", "runtime graph created and all resources resolved")
+	builtIn.Set(convention.ResourcesReady, status, v.reason, v.message)
+	conditions := builtIn.List()
+	if !p.graph.HasConditions() {
+		return p.writeStatus(ctx, fields, v, conditions)
+	}
+	own, complete, fault := p.run.Conditions(conditions)
+	if fault != nil {
+		v = verdict{state: failing, message: fault.Error()}
+	}
+	for i := range own {
+		own[i] = builtIn.Dated(own[i])
+	}
+	for _, earlier := range last {
+		if !complete && meta.FindStatusCondition(own, earlier.Type) == nil {
+			own = append(own, earlier)
+		}
+	}
+	return p.writeStatus(ctx, fields, v, own)
+}
+
+func (p *pass) builtInConditions(last []metav1.Condition) *convention.Conditions {
+	return convention.NewConditions(p.instance, last, time.Now(), convention.InstanceManaged, convention.GraphResolved, convention.ResourcesReady)
+}
+
+// reportFault says that there could be no run.
+func (p *pass) reportFault(ctx context.Context, condition, reason string, err error) error {
+	return p.amend(ctx, verdict{failing, reason, err.Error()}, condition, metav1.ConditionFalse)
+}
+
+func (p *pass) reportDeletion(ctx context.Context, message string) error {
+	return p.amend(ctx, verdict{deleting, "UnderDeletion", "deleting resources: " + message}, convention.ResourcesReady, metav1.ConditionUnknown)
+}
+
+// amend changes the state and one built-in condition, and leaves the rest of the status as it is.
+func (p *pass) amend(ctx context.Context, v verdict, condition string, status metav1.ConditionStatus) error {
+	conditions := conditionsOf(p.instance)
+	if len(conditions) == 0 || showsBuiltIn(conditions) {
+		builtIn := p.builtInConditions(conditions)
+		builtIn.Set(condition, status, v.reason, v.message)
+		conditions = builtIn.List()
+	}
+	fields, _ := p.instance.Object["status"].(map[string]any)
+	return p.writeStatus(ctx, fields, v, conditions)
+}
+
+func showsBuiltIn(conditions []metav1.Condition) bool {
+	return meta.FindStatusCondition(conditions, convention.ResourcesReady) != nil
+}
+
+func conditionsOf(instance object) []metav1.Condition {
+	var status struct {
+		Conditions []metav1.Condition `json:"conditions"`
+	}
+	fields, _ := instance.Object["status"].(map[string]any)
+	if runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &status) != nil {
+		return nil
+	}
+	return status.Conditions
+}
+
+// writeStatus writes the status if it differs.
+func (p *pass) writeStatus(ctx context.Context, fields map[string]any, v verdict, conditions []metav1.Condition) error {
+	status := map[string]any{}
+	maps.Copy(status, fields)
+	status["state"] = v.state
+	if delete(status, "conditions"); len(conditions) > 0 {
+		status["conditions"] = encode(conditions)
+	}
+	if p.ConditionMetrics {
+		conditionAges.Store(p.key, conditionsAt{gvrLabel(p.served.resource), conditions})
+	}
+	// A definition's own conditions need not name the cause, and then nothing else would.
+	if v.state == failing && !showsBuiltIn(conditions) && v.message != p.memory.announced {
+		p.env.Event(p.instance, corev1.EventTypeWarning, "ReconcileFailed", v.message)
+	}
+	p.memory.announced = v.message
+	if digestOf(status) == digestOf(p.instance.Object["status"]) {
+		return nil
+	}
+	next := &unstructured.Unstructured{Object: maps.Clone(p.instance.Object)}
+	next.Object["status"] = status
+	if _, err := client.Updating(p.env.Client, kind.Unstructured(p.served.resource)).UpdateStatus(ctx, next); err != nil {
+		return client.IgnoreGone(err)
+	}
+	if was, _, _ := unstructured.NestedString(p.instance.Object, "status", "state"); was != v.state {
+		stateTransitions.WithLabelValues(gvrLabel(p.served.resource), was, v.state).Inc()
+	}
+	if p.ConditionEvents {
+		p.announceTransitions(conditionsOf(p.instance), conditions)
+	}
+	return nil
+}
+
+// encode gives conditions the form in which kro stores them: a definition's own have no empty fields.
+func encode(conditions []metav1.Condition) []any {
+	encoded, builtIn := make([]any, len(conditions)), showsBuiltIn(conditions)
+	for i, c := range conditions {
+		entry := map[string]any{
+			"type": c.Type, "status": string(c.Status), "reason": c.Reason, "message": c.Message,
+			"observedGeneration": c.ObservedGeneration, "lastTransitionTime": c.LastTransitionTime.UTC().Format(time.RFC3339),
+		}
+		maps.DeleteFunc(entry, func(_ string, value any) bool { return value == "" && !builtIn })
+		encoded[i] = entry
+	}
+	return encoded
+}
+
+func (p *pass) announceTransitions(last, next []metav1.Condition) {
+	for _, c := range next {
+		was, severity := metav1.ConditionStatus("none"), corev1.EventTypeWarning
+		if earlier := meta.FindStatusCondition(last, c.Type); earlier != nil {
+			was = earlier.Status
+		}
+		if c.Status == metav1.ConditionTrue {
+			severity = corev1.EventTypeNormal
+		}
+		if was != c.Status {
+			p.env.Eventf(p.instance, severity, c.Type, "%s -> %s: %s", was, c.Status, c.Reason)
+		}
+	}
+}

@@ -1,0 +1,103 @@
+// Package revision verifies GraphRevisions, and lets deleted ones go.
+package revision
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	kro "github.com/flyball-io/flyball/api/kro/v1alpha1"
+	"github.com/flyball-io/flyball/internal/composition/compiler"
+	"github.com/flyball-io/flyball/internal/composition/convention"
+	"github.com/flyball-io/flyball/internal/engine/cache"
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/discovery"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+)
+
+// Controller declares the controller.
+func Controller(graphs *compiler.Compiler, workers int) loop.Controller {
+	return loop.Controller{
+		Name:             "graph-revision",
+		Family:           loop.Composition,
+		Summary:          "Verifies each revision of a ResourceGraphDefinition.",
+		Partition:        loop.Singleton,
+		Workers:          workers,
+		CRDs:             kro.CRDs,
+		FollowsDiscovery: true,
+		Watches:          []loop.Watch{loop.Self(convention.Revision), loop.On(compiler.CRDs, (*controller).crdChanged)},
+		Rights: []rbac.Right{
+			rbac.May(convention.Revision, rbac.Patch), rbac.May(convention.Revision, rbac.Update).Sub("status"), compiler.Right,
+		},
+		New: func(env *loop.Env) (loop.Syncer, error) {
+			c := &controller{env: env, graphs: graphs, revisions: loop.Cached(env, convention.Revision), api: client.Updating(env.Client, convention.Revision)}
+			env.OnDiscovery(func(*discovery.Snapshot) { c.wakeUnverified() })
+			return c, nil
+		},
+	}
+}
+
+type controller struct {
+	env       *loop.Env
+	graphs    *compiler.Compiler
+	revisions cache.View[*kro.GraphRevision]
+	api       client.Updater[*kro.GraphRevision]
+}
+
+func (c *controller) crdChanged(change loop.Change[kind.Object]) {
+	if !change.Replay {
+		c.wakeUnverified()
+	}
+}
+
+func (c *controller) wakeUnverified() {
+	for _, revision := range c.revisions.All() {
+		if !verified(revision) {
+			c.env.Wake(loop.KeyOf(revision))
+		}
+	}
+}
+
+func verified(revision *kro.GraphRevision) bool {
+	return meta.IsStatusConditionTrue(revision.Status.Conditions, convention.GraphVerified)
+}
+
+func (c *controller) Sync(ctx context.Context, key loop.Key) error {
+	revision, ok := c.revisions.Get("", key.Name)
+	if !ok {
+		return nil
+	}
+	if revision.DeletionTimestamp != nil {
+		_, err := c.api.Edit(ctx, revision, func(r *kro.GraphRevision) { convention.SetFinalizer(r, false) })
+		return client.IgnoreGone(err)
+	}
+	if verified(revision) {
+		// Its spec cannot change. If one of its kinds does, the definition and the instances say so.
+		return nil
+	}
+	g, err := c.graphs.Compile(ctx, c.env, compiler.NewSpec(revision.Spec.Snapshot.Name, revision.Spec.Snapshot.Spec))
+	if err != nil && !compiler.Lasting(err) {
+		return err
+	}
+	next := *revision
+	conditions := convention.NewConditions(revision, revision.Status.Conditions, time.Now(), convention.GraphVerified)
+	if err != nil {
+		conditions.Set(convention.GraphVerified, metav1.ConditionFalse, "InvalidGraph", err.Error())
+	} else {
+		conditions.Set(convention.GraphVerified, metav1.ConditionTrue, "Verified", "graph revision compiled and verified")
+		next.Status.Topology = g.Topology()
+	}
+	if next.Status.Conditions = conditions.List(); equality.Semantic.DeepEqual(next.Status, revision.Status) {
+		return nil
+	}
+	if _, err := c.api.UpdateStatus(ctx, &next); client.IgnoreGone(err) != nil {
+		return fmt.Errorf("write the status: %w", err)
+	}
+	return nil
+}
