@@ -23,6 +23,8 @@ type Spec struct {
 	Env []string
 	// Grace is how long the process gets between SIGTERM and SIGKILL.
 	Grace time.Duration
+	// Hold, if set, names a file that keeps the process stopped for as long as it exists.
+	Hold string
 }
 
 // Process is a child that is started again whenever it exits, until Stop.
@@ -73,7 +75,7 @@ func (p *Process) supervise(ctx context.Context) {
 	defer runtime.UnlockOSThread()
 	for ctx.Err() == nil {
 		select {
-		case p.exited <- p.run(ctx):
+		case p.exited <- p.runUnlessHeld(ctx):
 		default:
 		}
 		select {

@@ -3,6 +3,7 @@ package plane
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/flyball-io/flyball/sandbox/internal/balancer"
 	"github.com/flyball-io/flyball/sandbox/internal/child"
 	"github.com/flyball-io/flyball/sandbox/internal/metrics"
 	"github.com/flyball-io/flyball/sandbox/internal/nodes"
@@ -23,7 +25,9 @@ import (
 type Options struct {
 	// Dir is the sandbox's directory. The plane keeps its files in Dir/Name and writes Dir/Name.kubeconfig.
 	Dir, Name string
-	Nodes     nodes.Options
+	// Member is a member's number, and 0 for the hub.
+	Member int
+	Nodes  nodes.Options
 	// Audit logs the metadata of every request to Dir/Name/audit.log.
 	Audit bool
 	// APIServer is a kube-apiserver binary to run in place of the built-in one.
@@ -51,10 +55,10 @@ func Start(ctx context.Context, opts Options) (*Plane, error) {
 		return nil, err
 	}
 	p := &Plane{Options: opts, self: self}
-	if err := os.MkdirAll(p.Path(), 0o700); err != nil {
+	if err := errors.Join(os.MkdirAll(p.Path(), 0o700), os.RemoveAll(p.HoldFile())); err != nil {
 		return nil, err
 	}
-	for _, step := range []func(context.Context) error{p.writeCredentials, p.startMetrics, p.startAPIServer, p.startScheduling, p.registerMetrics} {
+	for _, step := range []func(context.Context) error{p.writeCredentials, p.startMetrics, p.startAPIServer, p.startScheduling, p.startBalancer, p.registerMetrics} {
 		if err := step(ctx); err != nil {
 			p.Stop()
 			return nil, fmt.Errorf("start %s: %w", opts.Name, err)
@@ -79,12 +83,18 @@ func (p *Plane) Path(elem ...string) string {
 // Kubeconfig is the path of the administrator's kubeconfig.
 func (p *Plane) Kubeconfig() string { return p.Path() + ".kubeconfig" }
 
+// HoldFile is the path of a file that keeps a member's API server stopped for as long as it exists.
+func (p *Plane) HoldFile() string { return p.Path("stopped") }
+
 // Spawn starts a process that ends with the plane.
 func (p *Plane) Spawn(name string, grace time.Duration, argv ...string) *child.Process {
 	spec := child.Spec{Dir: p.Path(), Name: name, Argv: argv, Grace: grace}
 	if argv[0] == p.self || argv[0] == p.APIServer {
 		// The control plane shares a few cores with whatever is tried on it, so it trades memory for CPU.
 		spec.Env = []string{"GOGC=400", "GOMEMLIMIT=6GiB"}
+	}
+	if p.Member > 0 && name == "kube-apiserver" {
+		spec.Hold = p.HoldFile()
 	}
 	process := child.Start(spec)
 	p.stops = append(p.stops, process.Stop)
@@ -183,6 +193,14 @@ func (p *Plane) startMetrics(context.Context) error {
 }
 
 func (p *Plane) registerMetrics(ctx context.Context) error { return p.metrics.Register(ctx) }
+
+// startBalancer leaves a member without nodes alone, so that a test can write all its status.
+func (p *Plane) startBalancer(ctx context.Context) error {
+	if p.Member > 0 && p.Nodes.Count > 0 {
+		p.stops = append(p.stops, balancer.Start(ctx, p.Client, p.Member))
+	}
+	return nil
+}
 
 func dial(address string) error {
 	conn, err := net.DialTimeout("tcp", address, time.Second)

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/klog/v2"
 
+	"github.com/flyball-io/flyball/sandbox/internal/members"
 	"github.com/flyball-io/flyball/sandbox/internal/nodes"
 	"github.com/flyball-io/flyball/sandbox/internal/plane"
 	"github.com/flyball-io/flyball/sandbox/internal/slices"
@@ -50,7 +51,7 @@ func Command() *cobra.Command {
 	f := cmd.Flags()
 	f.StringVar(&o.plane.Dir, "dir", ".sandbox", "directory for data, logs and kubeconfigs; the same one brings the same cluster back")
 	f.IntVar(&o.plane.Nodes.Count, "nodes", 3, "simulated nodes in each cluster; with 0 no scheduler runs either")
-	f.IntVar(&o.members, "members", 0, "member clusters to start beside the hub")
+	f.IntVar(&o.members, "members", 0, "member clusters to start beside the hub, and to join to it unless --no-controllers is given")
 	f.BoolVar(&o.noControllers, "no-controllers", false, "do not start flyball")
 	f.StringArrayVar(&o.apply, "apply", nil, "manifest to apply to the hub once it is up; its Deployments are awaited (repeatable)")
 	f.BoolVar(&o.plane.Audit, "audit", false, "log every request to DIR/CLUSTER/audit.log")
@@ -86,6 +87,11 @@ func (o *options) run(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
+	if !o.noControllers {
+		if err := members.Join(ctx, flyball, planes[0], planes[1:]); err != nil {
+			return err
+		}
+	}
 	for _, file := range o.apply {
 		if err := o.rollOut(ctx, planes[0], file, out); err != nil {
 			return err
@@ -105,7 +111,7 @@ func (o *options) startPlanes(ctx context.Context, flyball string) ([]*plane.Pla
 		opts := o.plane
 		opts.Name = "hub"
 		if i > 0 {
-			opts.Name = fmt.Sprintf("member-%d", i)
+			opts.Name, opts.Member = fmt.Sprintf("member-%d", i), i
 		}
 		opts.Nodes = nodes.Options{Count: o.plane.Nodes.Count, Region: fmt.Sprintf("region-%d", i), Zone: fmt.Sprintf("region-%d-a", i)}
 		group.Go(func() (err error) {
