@@ -113,7 +113,6 @@ var servers = map[string]kind.Any{
 	"job-controller":                       kind.Job,
 	"replicaset-controller":                kind.ReplicaSet,
 	"replicationcontroller-controller":     kind.ReplicationController,
-	"service-lb-controller":                kind.Service,
 	"statefulset-controller":               kind.StatefulSet,
 }
 
