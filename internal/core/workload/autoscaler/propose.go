@@ -9,6 +9,7 @@ import (
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/flyball-io/flyball/kit"
 )
@@ -120,6 +121,9 @@ func (t target) byPods(m podMetric) (proposal, error) {
 	p := proposal{replicas: t.replicas}
 	if p.current.AverageValue = quantity(measured.value / float64(measured.pods)); relative {
 		p.current.AverageUtilization = new(count(level(measured)))
+	}
+	if m.resource == corev1.ResourceMemory {
+		p.current.AverageValue.Format = resource.BinarySI
 	}
 
 	rising, assumed := level(measured) > goal, measured

@@ -75,6 +75,18 @@ func TestByPods(t *testing.T) {
 	}
 }
 
+func TestMemoryIsShownInBinaryUnits(t *testing.T) {
+	for name, want := range map[corev1.ResourceName]string{corev1.ResourceMemory: "100Mi", corev1.ResourceCPU: "104857600", "": "104857600"} {
+		p, err := target{replicas: 1, pods: []*corev1.Pod{readyPod("a")}}.byPods(podMetric{
+			resource: name, samples: map[string]sample{"a": {value: 100 << 20 * 1000}},
+			goal: autoscalingv2.MetricTarget{AverageValue: new(resource.MustParse("1Gi"))},
+		})
+		if err != nil || p.current.AverageValue.String() != want {
+			t.Errorf("%q: got %v, %v; want %s", name, p.current.AverageValue, err, want)
+		}
+	}
+}
+
 func TestByTotal(t *testing.T) {
 	ten := resource.MustParse("10")
 	total, each := autoscalingv2.MetricTarget{Type: "Value", Value: &ten}, autoscalingv2.MetricTarget{Type: "AverageValue", AverageValue: &ten}
