@@ -1,0 +1,143 @@
+package dns
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/federation/dns/zone"
+)
+
+const (
+	ttl = 180
+	// longestName leaves room in DNS's 253 characters for the label of an ownership record.
+	longestName = 253 - len(markPrefix+"cname.")
+)
+
+// site is a member that has a load balancer for the Service.
+type site struct {
+	cluster string
+	region  string
+	zones   []string
+	// addresses is empty if the Service has no ready endpoint there.
+	addresses []netip.Addr
+	// unsure means that it has a host name whose addresses are not known.
+	unsure bool
+}
+
+// layout is what the plans of all Services share.
+type layout struct {
+	federation, suffix string
+	maxValues          int
+}
+
+// wish is what should be at a name.
+type wish struct {
+	sets []zone.Set
+	// hold leaves the name as it is.
+	hold bool
+}
+
+// plan returns what should be at each of a Service's names, and why any falls short.
+func (l layout) plan(service loop.Key, sites []site) (wishes map[string]wish, problems []string) {
+	prefix := strings.Join([]string{service.Name, service.Namespace, l.federation, "svc"}, ".")
+	served, fallbacks := map[string][]site{}, map[string]string{}
+	for _, s := range sites {
+		add := func(fallback string, place ...string) (string, bool) {
+			name := strings.Join(slices.Concat([]string{prefix}, place, []string{l.suffix}), ".")
+			if err := checkLabels(place...); err != nil {
+				problems = append(problems, fmt.Sprintf("a zone or region of %s gets no name: %v", s.cluster, err))
+				return "", false
+			}
+			if len(name) > longestName {
+				problems = append(problems, fmt.Sprintf("%s is longer than %d characters", name, longestName))
+				return "", false
+			}
+			served[name], fallbacks[name] = append(served[name], s), fallback
+			return name, true
+		}
+		global, ok := add("")
+		if !ok || s.region == "" {
+			continue
+		}
+		region := strings.ToLower(s.region)
+		if regional, ok := add(global, region); ok {
+			for _, z := range s.zones {
+				add(regional, strings.ToLower(z), region)
+			}
+		}
+	}
+	wishes = map[string]wish{}
+	for name, sites := range served {
+		var w wish
+		for t, values := range addressesOf(sites) {
+			if len(values) > l.maxValues {
+				problems = append(problems, fmt.Sprintf("%s has only %d of its %d %s records, the provider's limit", name, l.maxValues, len(values), t))
+				values = values[:l.maxValues]
+			}
+			slices.Sort(values)
+			w.sets = append(w.sets, zone.Set{Name: name, Type: t, TTL: ttl, Values: values})
+		}
+		slices.SortFunc(w.sets, func(a, b zone.Set) int { return strings.Compare(string(a.Type), string(b.Type)) })
+		w.hold = len(w.sets) == 0 && slices.ContainsFunc(sites, func(s site) bool { return s.unsure })
+		if len(w.sets) == 0 && !w.hold && fallbacks[name] != "" {
+			w.sets = []zone.Set{{Name: name, Type: zone.CNAME, TTL: ttl, Values: []string{fallbacks[name]}}}
+		}
+		wishes[name] = w
+	}
+	slices.Sort(problems)
+	return wishes, slices.Compact(problems)
+}
+
+// addressesOf returns the distinct addresses by type. Every site's first comes before any site's second,
+// so that a list which has to be cut still reaches as many members as it can.
+func addressesOf(sites []site) map[zone.Type][]string {
+	ranks := map[netip.Addr]int{}
+	for _, s := range sites {
+		taken := map[zone.Type]int{}
+		for _, address := range slices.Compact(slices.SortedFunc(slices.Values(s.addresses), netip.Addr.Compare)) {
+			t := typeOf(address)
+			if rank, seen := ranks[address]; !seen || taken[t] < rank {
+				ranks[address] = taken[t]
+			}
+			taken[t]++
+		}
+	}
+	ordered := slices.SortedFunc(maps.Keys(ranks), netip.Addr.Compare)
+	slices.SortStableFunc(ordered, func(a, b netip.Addr) int { return ranks[a] - ranks[b] })
+	values := map[zone.Type][]string{}
+	for _, address := range ordered {
+		values[typeOf(address)] = append(values[typeOf(address)], address.String())
+	}
+	return values
+}
+
+func typeOf(address netip.Addr) zone.Type {
+	if address.Is4() {
+		return zone.A
+	}
+	return zone.AAAA
+}
+
+func checkLabels(labels ...string) error {
+	for _, label := range labels {
+		if len(validation.IsDNS1123Label(label)) > 0 {
+			return fmt.Errorf("%q is not a DNS label (at most 63 letters, digits and inner hyphens)", label)
+		}
+	}
+	return nil
+}
+
+// serviceOf returns the Service that a planned name is for.
+func serviceOf(name string) (loop.Key, bool) {
+	labels := strings.SplitN(name, ".", 5)
+	if len(labels) < 5 || labels[3] != "svc" {
+		return loop.Key{}, false
+	}
+	return loop.Key{Namespace: labels[1], Name: labels[0]}, true
+}

@@ -1,0 +1,167 @@
+package dns
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/flyball-io/flyball/api/v1alpha1"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/federation/dns/zone"
+)
+
+var (
+	web     = loop.Key{Namespace: "shop", Name: "web"}
+	example = layout{federation: "fed", suffix: "example.com", maxValues: 3}
+	short   = strings.NewReplacer("web.shop.fed.svc", "P", ".example.com", "")
+)
+
+func ips(list string) (addresses []netip.Addr) {
+	for text := range strings.FieldsSeq(list) {
+		addresses = append(addresses, netip.MustParseAddr(text))
+	}
+	return addresses
+}
+
+func at(region, zones, addresses string) site {
+	return site{cluster: "m", region: region, zones: strings.Fields(zones), addresses: ips(addresses)}
+}
+
+func show(s zone.Set) string {
+	return short.Replace(fmt.Sprintf("%s %s %s", s.Name, s.Type, strings.Join(s.Values, " ")))
+}
+
+func lines(wishes map[string]wish) (all []string) {
+	for name, w := range wishes {
+		if w.hold {
+			all = append(all, short.Replace(name)+" held")
+		}
+		for _, s := range w.sets {
+			all = append(all, show(s))
+		}
+	}
+	slices.Sort(all)
+	return all
+}
+
+func TestPlan(t *testing.T) {
+	unsure := at("us", "", "")
+	unsure.unsure = true
+	for _, tt := range []struct {
+		name    string
+		sites   []site
+		want    []string
+		problem string
+	}{
+		{name: "no member, no name"},
+		{"every zone of a member gets a name", []site{at("eu", "a b", "192.0.2.1")},
+			[]string{"P A 192.0.2.1", "P.a.eu A 192.0.2.1", "P.b.eu A 192.0.2.1", "P.eu A 192.0.2.1"}, ""},
+		{"a zone falls back to its region", []site{at("eu", "a", ""), at("eu", "b", "192.0.2.2")},
+			[]string{"P A 192.0.2.2", "P.a.eu CNAME P.eu", "P.b.eu A 192.0.2.2", "P.eu A 192.0.2.2"}, ""},
+		{"a region falls back to the global name", []site{at("eu", "a", ""), at("us", "", "192.0.2.2")},
+			[]string{"P A 192.0.2.2", "P.a.eu CNAME P.eu", "P.eu CNAME P", "P.us A 192.0.2.2"}, ""},
+		{"with none healthy there is no global name", []site{at("eu", "a", "")}, []string{"P.a.eu CNAME P.eu", "P.eu CNAME P"}, ""},
+		{"one healthy member keeps a shared zone", []site{at("eu", "a", ""), at("eu", "a", "192.0.2.2")},
+			[]string{"P A 192.0.2.2", "P.a.eu A 192.0.2.2", "P.eu A 192.0.2.2"}, ""},
+		{"without a region only the global name", []site{at("", "a", "192.0.2.1")}, []string{"P A 192.0.2.1"}, ""},
+		{"families apart, sorted and distinct", []site{at("", "", "192.0.2.2 2001:DB8::1"), at("", "", "192.0.2.2 192.0.2.1")},
+			[]string{"P A 192.0.2.1 192.0.2.2", "P AAAA 2001:db8::1"}, ""},
+		{"case does not tell places apart", []site{at("EU", "", "192.0.2.1"), at("eu", "", "192.0.2.2")},
+			[]string{"P A 192.0.2.1 192.0.2.2", "P.eu A 192.0.2.1 192.0.2.2"}, ""},
+		{"a bad zone costs only its own name", []site{at("eu", "a.b c", "192.0.2.1")},
+			[]string{"P A 192.0.2.1", "P.c.eu A 192.0.2.1", "P.eu A 192.0.2.1"}, `"a.b" is not a DNS label`},
+		{"a bad region still serves the global name", []site{at("e_u", "a", "192.0.2.1")}, []string{"P A 192.0.2.1"}, `"e_u" is not a DNS label`},
+		{"a cut list keeps every member", []site{at("", "", "192.0.2.1 192.0.2.2 192.0.2.3"), at("", "", "192.0.2.9")},
+			[]string{"P A 192.0.2.1 192.0.2.2 192.0.2.9"}, "only 3 of its 4 A records"},
+		{"an unresolved host holds only the names that depend on it alone", []site{unsure, at("eu", "", "192.0.2.1")},
+			[]string{"P A 192.0.2.1", "P.eu A 192.0.2.1", "P.us held"}, ""},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			wishes, problems := example.plan(web, tt.sites)
+			if diff := cmp.Diff(tt.want, lines(wishes)); diff != "" {
+				t.Errorf("records (-want +got):\n%s", diff)
+			}
+			if got := strings.Join(problems, "; "); !strings.Contains(got, tt.problem) || (got == "") != (tt.problem == "") {
+				t.Errorf("problems: got %q, want %q", got, tt.problem)
+			}
+		})
+	}
+}
+
+func TestLongestNameLeavesRoomForItsMark(t *testing.T) {
+	label := strings.Repeat("x", 63)
+	key := loop.Key{Namespace: label, Name: label}
+	wishes, problems := example.plan(key, []site{at(label, label[:26]+" "+label[:27], "")})
+	var lengths []int
+	for name := range wishes {
+		lengths = append(lengths, len(markName(name, zone.CNAME)))
+	}
+	if slices.Max(lengths) != 253 || len(problems) != 1 {
+		t.Errorf("marks have the lengths %v, with the problems %q", lengths, problems)
+	}
+}
+
+func TestEveryNameLeadsToAHealthyAddressInAnyOrder(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 2))
+	for range 500 {
+		var sites []site
+		var healthy []string
+		for i := range r.IntN(6) {
+			s := at([]string{"", "eu", "us"}[r.IntN(3)], []string{"", "a", "a b"}[r.IntN(3)], "")
+			for j := range r.IntN(3) {
+				healthy = append(healthy, fmt.Sprintf("192.0.%d.%d", i, j))
+				s.addresses = append(s.addresses, ips(healthy[len(healthy)-1])...)
+			}
+			sites = append(sites, s)
+		}
+		wishes, _ := example.plan(web, sites)
+		for name, w := range wishes {
+			for len(w.sets) == 1 && w.sets[0].Type == zone.CNAME {
+				w = wishes[w.sets[0].Values[0]]
+			}
+			if key, _ := serviceOf(name); key != web || (len(w.sets) == 0) != (len(healthy) == 0) ||
+				len(w.sets) > 0 && slices.ContainsFunc(w.sets[0].Values, func(v string) bool { return !slices.Contains(healthy, v) }) {
+				t.Fatalf("%s leads to %v for %+v", name, w.sets, sites)
+			}
+		}
+		r.Shuffle(len(sites), func(i, j int) { sites[i], sites[j] = sites[j], sites[i] })
+		if again, _ := example.plan(web, sites); !maps.EqualFunc(wishes, again, func(a, b wish) bool { return slices.EqualFunc(a.sets, b.sets, zone.Set.Same) }) {
+			t.Fatalf("the order of %+v matters", sites)
+		}
+	}
+}
+
+func TestSiteOf(t *testing.T) {
+	now, failed := time.Now(), errors.New("timeout")
+	found := lookup{}.after(ips("::ffff:192.0.2.7"), nil, now)
+	host := corev1.LoadBalancerIngress{Hostname: "lb.example"}
+	for _, tt := range []struct {
+		name   string
+		item   corev1.LoadBalancerIngress
+		lookup lookup
+		want   string
+	}{
+		{"a host is resolved", host, found, "[192.0.2.7] unsure=false problems=0"},
+		{"an address outranks a host", corev1.LoadBalancerIngress{IP: "192.0.2.1", Hostname: "lb.example"}, found, "[192.0.2.1] unsure=false problems=0"},
+		{"a failing resolver keeps the last answer", host, found.after(nil, failed, now), "[192.0.2.7] unsure=false problems=1"},
+		{"a host that is gone has no address", host, found.after(nil, &net.DNSError{IsNotFound: true}, now), "[] unsure=false problems=1"},
+		{"no answer yet", host, lookup{}.after(nil, failed, now), "[] unsure=true problems=1"},
+		{"not an address", corev1.LoadBalancerIngress{IP: "192.0.2"}, lookup{}, "[] unsure=false problems=1"},
+		{"a scoped address", corev1.LoadBalancerIngress{IP: "fe80::1%eth0"}, lookup{}, "[] unsure=false problems=1"},
+	} {
+		s, problems := siteOf(balancer{Items: []corev1.LoadBalancerIngress{tt.item}}, v1alpha1.ClusterStatus{}, map[string]lookup{"lb.example": tt.lookup})
+		if got := fmt.Sprintf("%v unsure=%t problems=%d", s.addresses, s.unsure, len(problems)); got != tt.want {
+			t.Errorf("%s: got %s, want %s", tt.name, got, tt.want)
+		}
+	}
+}

@@ -1,0 +1,94 @@
+package dns
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/federation/dns/zone"
+)
+
+// readTimeout allows for a large zone behind a throttle.
+const readTimeout = 10 * time.Minute
+
+// target is where the names go, and as whose.
+type target struct {
+	layout
+	zone  zone.Zone
+	owner owner
+	// imagined means that a dry pass did not create the zone.
+	imagined bool
+}
+
+// refresh reads the zone and wakes every Service that has, or should have, a name in it.
+func (c *controller) refresh(ctx context.Context) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	t := c.target.Load()
+	if t == nil {
+		if t, err = c.findTarget(ctx); err != nil {
+			return err
+		}
+		c.target.Store(t)
+	}
+	err = c.mirror.reload(func() ([]zone.Set, error) {
+		if t.imagined {
+			return nil, nil
+		}
+		return c.provider.List(ctx, t.zone, t.suffix)
+	})
+	if err != nil {
+		return fmt.Errorf("read the zone %s: %w", t.zone.Name, err)
+	}
+	c.wakeServices()
+	// These take in Services that lost their finalizer, and went while their records stayed.
+	for _, key := range append(c.mirror.keys(), c.remembered()...) {
+		c.env.Wake(key)
+	}
+	return nil
+}
+
+func (c *controller) findTarget(ctx context.Context) (_ *target, err error) {
+	if c.provider == nil {
+		if c.provider, err = c.connect(c.life); err != nil {
+			return nil, err
+		}
+		context.AfterFunc(c.life, c.provider.Close)
+	}
+	s := c.settings
+	t := &target{owner: owner(s.Owner), layout: layout{federation: strings.ToLower(s.Federation), maxValues: c.provider.MaxValues()}}
+	if t.owner == "" {
+		system, err := client.For(c.env.Client, kind.Namespace.Metadata()).Get(ctx, "", metav1.NamespaceSystem)
+		if err != nil {
+			return nil, fmt.Errorf("read the hub's ID: %w", err)
+		}
+		t.owner = owner(system.GetUID())
+	}
+	zones, err := c.provider.Zones(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("list the zones: %w", err)
+	}
+	t.zone, err = zone.Choose(zones, s.ZoneID, s.ZoneName)
+	if name := zone.Canonical(s.ZoneName); errors.Is(err, zone.ErrNoZone) && s.ZoneID == "" {
+		t.zone, t.imagined = zone.Zone{Name: name}, c.env.Client.Dry()
+		err = c.env.Client.Effect(ctx, "create", "DNS zone "+name, func(ctx context.Context) (err error) {
+			if t.zone, err = c.provider.Create(ctx, name); err != nil {
+				return fmt.Errorf("create the zone %s: %w", name, err)
+			}
+			loop.Log(ctx).Info("created DNS zone", "zone", name, "id", t.zone.ID)
+			return nil
+		})
+	}
+	if err != nil {
+		return nil, err
+	}
+	t.suffix, err = s.suffixIn(t.zone.Name)
+	return t, err
+}

@@ -1,0 +1,216 @@
+package dns
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/federation/dns/zone"
+)
+
+const (
+	reasonIncomplete = "DNSIncomplete"
+	// writeTimeout outlasts a throttle that is counted by the minute.
+	writeTimeout = 2 * time.Minute
+	// firstRetry is the pause before the zone is read after a failed change. It doubles, up to the refresh period.
+	firstRetry = time.Second
+)
+
+// memory is what one sync of a Service leaves for the next.
+type memory struct {
+	lookups  map[string]lookup
+	failures map[string]failure
+	// reported are the problems that have had their Event.
+	reported []string
+}
+
+// failure is why the last changes of a name failed.
+type failure struct {
+	count int
+	err   error
+}
+
+func (c *controller) recall(key loop.Key) *memory {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if m := c.memories[key]; m != nil {
+		return m
+	}
+	return &memory{failures: map[string]failure{}}
+}
+
+func (c *controller) remember(key loop.Key, m *memory) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.memories[key] = m; len(m.lookups)+len(m.failures)+len(m.reported) == 0 {
+		delete(c.memories, key)
+	}
+}
+
+func (c *controller) remembered() []loop.Key {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Keys(c.memories))
+}
+
+func (c *controller) syncService(ctx context.Context, key loop.Key) error {
+	held, doubted, read := c.mirror.of(key)
+	if !read {
+		return nil // The first reading wakes it.
+	}
+	t, m := c.target.Load(), c.recall(key)
+	defer c.remember(key, m)
+	service, exists := c.services.Get(key.Namespace, key.Name)
+	services := client.For(c.env.Client, kind.Service)
+
+	var wishes map[string]wish
+	var problems []string
+	wanted := exists && published(service)
+	if wanted {
+		balancers, err := balancersOf(service)
+		if err != nil {
+			c.report(key, service, m, []string{err.Error()})
+			return nil //nolint:nilerr // Only a change of the Service mends it.
+		}
+		if !slices.Contains(service.Finalizers, Finalizer) {
+			if _, err := services.Edit(ctx, service, func(s *corev1.Service) { s.Finalizers = append(s.Finalizers, Finalizer) }); err != nil {
+				return fmt.Errorf("add the finalizer: %w", err)
+			}
+		}
+		wishes, problems = c.plan(ctx, t, key, balancers, m)
+	} else {
+		m.lookups = nil
+	}
+
+	problems = append(problems, c.converge(ctx, t, wishes, held, doubted, m)...)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	c.report(key, service, m, problems)
+	if wanted || !exists || len(m.failures) > 0 {
+		return nil
+	}
+	_, err := services.Merge(ctx, service, func(s *corev1.Service) {
+		s.Finalizers = slices.DeleteFunc(s.Finalizers, func(f string) bool { return f == Finalizer })
+	})
+	return client.IgnoreGone(err)
+}
+
+// plan gathers the Service's sites and plans its names.
+func (c *controller) plan(ctx context.Context, t *target, key loop.Key, balancers []balancer, m *memory) (map[string]wish, []string) {
+	// Half the period, so that the timer always finds the last answers old enough.
+	if m.lookups = resolve(ctx, c.resolver, balancers, m.lookups, time.Now().Add(-c.period/2)); len(m.lookups) > 0 {
+		c.env.WakeAfter(key, c.period)
+	}
+	var sites []site
+	var unusable []string
+	for _, b := range balancers {
+		if cluster, joined := c.clusters.Get("", b.Cluster); joined {
+			s, problems := siteOf(b, cluster.Status, m.lookups)
+			sites, unusable = append(sites, s), append(unusable, problems...)
+		}
+	}
+	wishes, problems := t.plan(key, sites)
+	return wishes, append(unusable, problems...)
+}
+
+// converge changes each name that differs from its wish, and returns what stands in the way of any.
+// Afterwards m.failures has the names that may still differ.
+func (c *controller) converge(ctx context.Context, t *target, wishes map[string]wish, held holdings, doubted []string, m *memory) (problems []string) {
+	names := slices.Concat(slices.Collect(maps.Keys(wishes)), slices.Collect(maps.Keys(held)), doubted)
+	// A fall-back's target has the shorter name, and so comes first.
+	slices.SortFunc(names, func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) })
+	earlier := m.failures
+	m.failures = map[string]failure{}
+	for _, name := range slices.Compact(names) {
+		f := earlier[name]
+		if !slices.Contains(doubted, name) {
+			if wishes[name].hold {
+				continue
+			}
+			steps, problem := t.owner.steps(name, held[name], wishes[name].sets)
+			if problem != "" {
+				problems = append(problems, problem)
+			}
+			if f.err = c.change(ctx, t, name, steps); f.err == nil {
+				continue
+			}
+			c.mirror.doubt(name)
+			c.env.WakeAfter(zoneKey, min(firstRetry<<min(f.count, 16), c.period))
+			f.count++
+		}
+		m.failures[name] = f
+		if routine := f.count == 1 && errors.Is(f.err, zone.ErrConflict); !routine {
+			problems = append(problems, fmt.Sprintf("%s cannot be changed: %v", name, f.err))
+		}
+	}
+	return problems
+}
+
+func (c *controller) change(ctx context.Context, t *target, name string, steps []zone.Step) error {
+	if len(steps) == 0 {
+		return nil
+	}
+	verb, summary := describe(steps)
+	err := c.env.Client.Effect(ctx, verb, "DNS name "+name, func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+		defer cancel()
+		if err := c.provider.Apply(ctx, t.zone, steps); err != nil {
+			return err
+		}
+		loop.Log(ctx).Info("changed DNS name", "name", name, "change", summary)
+		return nil
+	})
+	if err == nil {
+		c.mirror.took(steps)
+	}
+	return err
+}
+
+func describe(steps []zone.Step) (verb, summary string) {
+	var parts []string
+	creates, deletes := true, true
+	for _, step := range steps {
+		creates, deletes = creates && step.Old == nil, deletes && step.New == nil
+		switch s := step.Subject(); {
+		case s.Type == zone.TXT:
+		case step.New == nil:
+			parts = append(parts, "no "+string(s.Type))
+		default:
+			parts = append(parts, string(s.Type)+" "+strings.Join(s.Values, " "))
+		}
+	}
+	summary = cmp.Or(strings.Join(parts, ", "), "ownership only")
+	switch {
+	case creates:
+		return "create", summary
+	case deletes:
+		return "delete", summary
+	}
+	return "update", summary
+}
+
+// report names the problems in the controller's health, and each new one in an Event. service may be nil.
+func (c *controller) report(key loop.Key, service *corev1.Service, m *memory, problems []string) {
+	var all error
+	if len(problems) > 0 {
+		all = errors.New(strings.Join(problems, "; "))
+	}
+	c.env.Degrade("Service "+key.String(), all)
+	for _, problem := range problems {
+		if service != nil && !slices.Contains(m.reported, problem) {
+			c.env.Event(service, corev1.EventTypeWarning, reasonIncomplete, problem)
+		}
+	}
+	m.reported = problems
+}

@@ -1,0 +1,213 @@
+package dns
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	azcloud "github.com/Azure/azure-sdk-for-go/sdk/azcore/cloud"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+
+	"github.com/flyball-io/flyball/internal/federation/dns/azuredns"
+	"github.com/flyball-io/flyball/internal/testbed"
+)
+
+type azureServer struct {
+	*cloud
+	writes int
+}
+
+type staticToken struct{}
+
+func (staticToken) GetToken(context.Context, policy.TokenRequestOptions) (azcore.AccessToken, error) {
+	return azcore.AccessToken{Token: "static", ExpiresOn: time.Now().Add(time.Hour)}, nil
+}
+
+func startAzure(t *testing.T) subject {
+	const zones = "/subscriptions/sub/resourceGroups/group/providers/Microsoft.Network/dnsZones"
+	s, mux := &azureServer{cloud: newCloud()}, http.NewServeMux()
+	mux.HandleFunc("GET "+zones, s.listZones)
+	mux.HandleFunc("PUT "+zones+"/{zone}", s.createZone)
+	mux.HandleFunc("GET "+zones+"/{zone}/recordsets", s.in(s.list))
+	mux.HandleFunc(zones+"/{zone}/{type}/{name}", s.in(s.set))
+	server := s.serve(t, func(w http.ResponseWriter, r *http.Request) {
+		operation, budget := r.Method+r.Header.Get("If-None-Match"), 200
+		if strings.HasSuffix(r.URL.Path, "/recordsets") {
+			operation, budget = "list", 60
+		}
+		switch {
+		case r.Header.Get("Authorization") != "Bearer static":
+			s.refuse(w, http.StatusUnauthorized, "InvalidAuthenticationToken")
+		case s.throttles(operation, budget):
+			w.Header().Set("Retry-After", "1")
+			s.refuse(w, http.StatusTooManyRequests, "TooManyRequests")
+		default:
+			mux.ServeHTTP(w, r)
+		}
+	})
+	provider, err := azuredns.New(azuredns.Config{Subscription: "sub", ResourceGroup: "group"}, staticToken{}, azcore.ClientOptions{
+		Transport: server.Client(),
+		Cloud:     azcloud.Configuration{Services: map[azcloud.ServiceName]azcloud.ServiceConfiguration{azcloud.ResourceManager: {Endpoint: server.URL, Audience: server.URL}}},
+	})
+	testbed.Must(t, err)
+	return s.subject(provider, "example.com")
+}
+
+func (s *azureServer) refuse(w http.ResponseWriter, status int, code string) {
+	answer(w, status, object{"error": object{"code": code, "message": "refused"}})
+}
+
+func (s *azureServer) in(handle func(http.ResponseWriter, *http.Request, *hostedZone)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if z := s.zone(func(z *hostedZone) bool { return z.name == r.PathValue("zone")+"." }); z != nil {
+			handle(w, r, z)
+		} else {
+			s.refuse(w, http.StatusNotFound, "ParentResourceNotFound")
+		}
+	}
+}
+
+func (s *azureServer) page(w http.ResponseWriter, r *http.Request, all []object) {
+	query := r.URL.Query()
+	from, _ := strconv.Atoi(query.Get("$skipToken"))
+	items, next := page(s.cloud, all, from, 100)
+	body := object{"value": items}
+	if next > 0 {
+		query.Set("$skipToken", strconv.Itoa(next))
+		body["nextLink"] = "https://" + r.Host + r.URL.Path + "?" + query.Encode()
+	}
+	answer(w, http.StatusOK, body)
+}
+
+func (s *azureServer) listZones(w http.ResponseWriter, r *http.Request) {
+	var all []object
+	for _, z := range s.zones {
+		all = append(all, object{"name": strings.TrimSuffix(z.name, "."), "location": "global"})
+	}
+	s.page(w, r, all)
+}
+
+func (s *azureServer) createZone(w http.ResponseWriter, r *http.Request) {
+	var in struct{ Location string }
+	if name := r.PathValue("zone"); json.NewDecoder(r.Body).Decode(&in) != nil || in.Location != "global" || strings.HasSuffix(name, ".") {
+		s.refuse(w, http.StatusBadRequest, "BadRequest")
+	} else {
+		s.addZone(name+".", "")
+		answer(w, http.StatusCreated, object{"name": name, "location": "global"})
+	}
+}
+
+func azureName(set record, z *hostedZone) string {
+	if set.name == z.name {
+		return "@"
+	}
+	return strings.TrimSuffix(set.name, "."+z.name)
+}
+
+func azureJSON(set record, z *hostedZone) object {
+	properties := object{"TTL": set.ttl, "metadata": set.meta, "targetResource": object{}}
+	var list []object
+	for _, value := range set.data {
+		switch set.kind {
+		case "A":
+			list = append(list, object{"ipv4Address": value})
+		case "AAAA":
+			list = append(list, object{"ipv6Address": value})
+		case "TXT":
+			list = append(list, object{"value": []string{value}})
+		case "CNAME":
+			properties["CNAMERecord"] = object{"cname": value}
+		}
+	}
+	if set.routed {
+		properties["targetResource"] = object{"id": "/subscriptions/sub/address"}
+	} else if list != nil {
+		properties[set.kind+"Records"] = list
+	}
+	return object{"name": azureName(set, z), "type": "Microsoft.Network/dnszones/" + set.kind, "etag": set.etag, "properties": properties}
+}
+
+func (s *azureServer) list(w http.ResponseWriter, r *http.Request, z *hostedZone) {
+	var all []object
+	for _, set := range z.records.sorted() {
+		if suffix := r.FormValue("$recordsetnamesuffix"); suffix == "" || strings.HasSuffix(azureName(set, z), "."+suffix) {
+			all = append(all, azureJSON(set, z))
+		}
+	}
+	s.page(w, r, all)
+}
+
+func (s *azureServer) set(w http.ResponseWriter, r *http.Request, z *hostedZone) {
+	set := record{name: r.PathValue("name") + "." + z.name, kind: r.PathValue("type")}
+	old, exists := z.records[set.key()]
+	match, absent := r.Header.Get("If-Match"), r.Header.Get("If-None-Match") == "*"
+	switch {
+	case r.Method == http.MethodGet && exists:
+		answer(w, http.StatusOK, azureJSON(old, z))
+	case r.Method == http.MethodGet:
+		s.refuse(w, http.StatusNotFound, "NotFound")
+	case match == "" && !absent:
+		s.refuse(w, http.StatusBadRequest, "ThisServerTakesNoChangeWithoutAPrecondition")
+	case absent && exists || match != "" && match != old.etag:
+		s.refuse(w, http.StatusPreconditionFailed, "PreconditionFailed")
+	case r.Method == http.MethodDelete:
+		delete(z.records, set.key())
+	default:
+		s.put(w, r, z, set)
+	}
+}
+
+func (s *azureServer) put(w http.ResponseWriter, r *http.Request, z *hostedZone, set record) {
+	var in struct {
+		Properties struct {
+			TTL                   int64
+			Metadata              map[string]string
+			ARecords, AAAARecords []struct{ IPv4Address, IPv6Address string }
+			TXTRecords            []struct{ Value []string }
+			CNAMERecord           *struct{ CNAME string }
+		}
+	}
+	err := json.NewDecoder(r.Body).Decode(&in)
+	p := in.Properties
+	for _, address := range append(p.ARecords, p.AAAARecords...) {
+		set.data = append(set.data, address.IPv4Address+address.IPv6Address)
+	}
+	for _, text := range p.TXTRecords {
+		set.data = append(set.data, strings.Join(text.Value, ""))
+	}
+	if p.CNAMERecord != nil {
+		set.data = append(set.data, p.CNAMERecord.CNAME)
+	}
+	s.writes++
+	set.ttl, set.meta, set.etag = p.TTL, p.Metadata, fmt.Sprint("v", s.writes)
+	switch {
+	case err != nil || len(set.data) > 20 || len(z.records) >= 10000:
+		s.refuse(w, http.StatusBadRequest, "BadRequest")
+	case z.records.clashes(set):
+		s.refuse(w, http.StatusConflict, "Conflict")
+	case strings.HasPrefix(set.name, lostAnswer+"."):
+		z.records[set.key()] = set
+		s.refuse(w, http.StatusGatewayTimeout, "GatewayTimeout")
+	default:
+		z.records[set.key()] = set
+		answer(w, http.StatusOK, azureJSON(set, z))
+	}
+}
+
+// lostAnswer is the label of names whose writes are made and answered with a time-out.
+const lostAnswer = "lost"
+
+func TestAzureKeepsTheMarkOfASetWhoseAnswerWasLost(t *testing.T) {
+	t.Parallel()
+	d := startAzure(t).domain(t, "fed")
+	mark, a := d.set("_mark."+lostAnswer, "TXT", "mine"), d.set(lostAnswer, "A", "192.0.2.1")
+	d.apply(t, create(mark), create(a))
+	d.holds(t, mark, a)
+	d.apply(t, remove(a))
+}
