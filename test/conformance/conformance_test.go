@@ -102,7 +102,8 @@ func TestConformance(t *testing.T) {
 	lanes := map[string][]string{}
 	for _, name := range listed(t)["run"] {
 		lane := "parallel"
-		if strings.Contains(name, "[Serial]") {
+		// The latency spec floods the Service allocator, so that others' Services time out on a small machine.
+		if strings.Contains(name, "[Serial]") || strings.Contains(name, "latency") {
 			lane = "serial"
 		}
 		if wanted.MatchString(name) {

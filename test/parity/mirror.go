@@ -108,7 +108,10 @@ func (m *mirror) record(seen any, gone bool) {
 		if obj.GetNamespace() != namespace && !clusterWide {
 			continue
 		}
-		if repeat := obj.GetKind() == "Event" && s.objects[obj.GetUID()] != nil; !repeat {
+		if earlier := s.objects[obj.GetUID()]; earlier != nil && obj.GetKind() == "Event" && !gone {
+			// Similar Events share one object, which shows only the last message.
+			s.objects[types.UID(fmt.Sprint(obj.GetUID(), earlier.Object["message"]))] = earlier
+		} else {
 			s.changed = time.Now()
 		}
 		s.objects[obj.GetUID()], s.gone[obj.GetUID()] = obj, gone

@@ -50,24 +50,26 @@ func (p *play) run(t *testing.T, steps []step) {
 	t.Helper()
 	for _, st := range steps {
 		if st.verb == "compare" {
-			p.compare(t, st.String())
+			p.compare(t, st.String(), false)
 			continue
 		}
 		for _, s := range p.sides {
 			s.play(t, st)
 		}
 	}
-	p.compare(t, "the end")
+	p.compare(t, "the end", true)
 }
 
-// compare waits until all sides have come to rest, and fails the test if they then differ.
-func (p *play) compare(t *testing.T, where string) {
+// compare waits until all sides have come to rest, and fails the test if they then differ. Events are sent
+// from a queue and can come long after, so they are left to the last checkpoint, which waits longer.
+func (p *play) compare(t *testing.T, where string, events bool) {
 	t.Helper()
 	var differences []string
 	first, last := p.sides[0], p.sides[len(p.sides)-1]
-	for rest := calm; rest < stubborn+calm; rest += calm {
+	isEvent := func(line string) bool { return strings.HasPrefix(line[len("- "):], "Event ") }
+	for rest := calm; rest <= stubborn || rest <= 3*stubborn && slices.ContainsFunc(differences, isEvent); rest += calm {
 		p.awaitRest(t, where, rest)
-		differences = slices.DeleteFunc(diff(first.state(), last.state()), func(line string) bool { return p.reported[line] })
+		differences = slices.DeleteFunc(diff(first.state(), last.state()), func(line string) bool { return p.reported[line] || !events && isEvent(line) })
 		if len(differences) == 0 {
 			return
 		}

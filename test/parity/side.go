@@ -140,6 +140,9 @@ func (s side) expand(t *testing.T, text string) string {
 		if variable == "ns" {
 			return s.namespace
 		}
+		if braced := "${" + variable + "}"; strings.Contains(text, braced) {
+			return braced // A graph's expression.
+		}
 		return "$" + variable
 	})
 }

@@ -32,10 +32,17 @@ type pair struct {
 	reference, candidate []program.Program
 	// generated returns further scenarios, by name.
 	generated func() map[string]string
+	// rules hold for this pair alone.
+	rules rules
 }
 
 var pairs = []pair{
-	{name: "core", reference: []program.Program{tuned(matched(program.KubeControllerManager))}, candidate: []program.Program{tuned(program.Flyball)}, generated: randomScenarios},
+	{
+		name: "core", generated: randomScenarios,
+		// The real program can miss a new pod in a quota's figures until its next periodic pass.
+		reference: []program.Program{tuned(matched(program.KubeControllerManager)).With("--resource-quota-sync-period=5s")},
+		candidate: []program.Program{tuned(program.Flyball)},
+	},
 }
 
 func tuned(p program.Program) program.Program {
@@ -99,6 +106,7 @@ func (p pair) playAll(t *testing.T, minor int, clusters ...*cluster) (passed []*
 			t.Run(name, func(t *testing.T) {
 				s, err := parseScript(name, texts[name])
 				testbed.Must(t, err)
+				s.ignore = append(s.ignore, p.rules...)
 				if s.minor > minor {
 					t.Skipf("needs Kubernetes 1.%d", s.minor)
 				}

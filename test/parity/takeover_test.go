@@ -19,9 +19,9 @@ import (
 )
 
 // leaseDuration is long enough for a busy machine, and short enough to wait out.
-const leaseDuration = 30 * time.Second
+const leaseDuration = 60 * time.Second
 
-var lease = []string{"--leader-elect-lease-duration=" + leaseDuration.String(), "--leader-elect-renew-deadline=25s"}
+var lease = []string{"--leader-elect-lease-duration=" + leaseDuration.String(), "--leader-elect-renew-deadline=55s"}
 
 // TestTakeOverAndHandBack changes programs twice with nothing but SIGTERM, as editing a static pod does.
 func TestTakeOverAndHandBack(t *testing.T) {
