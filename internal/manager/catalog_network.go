@@ -24,12 +24,20 @@ type NetworkSettings struct {
 	MirroringMaxEndpointsPerSubset int32 `json:"mirroringMaxEndpointsPerSubset,omitempty"`
 }
 
+func (s NetworkSettings) slices() endpointslice.Options {
+	return endpointslice.Options{PerSlice: int(s.MaxEndpointsPerSlice), BatchPeriod: s.EndpointSliceBatchPeriod.Duration}
+}
+
+func (s NetworkSettings) mirroring() mirroring.Options {
+	return mirroring.Options{PerSubset: int(s.MirroringMaxEndpointsPerSubset), BatchPeriod: s.MirroringBatchPeriod.Duration}
+}
+
 func (c *Config) networkControllers() []loop.Controller {
 	s := c.Network
 	return []loop.Controller{
 		endpoints.Controller(s.EndpointsBatchPeriod.Duration),
-		endpointslice.Controller(endpointslice.Options{PerSlice: int(s.MaxEndpointsPerSlice), BatchPeriod: s.EndpointSliceBatchPeriod.Duration}),
-		mirroring.Controller(mirroring.Options{PerSubset: int(s.MirroringMaxEndpointsPerSubset), BatchPeriod: s.MirroringBatchPeriod.Duration}),
+		endpointslice.Controller(s.slices()),
+		mirroring.Controller(s.mirroring()),
 		servicecidr.Controller,
 	}
 }

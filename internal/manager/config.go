@@ -78,6 +78,15 @@ func (c *Config) resolve(s SliceConfig) (loop.Slice, error) {
 	if err := c.Federation.validate(); err != nil {
 		return loop.Slice{}, fmt.Errorf("federation: %w", err)
 	}
+	if err := cmp.Or(c.Batch.autoscaler().Validate(), c.Network.slices().Validate(), c.Network.mirroring().Validate()); err != nil {
+		return loop.Slice{}, err
+	}
+	if err := c.Nodes.validate(); err != nil {
+		return loop.Slice{}, fmt.Errorf("nodes: %w", err)
+	}
+	if err := c.Identity.validate(); err != nil {
+		return loop.Slice{}, err
+	}
 	catalog := c.Catalog()
 	controllers, selectErr := Select(catalog, s.Controllers)
 	beside, besideErr := Select(catalog, s.BesideIncumbent)

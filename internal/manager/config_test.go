@@ -107,6 +107,9 @@ func TestBadFilesSayWhy(t *testing.T) {
 		{clean + "  - {name: sets, controllers: [core]}\n", `two slices are named "sets"`},
 		{clean + "    shards: 65\n", "between 1 and 64"},
 		{clean + "    exclude: [Secret]\n", "lower case and plural"},
+		{clean + "network: {maxEndpointsPerSlice: 1001}\n", "between 1 and 1000"},
+		{clean + "network: {mirroringMaxEndpointsPerSubset: -1}\n", "between 1 and 1000"},
+		{clean + "batch: {autoscalerTolerance: -1}\n", "must not be negative"},
 		{clean + "leaseDuration: 5ms\n", "at least 1s"},
 		{clean + strings.Repeat("#", document.Limit), "larger than the limit"},
 	} {

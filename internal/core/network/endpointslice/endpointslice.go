@@ -33,6 +33,14 @@ type Options struct {
 	BatchPeriod time.Duration
 }
 
+// Validate checks the options, which Controller takes on trust.
+func (opts Options) Validate() error {
+	if opts.PerSlice < 0 || opts.PerSlice > mostPerSlice {
+		return fmt.Errorf("the most endpoints in a slice must be between 1 and %d, not %d", mostPerSlice, opts.PerSlice)
+	}
+	return nil
+}
+
 // Controller declares the controller.
 func Controller(opts Options) loop.Controller {
 	return loop.Controller{
@@ -48,9 +56,6 @@ func Controller(opts Options) loop.Controller {
 		},
 		Rights: []rbac.Right{slicing.Rights, rbac.May(kind.Service, rbac.Update).Sub("finalizers")},
 		New: func(env *loop.Env) (loop.Syncer, error) {
-			if opts.PerSlice < 0 || opts.PerSlice > mostPerSlice {
-				return nil, fmt.Errorf("the most endpoints in a slice must be between 1 and %d, not %d", mostPerSlice, opts.PerSlice)
-			}
 			follower := backends.NewFollower(env, opts.BatchPeriod)
 			return &controller{
 				Follower: follower, Store: slicing.NewStore(env, manager, follower.Pacer), env: env, perSlice: cmp.Or(opts.PerSlice, defaultPerSlice),

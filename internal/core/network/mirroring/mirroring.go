@@ -34,6 +34,14 @@ type Options struct {
 	BatchPeriod time.Duration
 }
 
+// Validate checks the options, which Controller takes on trust.
+func (opts Options) Validate() error {
+	if opts.PerSubset < 0 || opts.PerSubset > mostPerSubset {
+		return fmt.Errorf("the most endpoints mirrored from a subset must be between 1 and %d, not %d", mostPerSubset, opts.PerSubset)
+	}
+	return nil
+}
+
 // Controller declares the controller.
 func Controller(opts Options) loop.Controller {
 	opts.PerSubset = cmp.Or(opts.PerSubset, mostPerSubset)
@@ -49,9 +57,6 @@ func Controller(opts Options) loop.Controller {
 		},
 		Rights: []rbac.Right{slicing.Rights, rbac.May(kind.Endpoints, rbac.Update).Sub("finalizers")},
 		New: func(env *loop.Env) (loop.Syncer, error) {
-			if opts.PerSubset < 0 || opts.PerSubset > mostPerSubset {
-				return nil, fmt.Errorf("the most endpoints mirrored from a subset must be between 1 and %d, not %d", mostPerSubset, opts.PerSubset)
-			}
 			pacer := backends.NewPacer(env)
 			return &controller{
 				Options: opts, Store: slicing.NewStore(env, manager, pacer), env: env, pacer: pacer,

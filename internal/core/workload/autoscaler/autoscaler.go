@@ -41,9 +41,6 @@ func Controller(options Options) loop.Controller {
 			Verbs: []string{rbac.Get, rbac.Update}, Subresource: "scale", Wants: func(api discovery.API) bool { return api.Namespaced },
 		}},
 		New: func(env *loop.Env) (loop.Syncer, error) {
-			if err := options.validate(); err != nil {
-				return nil, err
-			}
 			source, err := newSource(env.Client.ReadOnlyConfig())
 			return &controller{
 				options: options, env: env, source: source, memories: map[loop.Key]*memory{},

@@ -25,7 +25,8 @@ var Defaults = Options{
 	CPUInitializationPeriod: 5 * time.Minute, InitialReadinessDelay: 30 * time.Second,
 }
 
-func (o Options) validate() error {
+// Validate checks the options, which Controller takes on trust.
+func (o Options) Validate() error {
 	if o.SyncPeriod <= 0 {
 		return errors.New("the autoscaler's sync period must be above zero")
 	}
