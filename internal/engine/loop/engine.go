@@ -38,6 +38,8 @@ type Slice struct {
 	// LeaseNamespace holds the process Leases and claims; empty means kube-system. Only processes
 	// that agree on it exclude each other.
 	LeaseNamespace string
+	// IgnoreAPIServices is for an identity that may not watch them. A new aggregated API then shows at discovery's next periodic read.
+	IgnoreAPIServices bool
 }
 
 func (s Slice) leaseNamespace() string { return cmp.Or(s.LeaseNamespace, claim.DefaultNamespace) }
@@ -45,6 +47,13 @@ func (s Slice) leaseNamespace() string { return cmp.Or(s.LeaseNamespace, claim.D
 // followsDiscovery reports whether a controller has to hear of new kinds at once.
 func (s Slice) followsDiscovery() bool {
 	return slices.ContainsFunc(s.Controllers, func(c Controller) bool { return len(c.Discovered) > 0 || c.FollowsDiscovery || c.CRDs != nil })
+}
+
+// hints are the kinds that the slice watches to hear of new ones.
+func (s Slice) hints() []kind.Any {
+	return slices.DeleteFunc(slices.Clone(discovery.Hints), func(hint kind.Any) bool {
+		return s.IgnoreAPIServices && hint.Source() == kind.APIService.Source()
+	})
 }
 
 // Needs returns everything that the slice's identity must be allowed.
@@ -61,7 +70,7 @@ func (s Slice) Needs() rbac.Needs {
 func (s Slice) ownRights() []rbac.Right {
 	rights := claim.Rights(s.leaseNamespace(), slices.Collect(maps.Values(s.Incumbents)))
 	if s.followsDiscovery() {
-		for _, hint := range discovery.Hints {
+		for _, hint := range s.hints() {
 			rights = append(rights, rbac.ToWatch(hint))
 		}
 	}
@@ -191,7 +200,7 @@ func (e *Engine) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	var hints []*cache.Store
 	if e.followsDiscovery() {
-		for _, hint := range discovery.Hints {
+		for _, hint := range e.hints() {
 			hints = append(hints, e.home.cache.Use(ctx, hint.Source()))
 		}
 	}
