@@ -132,6 +132,9 @@ func (f *federationFrontEnd) translate(log *slog.Logger) (manager.Process, error
 	config.Federation = f.settings
 	config.Federation.Hub, config.Federation.Kinds, config.Federation.Workers = manager.DedicatedHub, switches.without(), map[string]int{}
 	f.native.override(&config.Federation)
+	if err := switches.applyToDNS(&config.Federation.DNS); err != nil {
+		return manager.Process{}, err
+	}
 	f.flags.Visit(func(flag *pflag.Flag) {
 		if reason, inert := inertFederationFlags[flag.Name]; inert {
 			log.Warn("this flag has no effect", "flag", "--"+flag.Name, "reason", reason)

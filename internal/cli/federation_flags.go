@@ -21,11 +21,13 @@ func (f *federationFlags) add(fs *pflag.FlagSet, defaultHub string) {
 	fs.StringSliceVar(&f.Kinds, "federate", nil, "further resources to federate, such as statefulsets.apps; -NAME leaves out a default one")
 	fs.BoolVar(&f.Adopt, "adopt", false, "let copies take over members' own objects of the same name")
 	fs.DurationVar(&f.FailoverAfter.Duration, "failover-after", 0, fmt.Sprintf("how long a member is unready before its replicas start elsewhere (default %v)", manager.DefaultFailoverAfter))
+	addDNSFlags(fs, &f.DNS)
 }
 
 func (f *federationFlags) override(s *manager.FederationSettings) {
 	s.Hub, s.Adopt, s.FailoverAfter = cmp.Or(f.Hub, s.Hub), f.Adopt || s.Adopt, cmp.Or(f.FailoverAfter, s.FailoverAfter)
 	s.Kinds = append(s.Kinds, f.Kinds...)
+	overrideDNS(&s.DNS, f.DNS)
 }
 
 // serviceDNS is the one key of Federation v1's --controllers that is not a resource.

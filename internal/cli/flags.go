@@ -139,7 +139,8 @@ func (f *sliceFlags) remedy(slice string) string {
 	words := []string{"flyball rbac"}
 	for _, flag := range [][2]string{
 		{"config", f.file}, {"slice", slice}, {"controllers", strings.Join(f.Controllers, ",")}, {"exclude", strings.Join(f.Exclude, ",")},
-		{"federate", strings.Join(f.federation.Kinds, ",")},
+		{"federate", strings.Join(f.federation.Kinds, ",")}, {"dns-provider", f.federation.DNS.Provider},
+		{"federation-name", f.federation.DNS.Federation}, {"zone-name", f.federation.DNS.ZoneName}, {"zone-id", f.federation.DNS.ZoneID},
 	} {
 		if name, value := flag[0], flag[1]; strings.ContainsAny(value, "*?[]{}()<>|&;$`\\\"' \t") {
 			words = append(words, "--"+name+"='"+strings.ReplaceAll(value, "'", `'\''`)+"'")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net"
 	"strings"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/federation/cluster"
+	"github.com/flyball-io/flyball/internal/federation/dns"
 	"github.com/flyball-io/flyball/internal/federation/kinds"
 	"github.com/flyball-io/flyball/internal/federation/propagation"
 )
@@ -57,6 +59,8 @@ type FederationSettings struct {
 	AutoscalerWindow metav1.Duration `json:"autoscalerWindow,omitzero"`
 	// Workers limits, by resource, how many objects are synced at once: --concurrent-service-syncs and the like.
 	Workers map[string]int `json:"workers,omitempty"`
+	// DNS names federated Services, if it has a provider.
+	DNS dns.Settings `json:"dns,omitzero"`
 }
 
 func (s FederationSettings) validate() error {
@@ -71,6 +75,9 @@ func (s FederationSettings) validate() error {
 	}
 	if min(s.ProbePeriod.Duration, s.ProbeTimeout.Duration, s.FailoverAfter.Duration, s.UnschedulableAfter.Duration, s.AutoscalerWindow.Duration) < 0 || s.ProbeFailures < 0 {
 		return errors.New("durations and probeFailures must not be negative")
+	}
+	if err := s.DNS.Validate(); err != nil {
+		return fmt.Errorf("dns: %w", err)
 	}
 	return nil
 }
@@ -93,11 +100,14 @@ func (s FederationSettings) propagation() propagation.Settings {
 
 func (c *Config) federationControllers() []loop.Controller {
 	s := c.Federation
+	names := dns.Controller(s.DNS, s.DNS.Connect, net.DefaultResolver)
+	names.Workers = s.propagation().Workers[kinds.Services]
 	return []loop.Controller{
 		cluster.Controller(cluster.Settings{
 			Period: cmp.Or(s.ProbePeriod.Duration, 10*time.Second), Timeout: cmp.Or(s.ProbeTimeout.Duration, 5*time.Second), Threshold: cmp.Or(s.ProbeFailures, 3),
 		}),
 		propagation.Controller(s.propagation()),
+		names,
 	}
 }
 
