@@ -33,7 +33,7 @@ type CompositionSettings struct {
 	MaxCollectionSize uint32 `json:"maxCollectionSize,omitempty"`
 	// MaxCollectionDimensions is --rgd-max-collection-dimension-size; 0 means 10.
 	MaxCollectionDimensions uint32 `json:"maxCollectionDimensions,omitempty"`
-	// MaxExpressionCost bounds the CEL cost of one pass over one instance; 0 means 10,000,000.
+	// MaxExpressionCost bounds the cost of the expressions in one pass over one instance; 0 means 20,000,000.
 	MaxExpressionCost uint64 `json:"maxExpressionCost,omitempty"`
 	// AllowOmit is the feature gate CELOmitFunction.
 	AllowOmit bool `json:"allowOmit,omitempty"`

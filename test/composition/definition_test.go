@@ -77,12 +77,14 @@ func TestDefinitions(t *testing.T) {
 			s.expect("crd/takens.test.flyball.io", "{.metadata.deletionTimestamp}", "")
 		},
 		"a long name works, and the CRD goes with its instances and their children": func(s scene) {
-			name := strings.Repeat("long.", 50) + "end"
-			s.apply("apiVersion: kro.run/v1alpha1\nkind: ResourceGraphDefinition\nmetadata: {name: " + name + "}\nspec:\n  schema: {group: test.flyball.io, apiVersion: v1, kind: Lengthy}" + echo)
+			name, kind := strings.Repeat("long.", 50)+"end", "L"+strings.Repeat("o", 60)+"ng"
+			s.apply("apiVersion: kro.run/v1alpha1\nkind: ResourceGraphDefinition\nmetadata: {name: " + name + "}\nspec:\n  schema: {group: test.flyball.io, apiVersion: v1, kind: " + kind + "}" + echo)
 			s.awaitReady("rgd/" + name)
-			s.awaitReady(s.create("Lengthy", "l", "{}"))
+			s.awaitReady(s.create(kind, "l", "{}"))
+			crd := "crd/l" + strings.Repeat("o", 60) + "ns.test.flyball.io"
+			s.expect(crd, "{.spec.names.kind}", kind)
 			s.delete("rgd/" + name)
-			s.awaitGone("rgd/"+name, "crd/lengthies.test.flyball.io", "configmaps/out")
+			s.awaitGone("rgd/"+name, crd, "configmaps/out")
 		},
 		"values are written in their field's form": func(s scene) {
 			s.apply(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: forms.test.flyball.io}, spec: {group: test.flyball.io, scope: Namespaced,

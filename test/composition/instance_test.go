@@ -123,7 +123,6 @@ func TestInstances(t *testing.T) {
 			s.awaitReady(s.define("Inner", `
   resources:
   - {id: leaf, template: {apiVersion: v1, kind: ConfigMap, metadata: {name: leaf}}}`))
-			s.define("Outer", outer) // The same again, now that its rights can be derived.
 			s.awaitReady("rgd/outer")
 			top := "/" + s.create("Outer", "top", "{space: "+s.ns+"}")
 			s.await(top, "{.status.state} {.status.conditions[*].type} {.status.conditions[*].status}", "ACTIVE InnerReady True")
@@ -179,8 +178,9 @@ func TestInstances(t *testing.T) {
       data: {v: "${string(lists.range(schema.spec.size).map(a, size(lists.range(schema.spec.size))).size())}"}`))
 			wild, wide, tame := s.create("Spin", "wild", "{size: 100000}"), s.create("Spin", "wide", "{size: 1, count: 1001}"), s.create("Spin", "tame", "{size: 3}")
 			s.awaitReady(tame)
-			s.awaitCause(wild, "ERROR", "cost is past the limit of 10000000")
+			s.awaitCause(wild, "ERROR", "cost is past the limit of 20000000")
 			s.awaitCause(wide, "ERROR", "more than the limit of 1000 items")
+			s.awaitReady(s.create("Spin", "wild", "{size: 2}"))
 		},
 		"errors do not quote a Secret": func(s scene) {
 			const password = "Hunter_Two!"
@@ -207,6 +207,21 @@ func TestInstances(t *testing.T) {
 				s.delete(leak)
 				s.awaitGone(leak)
 			}
+		},
+		"the examples work": func(s scene) {
+			for _, name := range []string{"webapp", "team", "webapp-instance", "team-instance"} {
+				s.applyFile("examples/composition", name+".yaml")
+			}
+			s.await("deployments.apps/shop", "{.spec.replicas}", "2")
+			s.patch("deployments.apps/shop", `{"status":{"replicas":2,"readyReplicas":2}}`, "status")
+			s.awaitReady("webapps.kro.run/shop")
+			s.expect("services/shop", "{.spec.selector.app}", "shop")
+			s.awaitReady("/teams.kro.run/payments")
+			live := scene{s.Bed, s.t, "payments-live"}
+			live.expect("resourcequotas/team", `{.spec.hard.pods} {.metadata.labels.example\.com/cost-centre}`, "50 4711")
+			s.delete("/teams.kro.run/payments")
+			live.awaitGone("/teams.kro.run/payments", "resourcequotas/team")
+			s.expect("/namespaces/payments-live", "{.status.phase}", "Active")
 		},
 		"deletion needs no expression": func(s scene) {
 			s.applyFile("test/composition/testdata/delete-after-reference-is-gone.yaml")

@@ -92,7 +92,8 @@ func (s snapshotResolver) Resolve(gvk schema.GroupVersionKind) (graph.Kind, erro
 	if api, ok := s.Kind(gvk.GroupKind()); ok {
 		return graph.Kind{Resource: api.At(gvk.Version)}, nil
 	}
-	return graph.Kind{}, graph.ErrNotServed
+	// It is yet to be defined.
+	return graph.Kind{Resource: crd.Resource(kro.Schema{Group: gvk.Group, APIVersion: gvk.Version, Kind: gvk.Kind})}, nil
 }
 
 // define applies a definition of the kind in group test.flyball.io, named for the kind in lower case. The
@@ -128,10 +129,9 @@ func (s scene) apply(documents string) {
 		if obj.GetKind() == "ResourceGraphDefinition" {
 			d := &kro.ResourceGraphDefinition{}
 			testbed.Must(s.t, document.Decode(data, d))
-			// A definition that is meant to be refused may have no rights to derive.
-			if least, err := rights.For([]*kro.ResourceGraphDefinition{d}, snapshotResolver{s.Discover(s.t)}, convention.Accounts{}); err == nil {
-				s.grant(rbac.Namespace, rbac.Account(instanceSlice), least.Controller)
-			}
+			least, err := rights.For([]*kro.ResourceGraphDefinition{d}, snapshotResolver{s.Discover(s.t)}, convention.Accounts{})
+			testbed.Must(s.t, err)
+			s.grant(rbac.Namespace, rbac.Account(instanceSlice), least.Controller)
 		}
 		s.ApplyObject(s.t, s.ns, obj)
 	}

@@ -19,8 +19,19 @@ type props = apiextensionsv1.JSONSchemaProps
 
 // Resource returns the resource that a definition adds to the cluster.
 func Resource(s kro.Schema) kind.Resource {
-	gvr := schema.GroupVersionResource{Group: cmp.Or(s.Group, "kro.run"), Version: s.APIVersion, Resource: flect.Pluralize(strings.ToLower(s.Kind))}
+	plural := flect.Pluralize(strings.ToLower(s.Kind))
+	if len(plural) > longestName {
+		plural = suffixed(plural, "s")
+	}
+	gvr := schema.GroupVersionResource{Group: cmp.Or(s.Group, "kro.run"), Version: s.APIVersion, Resource: plural}
 	return kind.Resource{GroupVersionResource: gvr, Kind: s.Kind, Namespaced: s.Scope != apiextensionsv1.ClusterScoped}
+}
+
+// longestName bounds each of a CRD's names. A kind may use all of it, and leave no room for a suffix.
+const longestName = 63
+
+func suffixed(name, suffix string) string {
+	return name[:min(len(name), longestName-len(suffix))] + suffix
 }
 
 // New returns the CRD for a kind with the spec and the status fields. It has the author's labels, and no others.
@@ -44,7 +55,7 @@ func New(s kro.Schema, spec *apiextensionsv1.JSONSchemaProps, statusFields map[s
 			Group: r.Group,
 			Scope: cmp.Or(s.Scope, apiextensionsv1.NamespaceScoped),
 			Names: apiextensionsv1.CustomResourceDefinitionNames{
-				Kind: s.Kind, ListKind: s.Kind + "List", Plural: r.Resource, Singular: strings.ToLower(s.Kind), ShortNames: s.ShortNames, Categories: s.Categories,
+				Kind: s.Kind, ListKind: suffixed(s.Kind, "List"), Plural: r.Resource, Singular: strings.ToLower(s.Kind), ShortNames: s.ShortNames, Categories: s.Categories,
 			},
 			Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{
 				Name: r.Version, Served: true, Storage: true, AdditionalPrinterColumns: columns,

@@ -61,7 +61,7 @@ func (p *pass) ownerReference() metav1.OwnerReference {
 // ensureRevision returns the revision for the definition's spec, and issues it if there is none.
 func (p *pass) ensureRevision(ctx context.Context, crd metav1.Object) (*kro.GraphRevision, error) {
 	d, spec := p.definition, normalised(p.definition.Spec)
-	number, reason := d.Status.LastIssuedRevision+1, "initial"
+	number, reason := d.Status.LastIssuedRevision+1, "no_revision"
 	if len(p.history) > 0 {
 		newest := p.history[0]
 		// The generation decides too, in case the revisions' CRD is older and drops a field of the spec.

@@ -21,16 +21,15 @@ type Scope struct {
 	env       *cel.Env
 	objects   *objects
 	variables map[string]Type
-	costLimit uint64
 }
 
-// NewScope returns a scope with no variable. No evaluation of its expressions may cost more than the limit.
-func NewScope(costLimit uint64) (*Scope, error) {
+// NewScope returns a scope with no variable.
+func NewScope() (*Scope, error) {
 	env, err := base()
 	if err != nil {
 		return nil, err
 	}
-	s := &Scope{objects: &objects{Provider: env.CELTypeProvider()}, variables: map[string]Type{}, costLimit: costLimit}
+	s := &Scope{objects: &objects{Provider: env.CELTypeProvider()}, variables: map[string]Type{}}
 	s.env, err = env.Extend(cel.CustomTypeProvider(s.objects))
 	return s, err
 }
@@ -42,7 +41,7 @@ func (s *Scope) TypeOf(name string, schema *openapi.Schema) Type {
 
 // With returns a scope that has more variables.
 func (s *Scope) With(variables map[string]Type) (*Scope, error) {
-	wider := &Scope{objects: s.objects, variables: maps.Clone(s.variables), costLimit: s.costLimit}
+	wider := &Scope{objects: s.objects, variables: maps.Clone(s.variables)}
 	var declarations []cel.EnvOption
 	for name, t := range variables {
 		wider.variables[name], declarations = t, append(declarations, cel.Variable(name, t))
@@ -75,6 +74,7 @@ type Expression struct {
 type part struct {
 	text    string
 	program cel.Program
+	cost    uint64
 }
 
 // Compile checks a string. It gives nil for one that has no expression.
@@ -98,35 +98,36 @@ func (s *Scope) Compile(source string) (*Expression, error) {
 			e.parts = append(e.parts, part{text: p.Text})
 			continue
 		}
-		program, t, err := e.compile(p.Text)
+		compiled, t, err := e.compile(p.Text)
 		if err == nil && len(pieces) > 1 && t.Kind() != types.StringKind && t.Kind() != types.DynKind {
 			err = fmt.Errorf("it gives %s, and only a string can be joined to text; use string() or orValue()", describe(t))
 		}
 		if err != nil {
 			return nil, fmt.Errorf("${%s}: %w", brief(p.Text), err)
 		}
-		if e.parts = append(e.parts, part{p.Text, program}); len(pieces) == 1 {
+		if e.parts = append(e.parts, compiled); len(pieces) == 1 {
 			e.result = t
 		}
 	}
 	return e, nil
 }
 
-func (e *Expression) compile(source string) (cel.Program, Type, error) {
+func (e *Expression) compile(source string) (p part, _ Type, err error) {
 	env := e.scope.env
 	tree, issues := env.Parse(source)
 	if issues.Err() != nil {
-		return nil, nil, firstIssue(issues)
+		return p, nil, firstIssue(issues)
 	}
-	if err := e.rewrite(tree.NativeRep()); err != nil {
-		return nil, nil, err
+	if err := e.quoteConditionKeys(tree.NativeRep()); err != nil {
+		return p, nil, err
 	}
 	if tree, issues = env.Check(tree); issues.Err() != nil {
-		return nil, nil, firstIssue(issues)
+		return p, nil, firstIssue(issues)
 	}
 	e.inspect(tree.NativeRep())
-	program, err := env.Program(tree, cel.CostLimit(e.scope.costLimit), cel.CostTracking(&estimator{}))
-	return program, tree.OutputType(), err
+	p.text, p.cost = source, instrument(tree.NativeRep())
+	p.program, err = env.Program(tree)
+	return p, tree.OutputType(), err
 }
 
 // firstIssue names the earliest fault. Later ones mostly follow from it.
@@ -141,17 +142,9 @@ func firstIssue(issues *cel.Issues) error {
 	return fmt.Errorf("at %d:%d: %s", first.Location.Line(), first.Location.Column()+1, message)
 }
 
-// rewrite prepares a parsed expression for checking.
-func (e *Expression) rewrite(tree *ast.AST) (err error) {
-	build, id := ast.NewExprFactory(), ast.MaxID(tree)
+func (e *Expression) quoteConditionKeys(tree *ast.AST) (err error) {
 	ast.PostOrderVisit(tree.Expr(), ast.NewExprVisitor(func(node ast.Expr) {
-		switch call := node.AsCall(); {
-		case node.Kind() == ast.ComprehensionKind && node.AsComprehension().IterRange().Kind() != ast.ListKind:
-			loop := node.AsComprehension()
-			id++
-			node.SetKindCase(build.NewComprehensionTwoVar(node.ID(), build.NewCall(id, orderFunction, loop.IterRange()), loop.IterVar(), loop.IterVar2(),
-				loop.AccuVar(), loop.AccuInit(), loop.LoopCondition(), loop.LoopStep(), loop.Result()))
-		case call.IsMemberFunction() && call.Target().AsIdent()+"."+call.FunctionName() == newConditionFunction:
+		if call := node.AsCall(); call.IsMemberFunction() && call.Target().AsIdent()+"."+call.FunctionName() == newConditionFunction {
 			name, keysErr := quoteKeys(call)
 			if err = cmp.Or(err, keysErr); name != "" {
 				e.Declares = append(e.Declares, name)

@@ -5,12 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/types"
-	"github.com/google/cel-go/common/types/ref"
-	"github.com/google/cel-go/common/types/traits"
 	"github.com/google/cel-go/interpreter"
-	"k8s.io/apiserver/pkg/cel/library"
 
 	"github.com/flyball-io/flyball/internal/composition/openapi"
 )
@@ -21,9 +17,17 @@ type Variables struct {
 	Outer  *Variables
 }
 
-// ResolveName implements interpreter.Activation.
-func (v *Variables) ResolveName(name string) (any, bool) {
-	for ; v != nil; v = v.Outer {
+// metered is the interpreter.Activation of one evaluation.
+type metered struct {
+	variables *Variables
+	meter     *Meter
+}
+
+func (m metered) ResolveName(name string) (any, bool) {
+	if name == meterVariable {
+		return meterValue{meter: m.meter}, true
+	}
+	for v := m.variables; v != nil; v = v.Outer {
 		if value, ok := v.Values[name]; ok {
 			return value, true
 		}
@@ -31,11 +35,7 @@ func (v *Variables) ResolveName(name string) (any, bool) {
 	return nil, false
 }
 
-// Parent implements interpreter.Activation.
-func (v *Variables) Parent() interpreter.Activation { return nil }
-
-// Meter adds up the cost of several evaluations. Together they have the same limit as each alone.
-type Meter struct{ spent uint64 }
+func (metered) Parent() interpreter.Activation { return nil }
 
 // Error is an evaluation that failed.
 type Error struct {
@@ -104,21 +104,17 @@ func (e *Expression) Evaluate(variables *Variables, meter *Meter) (Value, *Error
 			return nil, e.Fail(errTooLarge)
 		}
 	}
+	meter.charge(uint64(joined.Len() / bytesPerUnit))
 	return types.String(joined.String()), nil
 }
 
 func (e *Expression) run(p part, variables *Variables, meter *Meter) (value Value, _ *Error) {
-	limit := e.scope.costLimit
 	var err error
-	if meter.spent <= limit {
-		var details *cel.EvalDetails
-		value, details, err = p.program.Eval(variables)
-		if cost := details.ActualCost(); cost != nil {
-			meter.spent += min(*cost, limit+1)
-		}
+	if meter.charge(p.cost); !meter.Exhausted() {
+		value, _, err = p.program.Eval(metered{variables, meter})
 	}
-	if _, stopped := errors.AsType[interpreter.EvalCancelledError](err); stopped || meter.spent > limit {
-		meter.spent, err = limit+1, fmt.Errorf("%w of %d for one instance", errCost, limit)
+	if meter.Exhausted() {
+		err = fmt.Errorf("%w of %d for one instance", errCost, meter.Limit)
 	}
 	if err != nil {
 		return nil, failure("${"+p.text+"}", err)
@@ -130,41 +126,8 @@ func (e *Expression) run(p part, variables *Variables, meter *Meter) (value Valu
 func (e *Expression) Write(value Value, s *openapi.Schema, meter *Meter) (any, *Error) {
 	var w writer
 	written, err := w.write(value, s)
-	if meter.spent += uint64(w.size / bytesPerCost); err != nil {
+	if meter.charge(uint64(w.size / bytesPerUnit)); err != nil {
 		return nil, e.Fail(err)
 	}
 	return written, nil
-}
-
-// bytesPerCost is CEL's own rate for going through a string.
-const bytesPerCost = 10
-
-// estimator adds the cost of kro's functions to that of Kubernetes'.
-type estimator struct{ library.CostEstimator }
-
-func (e *estimator) CallCost(function, overload string, args []ref.Val, result ref.Val) *uint64 {
-	family, _, _ := strings.Cut(function, ".")
-	switch {
-	case family == "hash", family == "json", family == "random", function == "format", function == "merge", function == "deepMerge", strings.HasSuffix(function, "AtIndex"):
-		cost := 1 + bulk(result)
-		for _, arg := range args {
-			cost += bulk(arg)
-		}
-		return &cost
-	case function == orderFunction:
-		return new(1 + bulk(result))
-	}
-	return e.CostEstimator.CallCost(function, overload, args, result)
-}
-
-// bulk is the cost of going through the top level of a value.
-func bulk(value ref.Val) uint64 {
-	switch value := value.(type) {
-	case types.String:
-		return uint64(len(value) / bytesPerCost)
-	case traits.Sizer:
-		size, _ := value.Size().(types.Int)
-		return uint64(size)
-	}
-	return 0
 }

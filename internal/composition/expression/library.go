@@ -29,7 +29,7 @@ var base = sync.OnceValues(func() (*cel.Env, error) {
 		ext.Bindings(ext.BindingsVersion(1)), ext.TwoVarComprehensions(ext.TwoVarComprehensionsVersion(0)),
 		library.Lists(library.ListsVersion(0)), library.URLs(), library.Regex(), library.Quantity(), library.IP(), library.CIDR(),
 		library.SemverLib(library.SemverVersion(1)),
-	}, digestFunctions(), collectionFunctions(), boundedFunctions(), conditionFunctions())...)
+	}, digestFunctions(), collectionFunctions(), boundedFunctions(), conditionFunctions(), meterFunctions())...)
 })
 
 // function declares a function with one overload, whose arguments CEL checks before it calls do.
@@ -117,12 +117,6 @@ func collectionFunctions() []cel.EnvOption {
 		function("lists.insertAtIndex", list, splice(0), list, types.IntType, item),
 		function("lists.removeAtIndex", list, splice(1), list, types.IntType),
 		function(omitFunction, types.DynType, func(...ref.Val) ref.Val { return omitted{} }),
-		function(orderFunction, item, func(args ...ref.Val) ref.Val {
-			if m, ok := args[0].(traits.Mapper); ok {
-				return ordered{m}
-			}
-			return args[0]
-		}, item),
 	}
 }
 
@@ -173,8 +167,8 @@ func splice(remove int) func(...ref.Val) ref.Val {
 	}
 }
 
-// boundedFunctions stand in for those of CEL's that can multiply their input. Cost is counted only
-// after a call, which is too late once it has taken all the memory.
+// boundedFunctions stand in for those of CEL's that can multiply their input. A result is charged
+// for only after the call, which is too late once it has taken all the memory.
 func boundedFunctions() []cel.EnvOption {
 	s, texts := types.StringType, types.NewListType(types.StringType)
 	return []cel.EnvOption{
@@ -214,9 +208,6 @@ func join(args ...ref.Val) ref.Val {
 	}
 	return types.String(out.String())
 }
-
-// orderFunction is put around the range of every loop. No expression can name it.
-const orderFunction = "@ordered"
 
 // ordered is a map that gives its keys in order. Otherwise a list made from it would differ from one pass
 // to the next, and the child that holds it would be rewritten for ever.

@@ -13,10 +13,12 @@ type Piece struct {
 	Expression bool
 }
 
+const mostUnclosed = 100
+
 // Scan cuts a string into pieces. A ${ that is never closed is plain text.
 func Scan(s string) ([]Piece, error) {
 	var pieces []Piece
-	for plain, from := 0, 0; ; {
+	for plain, from, unclosed := 0, 0, 0; ; {
 		i := strings.Index(s[from:], "${")
 		if i < 0 {
 			if plain < len(s) {
@@ -31,8 +33,11 @@ func Scan(s string) ([]Piece, error) {
 			return nil, err
 		}
 		if length < 0 {
-			// Searching on would take time with the square of the length, for text that no one means.
-			return append(pieces, Piece{Text: s[plain:]}), nil
+			// Each of these costs a search to the end of the string.
+			if unclosed++; unclosed > mostUnclosed {
+				return nil, fmt.Errorf("more than the limit of %d ${ are never closed", mostUnclosed)
+			}
+			continue
 		}
 		if plain < open {
 			pieces = append(pieces, Piece{Text: s[plain:open]})

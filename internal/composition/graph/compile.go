@@ -145,7 +145,7 @@ func (c *compiler) buildScope(specProps *apiextensionsv1.JSONSchemaProps) error 
 		delete(metadata.Fields, "namespace")
 		c.self.Fields["metadata"] = metadata
 	}
-	empty, err := expression.NewScope(c.options.MaxCost)
+	empty, err := expression.NewScope()
 	if err != nil {
 		return err
 	}

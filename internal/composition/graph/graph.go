@@ -46,12 +46,12 @@ type Options struct {
 	AllowOmit bool
 	// MaxCollectionSize bounds the objects of one forEach node, and MaxDimensions the lists that it combines.
 	MaxCollectionSize, MaxDimensions int
-	// MaxCost bounds the CEL cost of one pass over one instance.
+	// MaxCost bounds the cost of the expressions in one pass over one instance.
 	MaxCost uint64
 }
 
 func (o Options) withDefaults() Options {
-	o.MaxCollectionSize, o.MaxDimensions, o.MaxCost = cmp.Or(o.MaxCollectionSize, 1000), cmp.Or(o.MaxDimensions, 10), cmp.Or(o.MaxCost, 10_000_000)
+	o.MaxCollectionSize, o.MaxDimensions, o.MaxCost = cmp.Or(o.MaxCollectionSize, 1000), cmp.Or(o.MaxDimensions, 10), cmp.Or(o.MaxCost, 20_000_000)
 	return o
 }
 

@@ -59,6 +59,7 @@ type Run struct {
 // Start begins a pass. The instance must have its defaults, and is not changed.
 func (g *Graph) Start(instance *unstructured.Unstructured, policy convention.Policy) *Run {
 	r := &Run{graph: g, instance: instance, policy: policy, self: maps.Clone(instance.Object), outcomes: map[*Node]*Outcome{}, rendered: map[Identity]*Node{}}
+	r.meter.Limit = g.options.MaxCost
 	delete(r.self, "status")
 	// A template that copied the record of what was applied would change with every apply.
 	if metadata, ok := r.self["metadata"].(map[string]any); ok {
@@ -87,6 +88,9 @@ func (r *Run) Outcomes() []Outcome {
 
 // Broken reports whether an expression has failed for good. Nothing more should then be written.
 func (r *Run) Broken() bool { return r.broken }
+
+// Exhausted reports whether the run has met the limit on the cost of expressions.
+func (r *Run) Exhausted() bool { return r.meter.Exhausted() }
 
 // Next returns the nodes whose turn has come. None depends on another, so they may be carried out side by side.
 func (r *Run) Next() []*Step {

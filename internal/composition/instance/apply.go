@@ -173,7 +173,7 @@ func (p *pass) applyAll(ctx context.Context, due []*child, expected []string) er
 			p.memory.strangers.Delete(c.live.GetUID())
 		} else {
 			// It may have taken effect, so no earlier digest counts.
-			p.memory.children[id] = applied{uid: p.memory.children[id].uid}
+			p.memory.children[id] = applied{uid: p.memory.children[id].uid, fields: appliedOf(c.manifest, c.manifest, c.node.Schema).fields}
 		}
 	}
 	return stale

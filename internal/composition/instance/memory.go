@@ -88,6 +88,9 @@ type memory struct {
 	resources map[schema.GroupKind]kind.Resource
 	// permitted has, for each external node, a digest of what the ServiceAccount was last seen to be allowed to read.
 	permitted map[string]digest
+	// exhausted is when a pass last met the cost limit, and exhaustedAt the stamp of that pass.
+	exhausted   time.Time
+	exhaustedAt string
 	// announced is the message of the last pass.
 	announced string
 }

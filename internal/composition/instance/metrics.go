@@ -18,7 +18,7 @@ func counter(name, help string, labels ...string) *prometheus.CounterVec {
 	return metrics.New.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, append([]string{"gvr"}, labels...))
 }
 
-// The names are kro's, which dashboards read. It counts each pass under two of them.
+// The names are kro's, which dashboards read. It counts each pass under two of them, and spells the resource differently in each.
 var (
 	passes     = []*prometheus.CounterVec{counter("instance_reconcile_total", "Passes over instances."), counter("dynamic_controller_reconcile_total", "Passes over instances.")}
 	passErrors = []*prometheus.CounterVec{counter("instance_reconcile_errors_total", "Passes that failed."), counter("dynamic_controller_handler_errors_total", "Passes that failed.")}
@@ -34,14 +34,15 @@ var (
 	runningWatches   = metrics.New.NewGauge(prometheus.GaugeOpts{Name: "dynamic_controller_watch_count", Help: "Watches on instances, children and referenced objects."})
 )
 
-func gvrLabel(r kind.Resource) string { return r.Group + "/" + r.Version + "/" + r.Resource }
+// gvrLabel is how the series under instance_ name a resource.
+func gvrLabel(r kind.Resource) string { return r.GroupVersionResource.String() }
 
 func countPass(r kind.Resource, started time.Time, err error) {
-	for i := range passes {
-		passes[i].WithLabelValues(gvrLabel(r)).Inc()
-		passTimes[i].WithLabelValues(gvrLabel(r)).Observe(time.Since(started).Seconds())
+	for i, gvr := range []string{gvrLabel(r), r.Group + "/" + r.Version + "/" + r.Resource} {
+		passes[i].WithLabelValues(gvr).Inc()
+		passTimes[i].WithLabelValues(gvr).Observe(time.Since(started).Seconds())
 		if err != nil && !apierrors.IsConflict(err) {
-			passErrors[i].WithLabelValues(gvrLabel(r)).Inc()
+			passErrors[i].WithLabelValues(gvr).Inc()
 		}
 	}
 }

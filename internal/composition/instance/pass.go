@@ -73,13 +73,30 @@ func (p *pass) converge(ctx context.Context) error {
 	if ok, err := p.resolve(ctx); !ok {
 		return err
 	}
+	if left := runawayPause - time.Since(p.memory.exhausted); left > 0 && p.memory.exhaustedAt == p.stamp {
+		p.env.WakeAfter(p.key, left)
+		return errNotYet
+	}
+	err := p.evaluate(ctx)
+	if err == nil && p.run.Exhausted() {
+		p.memory.exhausted, p.memory.exhaustedAt = time.Now(), p.stamp
+	}
+	return err
+}
+
+// runawayPause spaces the passes over an instance that meets the cost limit, unless it or its definition is
+// edited. Each of them keeps a processor busy for a while.
+const runawayPause = time.Minute
+
+// evaluate runs the graph, prunes and reports.
+func (p *pass) evaluate(ctx context.Context) error {
 	mode := strings.ToLower(p.instance.GetAnnotations()[convention.Reconcile])
 	p.suspended, p.run = mode == "suspended" || mode == "disabled", p.graph.Start(p.marked(), p.policy)
 	steps := p.run.Next()
 	expected, err := p.watchExpected()
-	for ; err == nil && len(steps) > 0; steps = p.run.Next() {
-		if err = p.carryOut(ctx, steps, expected); err != nil {
-			break
+	for err == nil && len(steps) > 0 {
+		if err = p.carryOut(ctx, steps, expected); err == nil {
+			steps = p.run.Next()
 		}
 	}
 	var pruneErr error

@@ -126,6 +126,12 @@ func (p *pass) amend(ctx context.Context, v verdict, condition string, status me
 	conditions := conditionsOf(p.instance)
 	if len(conditions) == 0 || showsBuiltIn(conditions) {
 		builtIn := p.builtInConditions(conditions)
+		// Deleting raises the generation, though the spec that the other conditions speak of is the same.
+		for _, name := range []string{convention.InstanceManaged, convention.GraphResolved} {
+			if last := meta.FindStatusCondition(conditions, name); last != nil && v.state == deleting {
+				builtIn.Set(name, last.Status, last.Reason, last.Message)
+			}
+		}
 		builtIn.Set(condition, status, v.reason, v.message)
 		conditions = builtIn.List()
 	}
