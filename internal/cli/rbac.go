@@ -26,17 +26,21 @@ type roleFlags struct {
 	cluster clusterFlags
 	slice   sliceFlags
 	confine bool
+	// definitions are files from which the instance controller's rights follow.
+	definitions []string
 }
 
 func (f *roleFlags) add(cmd *cobra.Command) {
 	f.cluster.add(cmd.Flags())
 	f.slice.add(cmd)
+	cmd.Flags().StringArrayVar(&f.definitions, "definitions", nil, "allow graphs only the kinds of the ResourceGraphDefinitions in this file, folder, or - for standard input; repeatable")
 	cmd.Flags().BoolVar(&f.confine, "admission-policy", false, "add a ValidatingAdmissionPolicy that confines the garbage collector's patches to owner references and finalizers; it needs a slice of its own")
 }
 
 func rbacCommand() *cobra.Command {
 	var f roleFlags
 	var audit auditFlags
+	var chartRole string
 	cmd := &cobra.Command{
 		Use:   "rbac",
 		Short: "Print the least roles that slices need, or audit what an identity holds",
@@ -50,6 +54,7 @@ With --audit, compare what an identity holds through RBAC with what the slice ne
 anything is missing. What every authenticated user has is no surplus. A controller's stock account
 in kube-system is audited for that controller alone.`,
 		Example: `  flyball rbac --controllers=garbagecollector --slice=gc --admission-policy | kubectl apply -f -
+  flyball rbac --controllers=composition --slice=graphs --definitions=definitions/
   flyball rbac --audit --config=flyball.yaml --slice=main
   flyball rbac --audit --service-account=kube-system/generic-garbage-collector`,
 		Args: cobra.NoArgs,
@@ -60,6 +65,9 @@ in kube-system is audited for that controller alone.`,
 			if i := slices.IndexFunc(auditOnly, cmd.Flags().Changed); i >= 0 {
 				return fmt.Errorf("--%s needs --audit", auditOnly[i])
 			}
+			if chartRole != "" {
+				return f.printForChart(cmd, chartRole)
+			}
 			_, _, objects, err := f.roles(cmd)
 			if err != nil {
 				return err
@@ -69,7 +77,9 @@ in kube-system is audited for that controller alone.`,
 	}
 	f.add(cmd)
 	audit.add(cmd)
-	cmd.MarkFlagsMutuallyExclusive("audit", "admission-policy")
+	cmd.Flags().StringVar(&chartRole, "kro-role", "", "with --definitions, print in place of the slices' roles a ClusterRole of this name for the aggregation mode of kro's chart")
+	cmd.MarkFlagsMutuallyExclusive("audit", "admission-policy", "kro-role")
+	cmd.MarkFlagsMutuallyExclusive("audit", "definitions")
 	return cmd
 }
 
@@ -89,6 +99,10 @@ func (f *roleFlags) roles(cmd *cobra.Command) (config *manager.Config, chosen []
 	if f.confine && !slices.ContainsFunc(chosen, manifest.OnlyCollects) {
 		return nil, nil, nil, errors.New("--admission-policy needs a slice that runs the garbage collector alone, since it would refuse any other controller's writes")
 	}
+	further, err := f.narrow(cmd, config, chosen)
+	if err != nil {
+		return nil, nil, nil, err
+	}
 	var served *discovery.Snapshot
 	for _, slice := range chosen {
 		needs := slice.Needs()
@@ -107,7 +121,7 @@ func (f *roleFlags) roles(cmd *cobra.Command) (config *manager.Config, chosen []
 		}
 		objects = append(objects, needs.Objects(served)...)
 	}
-	return config, chosen, objects, nil
+	return config, chosen, append(objects, further...), nil
 }
 
 // discover reaches the cluster and returns what it serves.

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flyball-io/flyball/internal/cli/kcm"
+	"github.com/flyball-io/flyball/internal/cli/kro"
 	"github.com/flyball-io/flyball/internal/version"
 )
 
@@ -29,6 +30,7 @@ func Root() *cobra.Command {
 	}
 	root.AddCommand(runCommand())
 	root.AddCommand(controllersCommand(), rbacCommand(), manifestsCommand(), statusCommand(), checkCommand(), kcm.Command())
+	root.AddCommand(kro.Command(), renderCommand(), graphCommand())
 	root.AddCommand(federationCommand(), joinCommand(), unjoinCommand())
 	return root
 }

@@ -1,0 +1,135 @@
+package kro
+
+import (
+	"flag"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/flyball-io/flyball/internal/engine/claim"
+)
+
+// options hold kro's flags.
+type options struct {
+	flags *flag.FlagSet
+	log   logFlags
+
+	kubeconfig, gates      string
+	metrics, probes, pprof string
+	qps                    float64
+	burst                  int
+	shutdownTimeout        time.Duration
+	elect                  bool
+	electionNamespace      string
+	election               claim.Timing
+	deleteCRDs             bool
+	retryInterval          time.Duration
+	revisions              int
+	collection, dimensions int
+	definitionWorkers      int
+	revisionWorkers        int
+	instanceWorkers        int
+}
+
+// The flags that mean something only when they are given, or that a message names.
+const (
+	qpsFlag               = "client-qps"
+	burstFlag             = "client-burst"
+	retryFlag             = "instance-requeue-interval"
+	pprofFlag             = "pprof-bind-address"
+	definitionWorkersFlag = "resource-graph-definition-concurrent-reconciles"
+	revisionWorkersFlag   = "graph-revision-concurrent-reconciles"
+	instanceWorkersFlag   = "dynamic-controller-concurrent-reconciles"
+	collectionFlag        = "rgd-max-collection-size"
+	dimensionsFlag        = "rgd-max-collection-dimension-size"
+)
+
+// noEffect begins the usage of a flag that tunes a mechanism which flyball lacks.
+const noEffect = "no effect: "
+
+func newOptions() *options {
+	fs := flag.NewFlagSet(name, flag.ContinueOnError)
+	fs.SetOutput(io.Discard)
+	o := &options{flags: fs}
+	o.log.add(fs)
+
+	fs.StringVar(&o.kubeconfig, "kubeconfig", "", "kubeconfig file; by default $KUBECONFIG, ~/.kube/config, or the pod's own account")
+	fs.Float64Var(&o.qps, qpsFlag, 100, "requests a second, for each of the three controllers; binds only if it or the burst is given; 0 for no limit")
+	fs.IntVar(&o.burst, burstFlag, 150, "burst of requests")
+	fs.StringVar(&o.gates, "feature-gates", "", "Name=true or Name=false, with commas between: "+strings.Join([]string{omitGate, eventsGate, metricsGate}, ", ")+", or AllAlpha for all three")
+
+	fs.StringVar(&o.metrics, "metrics-bind-address", ":8078", "address for /metrics, in plain HTTP; 0 for none")
+	fs.StringVar(&o.probes, "health-probe-bind-address", ":8079", "address for /healthz, /livez and /readyz; 0 for none")
+	fs.StringVar(&o.pprof, pprofFlag, ":6060", "address for /debug/pprof/; served only if given")
+	fs.DurationVar(&o.shutdownTimeout, "graceful-shutdown-timeout", time.Minute, "how long the controllers get to stop; less than 0 for no limit")
+
+	fs.BoolVar(&o.elect, "leader-elect", false, "hold the Lease "+leaseName+" while working, and wait while kro holds it")
+	fs.StringVar(&o.electionNamespace, "leader-election-namespace", "", "namespace of that Lease and of flyball's claims; by default the pod's")
+	fs.DurationVar(&o.election.Duration, "leader-election-lease-duration", claim.IncumbentTiming.Duration, "how long others wait for a renewal")
+	fs.DurationVar(&o.election.Deadline, "leader-election-renew-deadline", claim.IncumbentTiming.Deadline, "how long the leader works without a renewal")
+	fs.DurationVar(&o.election.Period, "leader-election-retry-period", claim.IncumbentTiming.Period, "pause between renewals")
+	fs.Bool("enable-controller-warmup", false, "accepted; a standby always keeps its caches of definitions, revisions and CRDs warm")
+
+	fs.IntVar(&o.definitionWorkers, definitionWorkersFlag, 1, "definitions synced at once; 16 unless given")
+	fs.IntVar(&o.revisionWorkers, revisionWorkersFlag, 1, "revisions synced at once; 16 unless given")
+	fs.IntVar(&o.instanceWorkers, instanceWorkersFlag, 1, "instances synced at once; 32 unless given")
+	fs.DurationVar(&o.retryInterval, retryFlag, 3*time.Second, "pause after an instance's request fails; unless given, and at 0, one that grows")
+	fs.BoolVar(&o.deleteCRDs, "allow-crd-deletion", false, "delete a CRD with its definition")
+	fs.IntVar(&o.revisions, "rgd-max-graph-revisions", 5, "revisions kept for each definition; 0 or less keeps all")
+	fs.IntVar(&o.collection, collectionFlag, 1000, "most objects of one forEach resource")
+	fs.IntVar(&o.dimensions, dimensionsFlag, 10, "most lists in one forEach")
+
+	const noRetries = noEffect + "an instance whose expressions fail waits for a change"
+	fs.Int("dynamic-controller-default-queue-max-retries", 20, noRetries)
+	fs.Duration("dynamic-controller-rate-limiter-min-delay", 200*time.Millisecond, noRetries)
+	fs.Duration("dynamic-controller-rate-limiter-max-delay", 1000*time.Second, noRetries)
+	fs.Int("dynamic-controller-rate-limiter-rate-limit", 10, noRetries)
+	fs.Int("dynamic-controller-rate-limiter-burst-limit", 100, noRetries)
+	fs.Int("dynamic-controller-default-resync-period", 36000, noEffect+"settled instances are not synced again")
+	fs.Duration("rgd-progress-requeue-delay", 3*time.Second, noEffect+"a definition is woken by its revisions")
+	return o
+}
+
+// parse refuses an argument that is no flag, after which Go's parser would pass over the remaining flags in silence.
+func (o *options) parse(args []string) error {
+	if err := o.flags.Parse(args); err != nil {
+		return err
+	}
+	if o.flags.NArg() > 0 {
+		return fmt.Errorf("unexpected argument %q; a switch takes its value as in --leader-elect=false", o.flags.Arg(0))
+	}
+	return nil
+}
+
+func (o *options) given(names ...string) (given bool) {
+	o.flags.Visit(func(f *flag.Flag) { given = given || slices.Contains(names, f.Name) })
+	return given
+}
+
+func (o *options) inertGiven() (names []string) {
+	o.flags.Visit(func(f *flag.Flag) {
+		if strings.HasPrefix(f.Usage, noEffect) {
+			names = append(names, "--"+f.Name)
+		}
+	})
+	return names
+}
+
+// port is an address to listen on, and the paths that it answers.
+type port struct {
+	flag, address string
+	paths         []string
+}
+
+func (o *options) ports() []port {
+	ports := []port{
+		{"metrics-bind-address", o.metrics, []string{"/metrics"}},
+		{"health-probe-bind-address", o.probes, []string{"/healthz", "/livez", "/readyz"}},
+	}
+	if o.given(pprofFlag) {
+		ports = append(ports, port{pprofFlag, o.pprof, []string{"/debug/pprof/"}})
+	}
+	return slices.DeleteFunc(ports, func(p port) bool { return p.address == "0" || p.address == "" })
+}

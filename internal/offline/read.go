@@ -1,0 +1,128 @@
+// Package offline does with files what the composition controllers and an API server do in a cluster: it
+// knows kinds, checks definitions and instances, and renders children.
+package offline
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/flyball-io/flyball/internal/composition/graph"
+	"github.com/flyball-io/flyball/internal/document"
+)
+
+// Object is one object of the input.
+type Object struct {
+	*unstructured.Unstructured
+	// File is where it was read.
+	File string
+}
+
+// Fault says that the error is about this object.
+func (o Object) Fault(err error) error {
+	return fmt.Errorf("%s: %s %q: %w", o.File, o.GetKind(), o.GetName(), err)
+}
+
+// Read returns the objects in files, in the YAML and JSON files below folders, and for "-" in stdin.
+// A List stands for its items, and an object that is given twice counts once.
+func Read(paths []string, stdin io.Reader) ([]Object, error) {
+	r := reader{seen: map[graph.Identity]Object{}}
+	for _, path := range paths {
+		var err error
+		if path == "-" {
+			err = r.stream("standard input", stdin)
+		} else {
+			err = r.path(path)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return r.objects, nil
+}
+
+type reader struct {
+	objects []Object
+	seen    map[graph.Identity]Object
+}
+
+func (r *reader) path(root string) error {
+	info, err := os.Stat(root)
+	if err != nil {
+		return err
+	}
+	if !info.IsDir() {
+		return r.file(root)
+	}
+	return fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
+		hidden := path != "." && strings.HasPrefix(filepath.Base(path), ".")
+		switch {
+		case err != nil:
+			return fmt.Errorf("%s: %w", root, err)
+		case hidden && entry.IsDir():
+			return fs.SkipDir
+		case hidden || entry.IsDir() || !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
+			return nil
+		}
+		return r.file(filepath.Join(root, path))
+	})
+}
+
+func (r *reader) file(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return r.stream(path, file)
+}
+
+func (r *reader) stream(name string, in io.Reader) error {
+	documents, err := document.Read(in)
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	for i, text := range documents {
+		var value any
+		if err = utiljson.Unmarshal(text, &value); err == nil {
+			err = r.add(name, value)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: document %d: %w", name, i+1, err)
+		}
+	}
+	return nil
+}
+
+func (r *reader) add(file string, value any) error {
+	fields, _ := value.(map[string]any)
+	o := Object{&unstructured.Unstructured{Object: fields}, file}
+	if gvk := o.GroupVersionKind(); gvk.Version == "" || gvk.Kind == "" {
+		return errors.New("it is not an object with an apiVersion and a kind")
+	}
+	if items, isList := fields["items"].([]any); isList && strings.HasSuffix(o.GetKind(), "List") {
+		for i, item := range items {
+			if err := r.add(file, item); err != nil {
+				return fmt.Errorf("items[%d]: %w", i, err)
+			}
+		}
+		return nil
+	}
+	id := graph.IdentityOf(o.Unstructured)
+	switch earlier, repeated := r.seen[id]; {
+	case !repeated || id.Name == "":
+		r.seen[id], r.objects = o, append(r.objects, o)
+	case !reflect.DeepEqual(earlier.Object, fields):
+		return fmt.Errorf("%s %q is also in %s, and differs there", id.Kind, id.Name, earlier.File)
+	}
+	return nil
+}
