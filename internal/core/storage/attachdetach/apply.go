@@ -1,0 +1,138 @@
+package attachdetach
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+)
+
+func (c *controller) apply(ctx context.Context, v volume, s *site, what action) error {
+	switch what {
+	case attach:
+		return c.attach(ctx, v.id, s)
+	case list:
+		changed, err := c.setListed(ctx, v.id, s.name, true, func(node *corev1.Node) bool { return node != nil })
+		if changed {
+			c.tell(s, corev1.EventTypeNormal, "SuccessfulAttachVolume", fmt.Sprintf("AttachVolume.Attach succeeded for volume %q ", s.source.name))
+		}
+		return err
+	case unlist:
+		_, err := c.setListed(ctx, v.id, s.name, false, func(node *corev1.Node) bool { return node != nil && !mounts(node, v.id) })
+		return err
+	case detach:
+		return c.detach(ctx, v.id, s)
+	case refuse:
+		c.refuse(v, s)
+	case complain:
+		c.tellFailure(s, s.attachment.Status.AttachError.Message)
+	}
+	return nil
+}
+
+func (c *controller) attach(ctx context.Context, id volumeID, s *site) error {
+	driver, _ := driverOf(id)
+	va := &storagev1.VolumeAttachment{
+		ObjectMeta: metav1.ObjectMeta{Name: attachmentName(id, s.name)},
+		Spec:       storagev1.VolumeAttachmentSpec{Attacher: driver, NodeName: s.name},
+	}
+	if va.Spec.Source.InlineVolumeSpec = s.source.inline; s.source.inline == nil {
+		va.Spec.Source.PersistentVolumeName = &s.source.name
+	}
+	if _, err := client.For(c.env.Client, volumeAttachment).Create(ctx, va); err != nil {
+		if !apierrors.IsAlreadyExists(err) {
+			c.tellFailure(s, err.Error())
+		}
+		return fmt.Errorf("attach to node %s: %w", s.name, err)
+	}
+	loop.Log(ctx).Info("asked for an attachment", "node", s.name)
+	return nil
+}
+
+// detach unlists first. A kubelet reports a volume in use and then looks for the listing before it mounts,
+// so removing the listing from a version of the Node that does not report it proves that no mount can follow.
+func (c *controller) detach(ctx context.Context, id volumeID, s *site) error {
+	var forced bool
+	allowed, err := c.setListed(ctx, id, s.name, false, func(node *corev1.Node) bool {
+		forced = node == nil || mounts(node, id)
+		return c.mayDetach(node, id, s.waited)
+	})
+	if !allowed {
+		return err
+	}
+	if s.attachment != nil {
+		if err := client.For(c.env.Client, volumeAttachment).Delete(ctx, s.attachment); client.IgnoreGone(err) != nil {
+			return fmt.Errorf("detach from node %s: %w", s.name, err)
+		}
+	}
+	loop.Log(ctx).Info("detaching", "node", s.name, "forced", forced)
+	return nil
+}
+
+// setListed makes the Node list the volume or not, if allowed agrees with the Node as the server has it (nil if gone).
+func (c *controller) setListed(ctx context.Context, id volumeID, name string, on bool, allowed func(*corev1.Node) bool) (done bool, _ error) {
+	c.nodeLock.LockKey(name)
+	defer c.nodeLock.UnlockKey(name) //nolint:errcheck // It never fails.
+	api := client.For(c.env.Client, kind.Node)
+	node, err := api.Get(ctx, "", name)
+	if client.IgnoreGone(err) != nil {
+		return false, fmt.Errorf("read node %s: %w", name, err)
+	}
+	if !allowed(node) {
+		// The cache is behind, and the Node may change back before it catches up.
+		c.env.WakeAfter(loop.Key{Name: string(id)}, recheck)
+		return false, nil
+	}
+	if lists(node, id) == on {
+		return true, nil
+	}
+	if _, err := api.Sub("status").Edit(ctx, node, func(node *corev1.Node) {
+		if on {
+			node.Status.VolumesAttached = append(node.Status.VolumesAttached, corev1.AttachedVolume{Name: id})
+		} else {
+			node.Status.VolumesAttached = slices.DeleteFunc(node.Status.VolumesAttached, func(v corev1.AttachedVolume) bool { return v.Name == id })
+		}
+	}); err != nil {
+		return false, fmt.Errorf("update the attached volumes of node %s: %w", name, err)
+	}
+	return true, nil
+}
+
+// refuse names the pods that have the volume, but only those of the refused pod's own namespace.
+func (c *controller) refuse(v volume, refused *site) {
+	for _, pod := range refused.pods {
+		var users []string
+		for _, s := range v.sites {
+			for _, user := range s.pods {
+				if s != refused && s.holds(v.id) && user.Namespace == pod.Namespace {
+					users = append(users, user.Name)
+				}
+			}
+		}
+		why := "Volume is attached to another node, and allows only one"
+		if len(users) > 0 {
+			slices.Sort(users)
+			why = "Volume is already used by pod(s) " + strings.Join(users, ", ")
+		}
+		c.env.Eventf(pod, corev1.EventTypeWarning, "FailedAttachVolume", "Waiting for detach for volume %q %s", refused.source.name, why)
+	}
+}
+
+func (c *controller) tellFailure(s *site, cause string) {
+	c.tell(s, corev1.EventTypeWarning, "FailedAttachVolume", fmt.Sprintf("AttachVolume.Attach failed for volume %q : %s", s.source.name, cause))
+}
+
+func (c *controller) tell(s *site, eventType, reason, message string) {
+	for _, pod := range s.pods {
+		c.env.Event(pod, eventType, reason, message)
+	}
+}

@@ -1,0 +1,140 @@
+// Package attachdetach attaches volumes to the Nodes whose pods need them, and detaches them afterwards.
+//
+// Its keys are volumes, and each sync works from the API objects alone. So one volume's steps never race with
+// each other, and a restart forgets only how long it has waited for a lost Node, which makes it wait longer.
+package attachdetach
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/utils/keymutex"
+
+	"github.com/flyball-io/flyball/internal/engine/cache"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+)
+
+const (
+	defaultPatience = 6 * time.Minute
+	// recheck is the pause before looking again at something that may never wake the volume.
+	recheck   = 5 * time.Second
+	nodeLocks = 256
+)
+
+var (
+	volumeAttachment = kind.Define[storagev1.VolumeAttachment]("volumeattachments", kind.ClusterScoped, kind.Protobuf)
+	csiDriver        = kind.Define[storagev1.CSIDriver]("csidrivers", kind.ClusterScoped, kind.Protobuf)
+
+	errFlexVolume = errors.New("flyball runs no FlexVolume driver; this matters only if the driver has an attach call")
+)
+
+// Options tune the controller.
+type Options struct {
+	// Patience is how long a Node that is not ready, or gone, keeps a volume that it has not unmounted. Zero means 6 minutes.
+	Patience time.Duration
+	// NeverForce lets a Node that is not ready keep such a volume until it is tainted as out of service.
+	NeverForce bool
+}
+
+// Controller declares the controller.
+func Controller(opts Options) loop.Controller {
+	opts.Patience = cmp.Or(opts.Patience, defaultPatience)
+	return loop.Controller{
+		Name: "persistentvolume-attach-detach-controller", Aliases: []string{"attachdetach"}, Account: "attachdetach-controller", Queue: "pvcs",
+		Summary: "Attaches volumes to the Nodes whose pods need them, and detaches them",
+		Family:  loop.Core, Partition: loop.Singleton, Events: true, EventSource: "attachdetach-controller",
+		Watches: []loop.Watch{
+			loop.On(kind.Pod, (*controller).podChanged), loop.On(kind.Node, (*controller).nodeChanged),
+			loop.On(kind.PersistentVolumeClaim, (*controller).claimChanged), loop.On(kind.PersistentVolume, (*controller).volumeChanged),
+			loop.On(volumeAttachment, (*controller).attachmentChanged), loop.On(csiDriver, (*controller).driverChanged),
+		},
+		Rights: []rbac.Right{rbac.May(volumeAttachment, rbac.Create, rbac.Delete), rbac.May(kind.Node, rbac.Get), rbac.May(kind.Node, rbac.Patch).Sub("status")},
+		New: func(env *loop.Env) (loop.Syncer, error) {
+			return &controller{
+				Options: opts, env: env, nodeLock: keymutex.NewHashed(nodeLocks), stranded: map[volumeID]map[string]time.Time{},
+				pods: loop.Cached(env, kind.Pod), nodes: loop.Cached(env, kind.Node),
+				claims: loop.Cached(env, kind.PersistentVolumeClaim), volumes: loop.Cached(env, kind.PersistentVolume),
+				attachments: loop.Cached(env, volumeAttachment), drivers: loop.Cached(env, csiDriver),
+			}, nil
+		},
+	}
+}
+
+type controller struct {
+	Options
+	env         *loop.Env
+	pods        cache.View[*corev1.Pod]
+	nodes       cache.View[*corev1.Node]
+	claims      cache.View[*corev1.PersistentVolumeClaim]
+	volumes     cache.View[*corev1.PersistentVolume]
+	attachments cache.View[*storagev1.VolumeAttachment]
+	drivers     cache.View[*storagev1.CSIDriver]
+
+	// nodeLock spares the volumes of one Node from conflicting over its status.
+	nodeLock keymutex.KeyMutex
+
+	mu sync.Mutex
+	// stranded holds since when each volume has been stranded on each Node.
+	stranded map[volumeID]map[string]time.Time
+}
+
+// Sync takes a volume's ID or, with a namespace, a pod that has a volume which cannot be attached at all.
+func (c *controller) Sync(ctx context.Context, key loop.Key) error {
+	if key.Namespace != "" {
+		c.warn(key)
+		return nil
+	}
+	v := c.gather(volumeID(key.Name), false)
+	if v.exclusive && slices.Contains(c.decide(v), attach) {
+		known := len(v.sites)
+		if v = c.gather(v.id, true); len(v.sites) > known {
+			// No handler can tell whose these attachments are.
+			c.env.WakeAfter(key, recheck)
+		}
+	}
+	c.timeStranded(key, v)
+	var failures []error
+	for i, action := range c.decide(v) {
+		failures = append(failures, c.apply(ctx, v, v.sites[i], action))
+	}
+	return errors.Join(failures...)
+}
+
+// timeStranded fills in how long each site has waited, and asks for a sync when the wait is over.
+func (c *controller) timeStranded(key loop.Key, v volume) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now, since := time.Now(), map[string]time.Time{}
+	for _, s := range v.sites {
+		if !s.stranded(v.id) {
+			continue
+		}
+		since[s.name] = cmp.Or(c.stranded[v.id][s.name], now)
+		if s.waited = now.Sub(since[s.name]); s.waited < c.Patience {
+			c.env.WakeAfter(key, c.Patience-s.waited)
+		}
+	}
+	if c.stranded[v.id] = since; len(since) == 0 {
+		delete(c.stranded, v.id)
+	}
+}
+
+func (c *controller) warn(key loop.Key) {
+	pod, _ := c.pods.Get(key.Namespace, key.Name)
+	if !needsVolumes(pod) || pod.Status.Phase != corev1.PodPending {
+		return
+	}
+	for _, s := range c.sourcesOf(pod) {
+		if s.problem != nil {
+			c.env.Eventf(pod, corev1.EventTypeWarning, "FailedAttachVolume", "Cannot attach volume %q: %v", s.name, s.problem)
+		}
+	}
+}

@@ -1,0 +1,105 @@
+package binder
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/component-helpers/storage/volume"
+
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+)
+
+// syncVolume does all for a volume but bind it, which is up to its claim's key.
+func (c *controller) syncVolume(ctx context.Context, pv *corev1.PersistentVolume) error {
+	driver, stale := migratedTo(pv, pv.Annotations[volume.AnnDynamicallyProvisioned])
+	if stale || driver != "" && slices.Contains(pv.Finalizers, volume.PVDeletionInTreeProtectionFinalizer) {
+		return c.handToDriver(ctx, pv, driver)
+	}
+	ref := pv.Spec.ClaimRef
+	if ref == nil || ref.UID == "" {
+		return c.setPhase(ctx, pv, corev1.VolumeAvailable, "")
+	}
+	claim, ok := c.claims.Get(ref.Namespace, ref.Name)
+	switch {
+	case !ok || claim.UID != ref.UID:
+		return c.releaseIfClaimGone(ctx, pv)
+	case claim.Spec.VolumeName == "" || claim.Spec.VolumeName == pv.Name:
+		return nil
+	}
+	// The claim names another volume, and that can never change. One that was made for it has held no data.
+	if _, made := pv.Annotations[volume.AnnDynamicallyProvisioned]; made && pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete {
+		return c.release(ctx, pv)
+	}
+	return c.unbind(ctx, pv)
+}
+
+func (c *controller) handToDriver(ctx context.Context, pv *corev1.PersistentVolume, driver string) error {
+	pv = pv.DeepCopy()
+	pv.Annotations[volume.AnnMigratedTo] = driver
+	pv.Finalizers = slices.DeleteFunc(pv.Finalizers, func(f string) bool { return f == volume.PVDeletionInTreeProtectionFinalizer })
+	if _, err := c.volumeAPI.Update(ctx, pv); err != nil {
+		return fmt.Errorf("hand the volume to %s: %w", driver, err)
+	}
+	return nil
+}
+
+// releaseIfClaimGone asks the server first, since a provisioner destroys a volume on seeing it Released.
+func (c *controller) releaseIfClaimGone(ctx context.Context, pv *corev1.PersistentVolume) error {
+	if ref := pv.Spec.ClaimRef; !released(pv) && ref.Namespace != "" && ref.Name != "" {
+		live, err := c.claimAPI.Get(ctx, ref.Namespace, ref.Name)
+		if client.IgnoreGone(err) != nil {
+			return fmt.Errorf("check that claim %s is gone: %w", claimKey(ref), err)
+		}
+		if err == nil && live.UID == ref.UID {
+			c.env.WakeAfter(loop.KeyOf(pv), recheck)
+			return nil
+		}
+	}
+	return c.release(ctx, pv)
+}
+
+func released(pv *corev1.PersistentVolume) bool {
+	return pv.Status.Phase == corev1.VolumeReleased || pv.Status.Phase == corev1.VolumeFailed
+}
+
+// release leaves the reclaiming to the volume's provisioner, and warns where there is none.
+func (c *controller) release(ctx context.Context, pv *corev1.PersistentVolume) error {
+	switch policy := pv.Spec.PersistentVolumeReclaimPolicy; {
+	case !released(pv):
+		return c.setPhase(ctx, pv, corev1.VolumeReleased, "")
+	case pv.Status.Phase == corev1.VolumeFailed || pv.DeletionTimestamp != nil:
+	case policy == corev1.PersistentVolumeReclaimRecycle:
+		c.env.Event(pv, corev1.EventTypeWarning, "VolumeFailedRecycle", "flyball has no recycler: wipe the volume, then remove its spec.claimRef")
+	case policy == corev1.PersistentVolumeReclaimDelete && !hasDeleter(pv):
+		const message = "the reclaim policy is Delete, and no CSI driver or external provisioner can delete this volume"
+		if err := c.setPhase(ctx, pv, corev1.VolumeFailed, message); err != nil {
+			return err
+		}
+		c.env.Event(pv, corev1.EventTypeWarning, "VolumeFailedDelete", message)
+	}
+	return nil
+}
+
+func hasDeleter(pv *corev1.PersistentVolume) bool {
+	maker := pv.Annotations[volume.AnnDynamicallyProvisioned]
+	return pv.Spec.CSI != nil || pv.Annotations[volume.AnnMigratedTo] != "" || maker != "" && !strings.HasPrefix(maker, inTreePrefix)
+}
+
+// unbind undoes half a binding. A reservation that the volume's author made stays.
+func (c *controller) unbind(ctx context.Context, pv *corev1.PersistentVolume) error {
+	pv = pv.DeepCopy()
+	if _, ours := pv.Annotations[volume.AnnBoundByController]; ours {
+		pv.Spec.ClaimRef = nil
+		delete(pv.Annotations, volume.AnnBoundByController)
+	} else {
+		pv.Spec.ClaimRef.UID = ""
+	}
+	if _, err := c.volumeAPI.Update(ctx, pv); err != nil {
+		return fmt.Errorf("unbind the volume from a claim that has another: %w", err)
+	}
+	return nil
+}

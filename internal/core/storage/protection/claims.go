@@ -1,0 +1,125 @@
+package protection
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/flyball-io/flyball/internal/core/shared/podclaims"
+	"github.com/flyball-io/flyball/internal/engine/cache"
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/kit"
+)
+
+const (
+	claimFinalizer = "kubernetes.io/pvc-protection"
+	// share is the most claims that one sync lets go.
+	share = 256
+)
+
+// Claims declares the controller that protects PersistentVolumeClaims.
+var Claims = loop.Controller{
+	Name: "persistentvolumeclaim-protection-controller", Aliases: []string{"pvc-protection"}, Account: "pvc-protection-controller", Queue: "pvcprotection",
+	Summary: "Holds back the deletion of a PersistentVolumeClaim while a pod uses it",
+	Family:  loop.Core, Partition: loop.ByNamespace,
+	Watches: []loop.Watch{loop.Self(kind.PersistentVolumeClaim), loop.On(kind.Pod, (*claimGuard).podChanged)},
+	Rights: []rbac.Right{
+		rbac.May(kind.PersistentVolumeClaim, rbac.Update), rbac.May(kind.PersistentVolumeClaim, rbac.Update).Sub("status"), rbac.May(kind.Pod, rbac.List),
+	},
+	New: func(env *loop.Env) (loop.Syncer, error) {
+		reportsUse, err := hasUnusedCondition(env.Client.Conn.Config())
+		return &claimGuard{
+			env: env, claims: loop.Cached(env, kind.PersistentVolumeClaim), pods: loop.Cached(env, kind.Pod), reportsUse: reportsUse,
+			finalizer: finalizer[*corev1.PersistentVolumeClaim]{claimFinalizer, client.Updating(env.Client, kind.PersistentVolumeClaim)},
+		}, err
+	},
+}
+
+type claimGuard struct {
+	env        *loop.Env
+	claims     cache.View[*corev1.PersistentVolumeClaim]
+	pods       cache.View[*corev1.Pod]
+	finalizer  finalizer[*corev1.PersistentVolumeClaim]
+	reportsUse bool
+}
+
+// The deleted claims of a namespace share a key, so that they share one live list of its pods.
+func deletedKey(namespace string) loop.Key { return loop.Key{Kind: "deleted", Namespace: namespace} }
+
+var deletedClaims = &cache.Index[*corev1.PersistentVolumeClaim]{Values: func(claim *corev1.PersistentVolumeClaim) []string {
+	if heldBy(claim, claimFinalizer) {
+		return []string{claim.Namespace}
+	}
+	return nil
+}}
+
+func (g *claimGuard) podChanged(change loop.Change[*corev1.Pod]) {
+	if old, pod := change.Old, change.New; old != nil && pod != nil &&
+		kit.PodFinished(old) == kit.PodFinished(pod) && shutDown(old) == shutDown(pod) {
+		return
+	}
+	for _, pod := range change.Both() {
+		for _, name := range podclaims.VolumeClaims(pod) {
+			change.Wake(loop.Key{Namespace: pod.Namespace, Name: name})
+		}
+	}
+}
+
+func (g *claimGuard) Sync(ctx context.Context, key loop.Key) error {
+	if key == deletedKey(key.Namespace) {
+		return g.release(ctx, key)
+	}
+	switch claim, ok := g.claims.Get(key.Namespace, key.Name); {
+	case !ok:
+	case g.finalizer.missing(claim):
+		return g.finalizer.add(ctx, claim)
+	case heldBy(claim, claimFinalizer):
+		g.env.Wake(deletedKey(key.Namespace))
+	case g.reportsUse && claim.DeletionTimestamp == nil:
+		return g.reportUse(ctx, claim)
+	}
+	return nil
+}
+
+func (g *claimGuard) release(ctx context.Context, key loop.Key) error {
+	unused := kit.Filter(g.claims.By(deletedClaims, key.Namespace), func(claim *corev1.PersistentVolumeClaim) bool {
+		return !inUse(claim, podclaims.Naming(g.pods, claim))
+	})
+	if len(unused) == 0 {
+		return nil
+	}
+	live, err := client.For(g.env.Client, kind.Pod.Only(kind.Scope{Namespace: key.Namespace})).List(ctx)
+	if err != nil {
+		return fmt.Errorf("check that no pod uses the deleted claims: %w", err)
+	}
+	free := kit.Filter(unused, func(claim *corev1.PersistentVolumeClaim) bool { return !inUse(claim, live) })
+	if len(free) < len(unused) {
+		g.env.WakeAfter(key, recheck)
+	}
+	if len(free) > share {
+		free = free[:share]
+		g.env.Wake(key)
+	}
+	_, err = kit.Each(len(free), func(i int) error { return g.finalizer.remove(ctx, free[i]) })
+	return err
+}
+
+// inUse reports whether any of the pods holds the claim. No kubelet starts a pod whose claim is being deleted,
+// so one without a Node holds nothing. A pod that has shut down lets its ephemeral claims go, or a deletion
+// in the foreground would have each wait for the other.
+func inUse(claim *corev1.PersistentVolumeClaim, pods []*corev1.Pod) bool {
+	return slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
+		return pod.Spec.NodeName != "" && (podclaims.Names(pod, claim) || !shutDown(pod) && podclaims.Mounts(pod, claim))
+	})
+}
+
+// shutDown reports whether only finalizers keep the pod.
+func shutDown(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp != nil && ptr.Equal(pod.DeletionGracePeriodSeconds, new(int64(0)))
+}

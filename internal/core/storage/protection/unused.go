@@ -1,0 +1,57 @@
+package protection
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
+
+	"github.com/flyball-io/flyball/internal/core/shared/podclaims"
+	"github.com/flyball-io/flyball/kit"
+)
+
+// hasUnusedCondition reports whether the cluster's release keeps the condition Unused. An older server would
+// store it too, but after a hand-back nothing would keep it true, and people delete claims on its word.
+func hasUnusedCondition(config *rest.Config) (bool, error) {
+	server, err := discovery.NewDiscoveryClientForConfig(config)
+	if err != nil {
+		return false, err
+	}
+	info, err := server.ServerVersion()
+	if err != nil {
+		return false, fmt.Errorf("read the API server's version: %w", err)
+	}
+	release, err := version.ParseGeneric(info.GitVersion)
+	return err == nil && release.AtLeast(version.MajorMinor(1, 37)), err
+}
+
+func (g *claimGuard) reportUse(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
+	if claim.Status.Phase != corev1.ClaimBound {
+		return nil
+	}
+	want := corev1.PersistentVolumeClaimCondition{
+		Type: corev1.PersistentVolumeClaimUnused, LastTransitionTime: metav1.Now(),
+		Status: corev1.ConditionTrue, Reason: "NoPodsUsingPVC", Message: "No pods are currently referencing this PVC",
+	}
+	if slices.ContainsFunc(podclaims.Mounting(g.pods, claim), func(pod *corev1.Pod) bool { return !kit.PodFinished(pod) }) {
+		want.Status, want.Reason, want.Message = corev1.ConditionFalse, "PodUsingPVC", "A pod is currently referencing this PVC"
+	}
+	i := slices.IndexFunc(claim.Status.Conditions, func(c corev1.PersistentVolumeClaimCondition) bool { return c.Type == want.Type })
+	if i >= 0 && claim.Status.Conditions[i].Status == want.Status {
+		return nil
+	}
+	if claim = claim.DeepCopy(); i >= 0 {
+		claim.Status.Conditions[i] = want
+	} else {
+		claim.Status.Conditions = append(claim.Status.Conditions, want)
+	}
+	if _, err := g.finalizer.api.UpdateStatus(ctx, claim); err != nil {
+		return fmt.Errorf("set the condition Unused: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,119 @@
+// Package resourceclaim makes pods' ResourceClaims from templates, and frees devices when the pods are done.
+package resourceclaim
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+
+	"github.com/flyball-io/flyball/internal/core/shared/podclaims"
+	"github.com/flyball-io/flyball/internal/engine/cache"
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/kit"
+)
+
+var claimTemplate = kind.Define[resourcev1.ResourceClaimTemplate]("resourceclaimtemplates", kind.Namespaced, kind.Protobuf)
+
+// Controller declares the controller.
+var Controller = loop.Controller{
+	Name: "resourceclaim-controller", Aliases: []string{"resource-claim-controller"}, Account: "resource-claim-controller", Queue: "resource_claim",
+	Summary: "Makes pods' ResourceClaims from templates, and frees them when the pods are done",
+	Family:  loop.Core, Partition: loop.ByNamespace, Events: true, EventSource: "resource_claim",
+	Watches: []loop.Watch{
+		loop.On(kind.Pod, (*controller).podChanged), loop.On(kind.ResourceClaim, (*controller).claimChanged), loop.On(claimTemplate, (*controller).templateChanged),
+	},
+	Rights: []rbac.Right{
+		rbac.May(kind.Pod, rbac.Get), rbac.May(kind.Pod, rbac.Patch).Sub("status"),
+		rbac.May(kind.ResourceClaim, rbac.Create, rbac.Update, rbac.Delete), rbac.May(kind.ResourceClaim, rbac.Update).Sub("status"),
+		// The server asks for this before it lets a status update change the allocation or the reservations.
+		rbac.May(kind.ResourceClaim, rbac.Update).Sub("binding"),
+	},
+	New: func(env *loop.Env) (loop.Syncer, error) {
+		return &controller{
+			env: env, pods: loop.Cached(env, kind.Pod), claims: loop.Cached(env, kind.ResourceClaim), templates: loop.Cached(env, claimTemplate),
+			podAPI: client.For(env.Client, kind.Pod), claimAPI: client.Updating(env.Client, kind.ResourceClaim),
+		}, nil
+	},
+}
+
+type controller struct {
+	env       *loop.Env
+	pods      cache.View[*corev1.Pod]
+	claims    cache.View[*resourcev1.ResourceClaim]
+	templates cache.View[*resourcev1.ResourceClaimTemplate]
+	podAPI    client.Objects[*corev1.Pod]
+	claimAPI  client.Updater[*resourcev1.ResourceClaim]
+}
+
+func claimKey(claim *resourcev1.ResourceClaim) loop.Key {
+	return loop.Key{Kind: "claim", Namespace: claim.Namespace, Name: claim.Name}
+}
+
+var (
+	podsByTemplate = podclaims.IndexOf(func(pod *corev1.Pod) (names []string) {
+		for _, c := range pod.Spec.ResourceClaims {
+			if c.ResourceClaimTemplateName != nil {
+				names = append(names, *c.ResourceClaimTemplateName)
+			}
+		}
+		return names
+	})
+	// claimsByPod files a claim under the UIDs of its consumers and its owners.
+	claimsByPod = &cache.Index[*resourcev1.ResourceClaim]{Values: func(claim *resourcev1.ResourceClaim) (uids []string) {
+		for _, consumer := range claim.Status.ReservedFor {
+			uids = append(uids, string(consumer.UID))
+		}
+		for _, owner := range claim.OwnerReferences {
+			uids = append(uids, string(owner.UID))
+		}
+		return uids
+	}}
+)
+
+// done reports whether the pod will never use a device again.
+func done(pod *corev1.Pod) bool {
+	return kit.PodFinished(pod) || pod.DeletionTimestamp != nil && pod.Spec.NodeName == ""
+}
+
+func (c *controller) podChanged(change loop.Change[*corev1.Pod]) {
+	if pod := change.Object(); change.Deleted() || done(pod) {
+		for _, claim := range c.claims.By(claimsByPod, string(pod.UID)) {
+			change.Wake(claimKey(claim))
+		}
+	} else if len(pod.Spec.ResourceClaims) > 0 {
+		change.Wake(loop.KeyOf(pod))
+	}
+}
+
+func (c *controller) claimChanged(change loop.Change[*resourcev1.ResourceClaim]) {
+	claim := change.Object()
+	change.Wake(claimKey(claim))
+	for _, pod := range podclaims.Using(c.pods, claim) {
+		if change.Deleted() || !reservedFor(claim, pod) {
+			change.Wake(loop.KeyOf(pod))
+		}
+	}
+}
+
+func (c *controller) templateChanged(change loop.Change[*resourcev1.ResourceClaimTemplate]) {
+	if change.Added() {
+		for _, pod := range c.pods.By(podsByTemplate, loop.KeyOf(change.New).String()) {
+			change.Wake(loop.KeyOf(pod))
+		}
+	}
+}
+
+func (c *controller) Sync(ctx context.Context, key loop.Key) error {
+	if key.Kind == "" {
+		if pod, ok := c.pods.Get(key.Namespace, key.Name); ok && kit.PodActive(pod) {
+			return c.syncPod(ctx, pod)
+		}
+	} else if claim, ok := c.claims.Get(key.Namespace, key.Name); ok {
+		return c.syncClaim(ctx, claim)
+	}
+	return nil
+}
