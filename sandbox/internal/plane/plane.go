@@ -58,7 +58,7 @@ func Start(ctx context.Context, opts Options) (*Plane, error) {
 	if err := errors.Join(os.MkdirAll(p.Path(), 0o700), os.RemoveAll(p.HoldFile())); err != nil {
 		return nil, err
 	}
-	for _, step := range []func(context.Context) error{p.writeCredentials, p.startMetrics, p.startAPIServer, p.startScheduling, p.startBalancer, p.registerMetrics} {
+	for _, step := range []func(context.Context) error{p.writeCredentials, p.startMetrics, p.startAPIServer, p.startScheduling, p.startStorage, p.startBalancer, p.registerMetrics} {
 		if err := step(ctx); err != nil {
 			p.Stop()
 			return nil, fmt.Errorf("start %s: %w", opts.Name, err)
