@@ -86,12 +86,15 @@ func (n Needs) grant(namespace, name string, rights []Right) []kind.Object {
 	}
 }
 
+// nameSeparator is in no name. A slash would not do: signers have one.
+const nameSeparator = "\x00"
+
 // Rules merges rights of one namespace into few rules, in a stable order.
 func Rules(rights []Right) []rbacv1.PolicyRule {
 	type target struct{ group, resource, names string }
 	verbs := map[target][]string{}
 	for _, r := range rights {
-		t := target{r.Group, r.Resource, strings.Join(slices.Sorted(slices.Values(r.Names)), "/")}
+		t := target{r.Group, r.Resource, strings.Join(slices.Sorted(slices.Values(r.Names)), nameSeparator)}
 		verbs[t] = append(verbs[t], r.Verbs...)
 	}
 	type shape struct{ group, names, verbs string }
@@ -106,7 +109,7 @@ func Rules(rights []Right) []rbacv1.PolicyRule {
 		slices.Sort(names)
 		rule := rbacv1.PolicyRule{APIGroups: []string{s.group}, Resources: names, Verbs: strings.Split(s.verbs, ",")}
 		if s.names != "" {
-			rule.ResourceNames = strings.Split(s.names, "/")
+			rule.ResourceNames = strings.Split(s.names, nameSeparator)
 		}
 		rules = append(rules, rule)
 	}
