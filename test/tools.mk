@@ -14,3 +14,16 @@ bin/tools/kube-apiserver-1.34: test/tools/oldest/go.mod
 bin/tools/e2e.test: test/tools/kubernetes/go.mod test/tools/kubernetes/conformance_test.go
 	go -C $(<D) test -vet=off -ldflags '$(call kube_ldflags,$(KUBERNETES))' -c -o $(CURDIR)/$@ .
 	touch $@
+
+# kro, and the CRDs of its chart.
+KRO := v0.9.3
+
+bin/tools/kro:
+	GOBIN=$(CURDIR)/bin/tools go install github.com/kubernetes-sigs/kro/cmd/controller@$(KRO)
+	mv bin/tools/controller $@
+
+bin/tools/kro-crds:
+	go mod download github.com/kubernetes-sigs/kro@$(KRO)
+	mkdir -p $@.new
+	install -m 644 $$(go env GOMODCACHE)/github.com/kubernetes-sigs/kro@$(KRO)/helm/crds/*.yaml $@.new
+	mv $@.new $@

@@ -146,7 +146,9 @@ func versions(plays []*play) (unwritten func(*testing.T)) {
 	}
 	before := read()
 	return func(t *testing.T) {
-		t.Logf("%d children and CRDs", len(before))
+		if t.Logf("%d children and CRDs", len(before)); len(before) == 0 && *focus == "" {
+			t.Error("no scenario left a child or a CRD to watch")
+		}
 		if written := subtract(before, read(), same); len(written) > 0 {
 			t.Errorf("these have been written to:\n%s", strings.Join(written, "\n"))
 		}
