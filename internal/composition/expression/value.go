@@ -155,7 +155,7 @@ func (w *writer) write(value ref.Val, s *openapi.Schema) (any, error) {
 		}
 		return value.UTC().Format(time.RFC3339), nil
 	case types.Duration:
-		return value.Duration.String(), nil
+		return value.String(), nil
 	case *types.Optional:
 		if !value.HasValue() {
 			return nil, nil

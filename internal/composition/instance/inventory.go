@@ -39,8 +39,10 @@ func inventoryOf(instance object) inventory {
 
 func split(list string) []string { return strings.Fields(strings.ReplaceAll(list, ",", " ")) }
 
+func kindName(id graph.Identity) string { return schema.GroupKind{Group: id.Group, Kind: id.Kind}.String() }
+
 func (inv inventory) add(id graph.Identity) {
-	if inv.kinds.Insert(id.GroupKind.String()); !inv.reaches(id.Namespace) {
+	if inv.kinds.Insert(kindName(id)); !inv.reaches(id.Namespace) {
 		inv.namespaces.Insert(id.Namespace)
 	}
 }
@@ -50,7 +52,7 @@ func (inv inventory) reaches(namespace string) bool {
 }
 
 func (inv inventory) covers(id graph.Identity) bool {
-	return inv.kinds.Has(id.GroupKind.String()) && inv.reaches(id.Namespace)
+	return inv.kinds.Has(kindName(id)) && inv.reaches(id.Namespace)
 }
 
 // marked returns the instance with the finalizer and the labels that it should have. Only its metadata is a copy.
