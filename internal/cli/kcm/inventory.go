@@ -27,7 +27,7 @@ var inventory = []upstream{
 	{name: "bootstrap-signer-controller", alias: "bootstrapsigner", optIn: true},
 	{name: "certificatesigningrequest-approving-controller", alias: "csrapproving"},
 	{name: "certificatesigningrequest-cleaner-controller", alias: "csrcleaner"},
-	{name: "certificatesigningrequest-signing-controller", alias: "csrsigning"},
+	{name: certificateSigner, alias: "csrsigning"},
 	{name: "cloud-node-lifecycle-controller", alias: "cloud-node-lifecycle", retired: true},
 	{name: "clusterrole-aggregation-controller", alias: "clusterrole-aggregation"},
 	{name: "cronjob-controller", alias: "cronjob"},
@@ -126,6 +126,8 @@ func (o *options) permits(u upstream) bool {
 	switch {
 	case u.retired, u.name == collector && !o.collect, said && !gateOn, !said && u.gateOff:
 		return false
+	case u.name == certificateSigner:
+		return len(o.settings.Identity.Authorities()) > 0
 	case u.needs != "":
 		flag := o.all.Lookup(u.needs)
 		return flag.Value.String() != flag.DefValue

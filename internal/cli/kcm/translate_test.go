@@ -52,7 +52,7 @@ func TestChoice(t *testing.T) {
 		{"--controllers=*,bootstrapsigner", "bootstrap-signer-controller", true},
 		{"--controllers=*,route", "node-route-controller", false},
 		{"", "node-ipam-controller", false},
-		{"--allocate-node-cidrs", "node-ipam-controller", true},
+		{"--allocate-node-cidrs --cluster-cidr=10.244.0.0/16", "node-ipam-controller", true},
 		{"--feature-gates=kube:DRADeviceTaints=false", "device-taint-eviction-controller", false},
 		{"", "podgroup-protection-controller", false},
 		{"--feature-gates=Other=true --feature-gates=GenericWorkload=true", "podgroup-protection-controller", true},
@@ -106,7 +106,8 @@ func TestRateAndWorkersBindOnlyWhenGiven(t *testing.T) {
 
 func TestSettings(t *testing.T) {
 	o := newOptions()
-	err := o.all.Parse(strings.Fields(`--root-ca-file=ca --terminated-pod-gc-threshold=0 --resource-quota-sync-period=1s
+	err := o.all.Parse(strings.Fields(`--root-ca-file=ca --service-account-private-key-file=key --cluster-signing-duration=1h
+		--legacy-service-account-token-clean-up-period=2h --terminated-pod-gc-threshold=0 --resource-quota-sync-period=1s
 		--endpoint-updates-batch-period=2s --endpointslice-updates-batch-period=3s --mirroring-endpointslice-updates-batch-period=4s
 		--max-endpoints-per-slice=5 --mirroring-max-endpoints-per-subset=6
 		--horizontal-pod-autoscaler-sync-period=7s --horizontal-pod-autoscaler-tolerance=0 --horizontal-pod-autoscaler-downscale-stabilization=0
@@ -116,7 +117,8 @@ func TestSettings(t *testing.T) {
 	}
 	var want manager.Settings
 	if err := document.Decode([]byte(`{
-		"identity": {"rootCAFile": "ca"}, "policy": {"terminatedPodThreshold": 0, "quotaSyncPeriod": "1s"},
+		"identity": {"rootCAFile": "ca", "serviceAccountKeyFile": "key", "signingDuration": "1h", "legacyTokenCleanUpPeriod": "2h"},
+		"policy": {"terminatedPodThreshold": 0, "quotaSyncPeriod": "1s"},
 		"network": {"endpointsBatchPeriod": "2s", "endpointSliceBatchPeriod": "3s", "mirroringBatchPeriod": "4s", "maxEndpointsPerSlice": 5, "mirroringMaxEndpointsPerSubset": 6},
 		"batch": {"autoscalerSyncPeriod": "7s", "autoscalerTolerance": 0, "autoscalerDownscaleStabilization": "0s",
 			"autoscalerCPUInitializationPeriod": "8s", "autoscalerInitialReadinessDelay": "9s"}}`), &want); err != nil {

@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/flyball-io/flyball/internal/core/shared/pemfile"
 	"github.com/flyball-io/flyball/internal/engine/cache"
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/kind"
@@ -38,7 +39,7 @@ func Controller(file string) loop.Controller {
 		Watches: []loop.Watch{loop.On(kind.Namespace, (*controller).namespaceChanged), loop.Self(published)},
 		Rights:  []rbac.Right{rbac.May(kind.ConfigMap, rbac.Create), rbac.May(kind.ConfigMap, rbac.Update).Named(name)},
 		New: func(env *loop.Env) (loop.Syncer, error) {
-			bundle, err := load(file, env.Client.Conn.Config())
+			bundle, err := pemfile.RootCA(file, env.Client.Conn.Config())
 			if err != nil {
 				return nil, err
 			}

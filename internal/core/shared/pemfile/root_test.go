@@ -1,4 +1,4 @@
-package rootca
+package pemfile
 
 import (
 	"os"
@@ -10,7 +10,7 @@ import (
 	"k8s.io/client-go/util/cert"
 )
 
-func TestLoad(t *testing.T) {
+func TestRootCA(t *testing.T) {
 	certs, key, err := cert.GenerateSelfSignedCertKey("example.com", nil, nil)
 	if err != nil {
 		t.Fatal(err)
@@ -39,7 +39,7 @@ func TestLoad(t *testing.T) {
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
-			got, err := load(tt.file, &rest.Config{TLSClientConfig: tt.trusted})
+			got, err := RootCA(tt.file, &rest.Config{TLSClientConfig: tt.trusted})
 			if got != tt.want || (err != nil) != (tt.wantErr != "") || err != nil && !strings.Contains(err.Error(), tt.wantErr) {
 				t.Errorf("got %q and %v, want %q and an error with %q", got, err, tt.want, tt.wantErr)
 			}

@@ -1,0 +1,88 @@
+package migrator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	migrationv1 "k8s.io/api/storagemigration/v1"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+)
+
+var errRedefined = errors.New("the CRD has changed since the walk began")
+
+// readDefinition returns the resource's CRD, or nil if it has none.
+func (p *pass) readDefinition(ctx context.Context) (*apiextensionsv1.CustomResourceDefinition, error) {
+	crd, err := client.For(p.env.Client, kind.CustomResourceDefinition).Get(ctx, "", p.target.String())
+	if err != nil && !apierrors.IsNotFound(err) {
+		return nil, fmt.Errorf("read the CRD: %w", err)
+	}
+	return crd, nil
+}
+
+// announce notes the CRD, if there is one, and marks it as migrating.
+func (p *pass) announce(ctx context.Context) (err error) {
+	if p.definition, err = p.readDefinition(ctx); p.definition == nil {
+		return err
+	}
+	if len(p.definition.Status.StoredVersions) > 1 {
+		// A server that had not yet heard of the new storage version would store objects in the old one.
+		p.notBefore = time.Now().Add(discoveryLag)
+	}
+	return p.mark(ctx, p.definition, running)
+}
+
+// conclude tells the CRD how the migration ended.
+func (p *pass) conclude(ctx context.Context, o outcome) error {
+	if p.definition == nil {
+		return nil
+	}
+	crd, err := p.readDefinition(ctx)
+	if crd == nil {
+		return err
+	}
+	if o == succeeded && (crd.UID != p.definition.UID || crd.Generation != p.definition.Generation) {
+		return errRedefined
+	}
+	if err := p.mark(ctx, crd, o); err != nil {
+		return err
+	}
+	p.definition = nil
+	return nil
+}
+
+// abandon takes the mark off the CRD of a migration that was deleted, or ended by someone else.
+func (p *pass) abandon(ctx context.Context) error {
+	return p.conclude(ctx, outcome{migrationv1.MigrationFailed, "The migration was withdrawn before it ended"})
+}
+
+// mark sets the CRD's condition. After a success no version but the storage version is in store.
+func (p *pass) mark(ctx context.Context, crd *apiextensionsv1.CustomResourceDefinition, o outcome) error {
+	storage, err := apihelpers.GetCRDStorageVersion(crd)
+	if err != nil {
+		return err
+	}
+	_, err = client.For(p.env.Client, kind.CustomResourceDefinition).Sub("status").Edit(ctx, crd, func(crd *apiextensionsv1.CustomResourceDefinition) {
+		condition := apiextensionsv1.CustomResourceDefinitionCondition{
+			Type: apiextensionsv1.StorageMigrating, Status: apiextensionsv1.ConditionFalse, Reason: o.reason(), Message: o.message,
+		}
+		switch o {
+		case running:
+			condition.Status = apiextensionsv1.ConditionTrue
+		case succeeded:
+			crd.Status.StoredVersions = []string{storage}
+		}
+		apihelpers.SetCRDCondition(crd, condition)
+		apihelpers.FindCRDCondition(crd, condition.Type).ObservedGeneration = crd.Generation
+	})
+	if err != nil {
+		return fmt.Errorf("update the CRD's status: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,162 @@
+// Package accounttoken fills the token Secrets that users make for ServiceAccounts, and deletes them with their account.
+package accounttoken
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	jose "gopkg.in/go-jose/go-jose.v2"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flyball-io/flyball/internal/core/shared/pemfile"
+	"github.com/flyball-io/flyball/internal/core/shared/tokensecret"
+	"github.com/flyball-io/flyball/internal/engine/cache"
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+)
+
+// Controller signs with the key in keyFile. It has no stock account: its rights are the process's own.
+func Controller(keyFile, rootCAFile string) loop.Controller {
+	return loop.Controller{
+		Name: "serviceaccount-token-controller", Aliases: []string{"serviceaccount-token"}, Queue: "serviceaccount_tokens_secret",
+		Family: loop.Core, Partition: loop.ByNamespace, OptIn: keyFile == "",
+		Summary: "Fills ServiceAccount token Secrets, and deletes them with their account",
+		Watches: []loop.Watch{loop.Self(tokensecret.Kind), loop.On(kind.ServiceAccount, (*controller).accountChanged)},
+		Rights:  []rbac.Right{rbac.May(kind.Secret, rbac.Get, rbac.Update, rbac.Delete), rbac.May(kind.ServiceAccount, rbac.Get, rbac.Update)},
+		New: func(env *loop.Env) (loop.Syncer, error) {
+			if keyFile == "" {
+				return nil, errors.New("no key is configured; set identity.serviceAccountKeyFile (--service-account-private-key-file)")
+			}
+			key, err := pemfile.Key(keyFile)
+			if err != nil {
+				return nil, fmt.Errorf("read the key for tokens: %w", err)
+			}
+			c := &controller{
+				secrets: loop.Cached(env, tokensecret.Kind), accounts: loop.Cached(env, kind.ServiceAccount),
+				secretAPI: client.Updating(env.Client, kind.Secret), accountAPI: client.Updating(env.Client, kind.ServiceAccount),
+			}
+			if c.signer, err = newSigner(key); err != nil {
+				return nil, fmt.Errorf("%s: %w", keyFile, err)
+			}
+			c.rootCA, err = pemfile.RootCA(rootCAFile, env.Client.Conn.Config())
+			return c, err
+		},
+	}
+}
+
+var byAccount = &cache.Index[*corev1.Secret]{Values: func(s *corev1.Secret) []string {
+	return []string{s.Namespace + "/" + tokensecret.AccountName(s)}
+}}
+
+var bySecret = &cache.Index[*corev1.ServiceAccount]{Values: func(account *corev1.ServiceAccount) (keys []string) {
+	for _, ref := range account.Secrets {
+		keys = append(keys, account.Namespace+"/"+ref.Name)
+	}
+	return keys
+}}
+
+type controller struct {
+	signer     jose.Signer
+	rootCA     string
+	secrets    cache.View[*corev1.Secret]
+	accounts   cache.View[*corev1.ServiceAccount]
+	secretAPI  client.Updater[*corev1.Secret]
+	accountAPI client.Updater[*corev1.ServiceAccount]
+}
+
+func (c *controller) accountChanged(change loop.Change[*corev1.ServiceAccount]) {
+	account := change.Object()
+	for _, secret := range c.secrets.By(byAccount, account.Namespace+"/"+account.Name) {
+		change.Wake(loop.KeyOf(secret))
+	}
+}
+
+func (c *controller) Sync(ctx context.Context, key loop.Key) error {
+	secret, ok := c.secrets.Get(key.Namespace, key.Name)
+	if !ok {
+		return c.unlist(ctx, key)
+	}
+	if secret.DeletionTimestamp != nil {
+		return nil
+	}
+	name := tokensecret.AccountName(secret)
+	if account, ok := c.accounts.Get(key.Namespace, name); ok && tokensecret.IsFor(secret, account) && c.filled(secret) {
+		return nil
+	}
+	if len(validation.ValidateServiceAccountName(name, false)) > 0 {
+		return loop.Final(fmt.Errorf("annotation %s: %q cannot name an account", corev1.ServiceAccountNameKey, name))
+	}
+	// The cache may not have the account yet, or may still have its predecessor.
+	account, err := c.accountAPI.Get(ctx, key.Namespace, name)
+	switch {
+	case apierrors.IsNotFound(err), err == nil && !tokensecret.IsFor(secret, account):
+		if err := c.secretAPI.Delete(ctx, secret, client.IfUnchanged); err != nil {
+			return fmt.Errorf("delete the token of a missing account: %w", err)
+		}
+		loop.Log(ctx).Info("deleted the token of a missing account", "account", name)
+		return nil
+	case err != nil:
+		return fmt.Errorf("read account %s: %w", name, err)
+	case c.filled(secret):
+		return nil
+	}
+	return c.fill(ctx, secret, account)
+}
+
+func (c *controller) filled(secret *corev1.Secret) bool {
+	return len(secret.Data[corev1.ServiceAccountTokenKey]) > 0 && len(secret.Data[corev1.ServiceAccountNamespaceKey]) > 0 &&
+		(c.rootCA == "" || string(secret.Data[corev1.ServiceAccountRootCAKey]) == c.rootCA)
+}
+
+func (c *controller) fill(ctx context.Context, secret *corev1.Secret, account *corev1.ServiceAccount) (err error) {
+	data := map[string][]byte{}
+	maps.Copy(data, secret.Data)
+	data[corev1.ServiceAccountNamespaceKey] = []byte(secret.Namespace)
+	if c.rootCA != "" {
+		data[corev1.ServiceAccountRootCAKey] = []byte(c.rootCA)
+	}
+	if len(data[corev1.ServiceAccountTokenKey]) == 0 {
+		if data[corev1.ServiceAccountTokenKey], err = mint(c.signer, account, secret.Name); err != nil {
+			return fmt.Errorf("sign a token: %w", err)
+		}
+	}
+	secret = secret.DeepCopy()
+	secret.Data = data
+	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, corev1.ServiceAccountUIDKey, string(account.UID))
+	if _, err = c.secretAPI.Update(ctx, secret); apierrors.IsInvalid(err) {
+		return loop.Final(fmt.Errorf("fill the Secret: %w", err))
+	} else if err != nil {
+		return fmt.Errorf("fill the Secret: %w", err)
+	}
+	loop.Log(ctx).Info("filled a token Secret", "account", account.Name)
+	return nil
+}
+
+// unlist takes a deleted token Secret off the accounts that list it.
+func (c *controller) unlist(ctx context.Context, key loop.Key) error {
+	accounts := c.accounts.By(bySecret, key.Namespace+"/"+key.Name)
+	if len(accounts) == 0 {
+		return nil
+	}
+	// A Secret of another type may have taken its name.
+	if _, err := c.secretAPI.Get(ctx, key.Namespace, key.Name); !apierrors.IsNotFound(err) {
+		return err
+	}
+	for _, account := range accounts {
+		account = account.DeepCopy()
+		account.Secrets = slices.DeleteFunc(account.Secrets, func(ref corev1.ObjectReference) bool { return ref.Name == key.Name })
+		if _, err := c.accountAPI.Update(ctx, account); err != nil {
+			return fmt.Errorf("take the Secret off account %s: %w", account.Name, err)
+		}
+		loop.Log(ctx).Info("took a deleted token off its account", "account", account.Name)
+	}
+	return nil
+}

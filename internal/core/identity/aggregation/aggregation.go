@@ -1,0 +1,82 @@
+// Package aggregation fills each ClusterRole that has an aggregation rule with the rules of the roles that it selects.
+package aggregation
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flyball-io/flyball/internal/engine/cache"
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+)
+
+// name is the account and the field manager too.
+const name = "clusterrole-aggregation-controller"
+
+// Controller needs "escalate", since it writes rules that it does not hold itself.
+var Controller = loop.Controller{
+	Name: name, Aliases: []string{"clusterrole-aggregation"}, Account: name, Queue: "ClusterRoleAggregator",
+	Family: loop.Core, Partition: loop.Singleton,
+	Summary: "Fills aggregated ClusterRoles, such as admin, edit and view",
+	Watches: []loop.Watch{loop.On(kind.ClusterRole, (*controller).roleChanged)},
+	Rights:  []rbac.Right{rbac.May(kind.ClusterRole, rbac.Patch, "escalate")},
+	New: func(env *loop.Env) (loop.Syncer, error) {
+		return &controller{roles: loop.Cached(env, kind.ClusterRole), api: client.For(env.Client, kind.ClusterRole)}, nil
+	},
+}
+
+const aggregated = "aggregated"
+
+var byForm = &cache.Index[*rbacv1.ClusterRole]{Values: func(role *rbacv1.ClusterRole) []string {
+	if role.AggregationRule == nil {
+		return nil
+	}
+	return []string{aggregated}
+}}
+
+type controller struct {
+	roles cache.View[*rbacv1.ClusterRole]
+	api   client.Objects[*rbacv1.ClusterRole]
+}
+
+// roleChanged wakes every aggregated role: they are few, and one may reach this role through others.
+func (c *controller) roleChanged(change loop.Change[*rbacv1.ClusterRole]) {
+	for _, role := range c.roles.By(byForm, aggregated) {
+		change.Wake(loop.KeyOf(role))
+	}
+}
+
+func (c *controller) Sync(ctx context.Context, key loop.Key) error {
+	role, ok := c.roles.Get("", key.Name)
+	if !ok || role.AggregationRule == nil {
+		return nil
+	}
+	rules, err := gather(role, c.roles.All())
+	if err != nil {
+		return loop.Final(err)
+	}
+	if equality.Semantic.DeepEqual(rules, role.Rules) {
+		return nil
+	}
+	config, err := json.Marshal(rbacv1.ClusterRole{
+		TypeMeta: metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole"},
+		// These keep the apply from bringing back a deleted role, or filling one that no longer aggregates.
+		ObjectMeta: metav1.ObjectMeta{Name: role.Name, UID: role.UID, ResourceVersion: role.ResourceVersion},
+		Rules:      rules,
+	})
+	if err != nil {
+		return err
+	}
+	if _, err := c.api.Apply(ctx, role, name, config); err != nil {
+		return fmt.Errorf("apply the rules: %w", err)
+	}
+	loop.Log(ctx).Info("aggregated the role", "rules", len(rules))
+	return nil
+}

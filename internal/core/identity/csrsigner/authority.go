@@ -1,0 +1,53 @@
+package csrsigner
+
+import (
+	"crypto"
+	"crypto/x509"
+	"fmt"
+	"time"
+
+	"github.com/flyball-io/flyball/internal/core/shared/pemfile"
+)
+
+// Files hold a certificate authority.
+type Files struct {
+	CertFile string `json:"certFile,omitempty"`
+	KeyFile  string `json:"keyFile,omitempty"`
+}
+
+type authority struct {
+	cert *x509.Certificate
+	key  crypto.Signer
+}
+
+// load returns the authority if it can issue now. Of a bundle it takes the key's longest-lived certificate.
+func (f Files) load(now time.Time) (authority, error) {
+	certs, err := pemfile.Certificates(f.CertFile)
+	if err != nil {
+		return authority{}, fmt.Errorf("read the CA's certificate: %w", err)
+	}
+	key, err := pemfile.Key(f.KeyFile)
+	if err != nil {
+		return authority{}, fmt.Errorf("read the CA's key: %w", err)
+	}
+	var own *x509.Certificate
+	for _, cert := range certs {
+		public, ok := cert.PublicKey.(interface{ Equal(crypto.PublicKey) bool })
+		if ok && public.Equal(key.Public()) && (own == nil || cert.NotAfter.After(own.NotAfter)) {
+			own = cert
+		}
+	}
+	switch {
+	case own == nil:
+		err = fmt.Errorf("the key in %s does not match a certificate in %s", f.KeyFile, f.CertFile)
+	case own.Version >= 3 && !own.IsCA, own.KeyUsage != 0 && own.KeyUsage&x509.KeyUsageCertSign == 0:
+		err = fmt.Errorf("the certificate in %s is not a CA's", f.CertFile)
+	case !now.Before(own.NotAfter):
+		err = fmt.Errorf("the CA in %s expired at %s", f.CertFile, own.NotAfter.Format(time.RFC3339))
+	case now.Before(own.NotBefore):
+		err = fmt.Errorf("the CA in %s is not valid until %s", f.CertFile, own.NotBefore.Format(time.RFC3339))
+	default:
+		return authority{own, key}, nil
+	}
+	return authority{}, err
+}

@@ -1,0 +1,119 @@
+// Package csrsigner issues the certificates of approved requests to the built-in signers.
+package csrsigner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	certv1 "k8s.io/api/certificates/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flyball-io/flyball/internal/core/shared/certrequest"
+	"github.com/flyball-io/flyball/internal/engine/cache"
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/signal"
+)
+
+// How often the CAs' files are looked at while no request needs them, and while one waits for them to be mended.
+const idleCheck, waitingCheck = 30 * time.Second, 2 * time.Second
+
+// Controller serves each signer that has an authority, with certificates that last at most life.
+// Only a process that holds its claim opens the files.
+func Controller(authorities map[string]Files, life time.Duration) loop.Controller {
+	rights := []rbac.Right{rbac.May(certrequest.Kind, rbac.Update).Sub("status")}
+	for _, signer := range slices.Sorted(maps.Keys(authorities)) {
+		rights = append(rights, certrequest.May("sign", signer))
+	}
+	return loop.Controller{
+		Name: "certificatesigningrequest-signing-controller", Aliases: []string{"csrsigning"}, Account: certrequest.Account, Queue: "certificate",
+		Family: loop.Core, Partition: loop.Singleton, OptIn: len(authorities) == 0,
+		Summary: "Issues the certificates of approved requests",
+		Watches: []loop.Watch{loop.Self(certrequest.Kind)},
+		Rights:  rights,
+		New: func(env *loop.Env) (loop.Syncer, error) {
+			c := &controller{
+				env: env, authorities: authorities, life: life,
+				requests: loop.Cached(env, certrequest.Kind), api: client.Updating(env.Client, certrequest.Kind),
+			}
+			if len(authorities) == 0 {
+				env.Degrade("CA", errors.New("none is configured; set identity.signingCA (--cluster-signing-cert-file and --cluster-signing-key-file)"))
+			}
+			c.checkAuthorities()
+			env.Go(func(ctx context.Context) {
+				for signal.Sleep(ctx, idleCheck, nil) {
+					c.checkAuthorities()
+				}
+			})
+			return c, nil
+		},
+	}
+}
+
+type controller struct {
+	env         *loop.Env
+	authorities map[string]Files
+	life        time.Duration
+	requests    cache.View[*certv1.CertificateSigningRequest]
+	api         client.Updater[*certv1.CertificateSigningRequest]
+}
+
+// checkAuthorities has a broken CA named before a node needs it.
+func (c *controller) checkAuthorities() {
+	for signer := range c.authorities {
+		c.authority(signer)
+	}
+}
+
+// authority reads the signer's CA afresh, so that nothing is signed by one that has been replaced.
+func (c *controller) authority(signer string) (_ authority, usable bool) {
+	ca, err := c.authorities[signer].load(time.Now())
+	c.env.Degrade(signer, err)
+	return ca, err == nil
+}
+
+func (c *controller) Sync(ctx context.Context, key loop.Key) error {
+	csr, ok := c.requests.Get("", key.Name)
+	if !ok || !certrequest.Open(csr) || certrequest.Condition(csr, certv1.CertificateApproved) == nil {
+		return nil
+	}
+	if _, ours := c.authorities[csr.Spec.SignerName]; !ours {
+		return nil
+	}
+	cert, err := draft(csr.Spec, c.life, time.Now())
+	if err != nil {
+		return c.refuse(ctx, csr, err)
+	}
+	ca, usable := c.authority(csr.Spec.SignerName)
+	if !usable {
+		c.env.WakeAfter(key, waitingCheck)
+		return nil
+	}
+	csr = csr.DeepCopy()
+	if csr.Status.Certificate, err = ca.issue(*cert); err != nil {
+		return fmt.Errorf("sign: %w", err)
+	}
+	if _, err := c.api.UpdateStatus(ctx, csr); err != nil {
+		return fmt.Errorf("store the certificate: %w", err)
+	}
+	loop.Log(ctx).Info("issued a certificate", "signer", csr.Spec.SignerName, "subject", cert.Subject.String())
+	return nil
+}
+
+func (c *controller) refuse(ctx context.Context, csr *certv1.CertificateSigningRequest, cause error) error {
+	csr = csr.DeepCopy()
+	csr.Status.Conditions = append(csr.Status.Conditions, certv1.CertificateSigningRequestCondition{
+		Type: certv1.CertificateFailed, Status: corev1.ConditionTrue, Reason: "SignerValidationFailure", Message: cause.Error(), LastUpdateTime: metav1.Now(),
+	})
+	if _, err := c.api.UpdateStatus(ctx, csr); err != nil {
+		return fmt.Errorf("mark the request as failed: %w", err)
+	}
+	loop.Log(ctx).Info("refused to sign", "cause", cause)
+	return nil
+}

@@ -1,0 +1,168 @@
+// Package legacytoken invalidates, and later deletes, unused token Secrets that old control planes generated.
+package legacytoken
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/flyball-io/flyball/internal/core/shared/tokensecret"
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+)
+
+const (
+	account = "legacy-service-account-token-cleaner"
+	// trackingName is the ConfigMap in which the API server says since when it has recorded uses.
+	trackingName = "kube-apiserver-legacy-service-account-token-tracking"
+)
+
+var (
+	tokens = tokensecret.Kind.Metadata()
+	// pods are declared for the right that secretsInUse needs. Beside other controllers the watch is shared.
+	pods     = kind.Pod.Metadata()
+	tracking = kind.ConfigMap.Only(kind.Scope{Namespace: metav1.NamespaceSystem, Fields: "metadata.name=" + trackingName})
+)
+
+// Controller takes each step after a token has gone unused for the period. Its keys are namespaces, so
+// that one reading of the pods serves all the tokens there.
+func Controller(period time.Duration) loop.Controller {
+	return loop.Controller{
+		Name: "legacy-serviceaccount-token-cleaner-controller", Aliases: []string{account}, Account: account,
+		Family: loop.Core, Partition: loop.ByName, Workers: 2,
+		Summary: "Invalidates and then deletes unused generated token Secrets",
+		Watches: []loop.Watch{
+			loop.On(tokens, (*controller).tokenChanged), loop.On(kind.ServiceAccount, (*controller).accountChanged),
+			loop.On(tracking, (*controller).trackingChanged), loop.Reads(pods),
+		},
+		Rights: []rbac.Right{rbac.May(kind.Secret, rbac.Patch, rbac.Delete)},
+		New: func(env *loop.Env) (loop.Syncer, error) {
+			return &controller{env: env, period: period, spared: map[types.UID]time.Time{}}, nil
+		},
+	}
+}
+
+type controller struct {
+	env    *loop.Env
+	period time.Duration
+
+	mu sync.Mutex
+	// spared holds until when a token is left alone: one that a pod refers to, or that someone has just made valid again.
+	spared map[types.UID]time.Time
+}
+
+func (c *controller) tokenChanged(change loop.Change[kind.Object]) {
+	secret := change.Object()
+	switch {
+	case change.Deleted():
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.spared, secret.GetUID())
+		return
+	case !change.Added() && change.Old.GetLabels()[invalidLabel] != "" && secret.GetLabels()[invalidLabel] == "":
+		c.spare(secret)
+	}
+	change.Wake(loop.Key{Name: secret.GetNamespace()})
+}
+
+func (c *controller) accountChanged(change loop.Change[*corev1.ServiceAccount]) {
+	if !change.Deleted() && len(change.New.Secrets) > 0 {
+		change.Wake(loop.Key{Name: change.New.Namespace})
+	}
+}
+
+func (c *controller) trackingChanged(change loop.Change[*corev1.ConfigMap]) {
+	for _, secret := range loop.Cached(c.env, tokens).All() {
+		change.Wake(loop.Key{Name: secret.GetNamespace()})
+	}
+}
+
+func (c *controller) spare(secret kind.Object) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.spared[secret.GetUID()] = time.Now().Add(day)
+}
+
+func (c *controller) sparedFor(secret kind.Object) time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return time.Until(c.spared[secret.GetUID()])
+}
+
+func (c *controller) Sync(ctx context.Context, key loop.Key) (err error) {
+	due := c.due(key)
+	var inUse sets.Set[string]
+	if len(due) > 0 {
+		if inUse, err = secretsInUse(ctx, c.env, key.Name); err != nil {
+			return fmt.Errorf("read the pods: %w", err)
+		}
+	}
+	for secret, s := range due {
+		if inUse.Has(secret.GetName()) {
+			c.spare(secret)
+			c.env.WakeAfter(key, day)
+			continue
+		}
+		err = errors.Join(err, c.take(ctx, secret, s))
+	}
+	return err
+}
+
+// due returns the tokens whose next step has come, and wakes the key for the others.
+func (c *controller) due(key loop.Key) map[kind.Object]step {
+	record, ok := loop.Cached(c.env, tracking).Get(metav1.NamespaceSystem, trackingName)
+	if !ok {
+		return nil
+	}
+	tracked, ok := endOf(record.Data["since"])
+	if !ok {
+		return nil
+	}
+	due := map[kind.Object]step{}
+	for _, secret := range loop.Cached(c.env, tokens).In(key.Name) {
+		owner, ok := loop.Cached(c.env, kind.ServiceAccount).Get(key.Name, tokensecret.AccountName(secret))
+		if !ok || !generated(secret, owner) || secret.GetDeletionTimestamp() != nil {
+			continue
+		}
+		s, ok := next(secret, tracked, c.period)
+		if !ok {
+			continue
+		}
+		if left := max(time.Until(s.At), c.sparedFor(secret)); left > 0 {
+			c.env.WakeAfter(key, left)
+		} else {
+			due[secret] = s
+		}
+	}
+	return due
+}
+
+// take fails with a conflict if the token has been used since it was read, for a use changes its label.
+func (c *controller) take(ctx context.Context, secret kind.Object, s step) error {
+	api := client.For(c.env.Client, tokens)
+	if s.Delete {
+		if err := api.Delete(ctx, secret, client.IfUnchanged); err != nil {
+			return fmt.Errorf("delete token %s: %w", secret.GetName(), err)
+		}
+		loop.Log(ctx).Info("deleted an unused token", "secret", secret.GetName())
+		return nil
+	}
+	_, err := api.Edit(ctx, secret, func(secret kind.Object) {
+		secret.SetLabels(labels.Merge(secret.GetLabels(), labels.Set{invalidLabel: time.Now().UTC().Format(time.DateOnly)}))
+	})
+	if err != nil {
+		return fmt.Errorf("invalidate token %s: %w", secret.GetName(), err)
+	}
+	loop.Log(ctx).Info("invalidated an unused token", "secret", secret.GetName())
+	return nil
+}

@@ -1,0 +1,42 @@
+package pemfile
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/cert"
+)
+
+// RootCA returns the certificates in the file, else those that the connection trusts, else nothing.
+// It keeps their text, so that taking over rewrites no object that holds a copy.
+func RootCA(file string, config *rest.Config) (string, error) {
+	if file == "" && len(config.CAData) == 0 {
+		file = config.CAFile
+	}
+	data, origin := config.CAData, "the kubeconfig"
+	if file != "" {
+		var err error
+		if data, err = os.ReadFile(file); err != nil {
+			return "", fmt.Errorf("read the root CA: %w", err)
+		}
+		origin = file
+	} else if len(data) == 0 {
+		return "", nil
+	}
+	bundle := clean(data)
+	if err := checkPublic(bundle); err != nil {
+		return "", fmt.Errorf("read the root CA from %s: %w", origin, err)
+	}
+	return bundle, nil
+}
+
+func checkPublic(bundle string) error {
+	if strings.Contains(bundle, "PRIVATE KEY-----") {
+		return errors.New("it holds a private key, which every pod could then read")
+	}
+	_, err := cert.ParseCertsPEM([]byte(bundle))
+	return err
+}
