@@ -36,7 +36,7 @@ func (c *controller) seek(ctx context.Context, claim *corev1.PersistentVolumeCla
 	}
 	switch name := volume.GetPersistentVolumeClaimClass(claim); {
 	case name == "":
-		c.env.Event(claim, corev1.EventTypeNormal, "FailedBinding", "no volume matches the claim, and it has no storage class")
+		c.env.Event(claim, corev1.EventTypeNormal, "FailedBinding", "no persistent volumes available for this claim and no storage class is set")
 	case waitsForConsumer(class) && !volume.IsDelayBindingProvisioning(claim):
 		c.reportConsumers(claim)
 	case c.StaticOnly:
