@@ -16,6 +16,7 @@ type Settings struct {
 	Policy      PolicySettings      `json:"policy,omitzero"`
 	Cleanup     CleanupSettings     `json:"cleanup,omitzero"`
 	Identity    IdentitySettings    `json:"identity,omitzero"`
+	Storage     StorageSettings     `json:"storage,omitzero"`
 	Composition CompositionSettings `json:"composition,omitzero"`
 	Federation  FederationSettings  `json:"federation,omitzero"`
 }
@@ -29,6 +30,7 @@ func (c *Config) Catalog() []loop.Controller {
 		c.policyControllers(),
 		c.cleanupControllers(),
 		c.identityControllers(),
+		c.storageControllers(),
 		c.compositionControllers(),
 		c.federationControllers(),
 	)

@@ -24,6 +24,7 @@ func (o *options) addInertFlags(fs *pflag.FlagSet) {
 	fs.Int32("concurrent-service-syncs", 1, noCloud)
 	fs.Bool("allow-untagged-cloud", false, unread)
 	fs.Duration("node-sync-period", 0, unread)
+	addInertStorageFlags(fs)
 	fs.VisitAll(func(f *pflag.Flag) {
 		o.inert[f.Name] = f.Usage
 		f.Usage = "No effect. " + f.Usage

@@ -7,21 +7,29 @@ import (
 )
 
 func (o *options) addStorageFlags(fs *pflag.FlagSet) {
-	o.await(fs, "persistentvolume-attach-detach-controller", func(fs *pflag.FlagSet) {
-		fs.Duration("attach-detach-reconcile-sync-period", time.Minute, "How often attached volumes are verified.")
-		fs.Bool("disable-attach-detach-reconcile-sync", false, "Do not verify attached volumes.")
-		fs.Bool("disable-force-detach-on-timeout", false, "Never detach a volume by force from an unhealthy Node that fails to unmount it.")
-		fs.String("flex-volume-plugin-dir", "/usr/libexec/kubernetes/kubelet-plugins/volume/exec/", "Directory of FlexVolume drivers.")
+	s := &o.settings.Storage
+	fs.BoolVar(&s.DisableForceDetachOnTimeout, "disable-force-detach-on-timeout", false, "Never detach a volume by force from an unhealthy Node that fails to unmount it.")
+	provision := fs.Bool("enable-dynamic-provisioning", true, "Provision volumes for claims that match none.")
+	o.checks = append(o.checks, func() error {
+		s.DisableDynamicProvisioning = !*provision
+		return nil
 	})
-	o.await(fs, "persistentvolume-binder-controller", func(fs *pflag.FlagSet) {
-		fs.Duration("pvclaimbinder-sync-period", 15*time.Second, "How often all volumes and claims are synced.")
-		fs.Bool("enable-dynamic-provisioning", true, "Provision volumes for claims that match none.")
-		fs.Bool("enable-hostpath-provisioner", false, "Provision hostPath volumes, for tests on one Node.")
-		fs.String("pv-recycler-pod-template-filepath-nfs", "", "File with the pod that wipes an NFS volume.")
-		fs.Int32("pv-recycler-minimum-timeout-nfs", 300, "Least seconds that such a pod is given.")
-		fs.Int32("pv-recycler-increment-timeout-nfs", 30, "Seconds that it is given for each GiB.")
-		fs.String("pv-recycler-pod-template-filepath-hostpath", "", "File with the pod that wipes a hostPath volume.")
-		fs.Int32("pv-recycler-minimum-timeout-hostpath", 60, "Least seconds that such a pod is given.")
-		fs.Int32("pv-recycler-timeout-increment-hostpath", 30, "Seconds that it is given for each GiB.")
-	})
+}
+
+func addInertStorageFlags(fs *pflag.FlagSet) {
+	const (
+		noPolling  = "Volumes, claims and attachments are watched, not polled."
+		noRecycler = "flyball has no recycler: a volume with the policy Recycle stays Released, with a warning."
+	)
+	fs.Duration("attach-detach-reconcile-sync-period", time.Minute, noPolling)
+	fs.Bool("disable-attach-detach-reconcile-sync", false, noPolling)
+	fs.Duration("pvclaimbinder-sync-period", 15*time.Second, noPolling)
+	fs.String("flex-volume-plugin-dir", "/usr/libexec/kubernetes/kubelet-plugins/volume/exec/", "flyball runs no FlexVolume driver.")
+	fs.Bool("enable-hostpath-provisioner", false, "flyball makes no volume itself; use an external provisioner.")
+	fs.String("pv-recycler-pod-template-filepath-nfs", "", noRecycler)
+	fs.Int32("pv-recycler-minimum-timeout-nfs", 300, noRecycler)
+	fs.Int32("pv-recycler-increment-timeout-nfs", 30, noRecycler)
+	fs.String("pv-recycler-pod-template-filepath-hostpath", "", noRecycler)
+	fs.Int32("pv-recycler-minimum-timeout-hostpath", 60, noRecycler)
+	fs.Int32("pv-recycler-timeout-increment-hostpath", 30, noRecycler)
 }

@@ -69,7 +69,7 @@ func newNode(name string, address netip.Addr, opts Options) *corev1.Node {
 			corev1.LabelArchStable:     "amd64",
 			corev1.LabelTopologyRegion: opts.Region,
 			corev1.LabelTopologyZone:   opts.Zone,
-		}},
+		}, Annotations: map[string]string{"volumes.kubernetes.io/controller-managed-attach-detach": "true"}},
 		Status: corev1.NodeStatus{
 			Capacity:    capacity,
 			Allocatable: capacity,

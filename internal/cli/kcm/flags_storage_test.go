@@ -1,0 +1,23 @@
+package kcm
+
+import (
+	"testing"
+
+	"github.com/flyball-io/flyball/internal/manager"
+)
+
+func TestStorageFlags(t *testing.T) {
+	o := newOptions()
+	if err := o.all.Parse([]string{"--enable-dynamic-provisioning=false", "--disable-force-detach-on-timeout", "--pv-recycler-minimum-timeout-nfs=1"}); err != nil {
+		t.Fatal(err)
+	}
+	if _, _, err := o.engineOptions(); err != nil {
+		t.Fatal(err)
+	}
+	if want := (manager.StorageSettings{DisableDynamicProvisioning: true, DisableForceDetachOnTimeout: true}); o.settings.Storage != want {
+		t.Errorf("got %+v, want %+v", o.settings.Storage, want)
+	}
+	if warned := o.inertGiven(); len(warned) != 1 || warned[0].Name != "pv-recycler-minimum-timeout-nfs" {
+		t.Errorf("warnings go to %v, want only the recycler's flag", warned)
+	}
+}
