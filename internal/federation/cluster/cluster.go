@@ -102,7 +102,7 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	status := *cluster.Status.DeepCopy()
 	ready, decided := c.examine(ctx, cluster, &status)
 	if !decided || ctx.Err() != nil {
-		return nil
+		return ctx.Err()
 	}
 	meta.SetStatusCondition(&status.Conditions, ready)
 	_, err := client.For(c.env.Client, member.Cluster).Sub("status").Edit(ctx, cluster, func(c *v1alpha1.Cluster) { c.Status = status })
