@@ -144,6 +144,7 @@ func (c *controller) tendClaims(ctx context.Context, set *appsv1.StatefulSet, po
 		if _, err := c.claimAPI.Update(ctx, &changed); err != nil && !apierrors.IsNotFound(err) {
 			return fmt.Errorf("set the owners of claim %s: %w", claim.Name, err)
 		}
+		c.env.Eventf(set, corev1.EventTypeNormal, "SuccessfulUpdate", "Update Pod %s in StatefulSet %s successful", pod.Name, set.Name)
 		loop.Log(ctx).Info("applied the retention policy", "claim", claim.Name)
 	}
 	if leaving || pod.Status.Phase != corev1.PodPending || pod.DeletionTimestamp != nil {
