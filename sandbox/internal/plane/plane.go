@@ -152,7 +152,7 @@ func (p *Plane) apiServerCommand(store string) ([]string, error) {
 		"--proxy-client-key-file="+p.Path("pki", "front-proxy-client.key"),
 	)
 	if p.Audit {
-		const policy = "{apiVersion: audit.k8s.io/v1, kind: Policy, omitStages: [RequestReceived], rules: [{level: Metadata}]}\n"
+		const policy = "apiVersion: audit.k8s.io/v1\nkind: Policy\nomitStages: [RequestReceived]\nrules: [{level: Metadata}]\n"
 		if err := os.WriteFile(p.Path("audit-policy.yaml"), []byte(policy), 0o600); err != nil {
 			return nil, err
 		}
@@ -165,7 +165,13 @@ func (p *Plane) startScheduling(ctx context.Context) error {
 	if p.Nodes.Count == 0 {
 		return nil
 	}
+	server, err := p.Client.Discovery().ServerVersion()
+	if err != nil {
+		return err
+	}
 	p.Spawn("kube-scheduler", 0, p.self, "kube-scheduler",
+		// Otherwise it would wait for ever for kinds that an older API server lacks.
+		"--emulated-version="+server.Major+"."+server.Minor,
 		"--kubeconfig="+p.Path("kube-scheduler.kubeconfig"),
 		"--leader-elect=false", "--secure-port=0", "--kube-api-qps=5000", "--kube-api-burst=5000")
 	stop, err := nodes.Start(ctx, p.Client, p.Nodes)
