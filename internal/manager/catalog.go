@@ -16,6 +16,7 @@ type Settings struct {
 	Policy      PolicySettings      `json:"policy,omitzero"`
 	Cleanup     CleanupSettings     `json:"cleanup,omitzero"`
 	Identity    IdentitySettings    `json:"identity,omitzero"`
+	Nodes       NodeSettings        `json:"nodes,omitzero"`
 	Storage     StorageSettings     `json:"storage,omitzero"`
 	Composition CompositionSettings `json:"composition,omitzero"`
 	Federation  FederationSettings  `json:"federation,omitzero"`
@@ -30,6 +31,7 @@ func (c *Config) Catalog() []loop.Controller {
 		c.policyControllers(),
 		c.cleanupControllers(),
 		c.identityControllers(),
+		c.nodeControllers(),
 		c.storageControllers(),
 		c.compositionControllers(),
 		c.federationControllers(),

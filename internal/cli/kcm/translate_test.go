@@ -111,7 +111,10 @@ func TestSettings(t *testing.T) {
 		--endpoint-updates-batch-period=2s --endpointslice-updates-batch-period=3s --mirroring-endpointslice-updates-batch-period=4s
 		--max-endpoints-per-slice=5 --mirroring-max-endpoints-per-subset=6
 		--horizontal-pod-autoscaler-sync-period=7s --horizontal-pod-autoscaler-tolerance=0 --horizontal-pod-autoscaler-downscale-stabilization=0
-		--horizontal-pod-autoscaler-cpu-initialization-period=8s --horizontal-pod-autoscaler-initial-readiness-delay=9s`))
+		--horizontal-pod-autoscaler-cpu-initialization-period=8s --horizontal-pod-autoscaler-initial-readiness-delay=9s
+		--node-monitor-period=10s --node-monitor-grace-period=11s --node-startup-grace-period=12s --node-eviction-rate=0
+		--secondary-node-eviction-rate=2 --large-cluster-size-threshold=13 --unhealthy-zone-threshold=0.5
+		--allocate-node-cidrs --cluster-cidr=10.0.0.0/16 --service-cluster-ip-range=10.1.0.0/16 --node-cidr-mask-size=25`))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -120,6 +123,8 @@ func TestSettings(t *testing.T) {
 		"identity": {"rootCAFile": "ca", "serviceAccountKeyFile": "key", "signingDuration": "1h", "legacyTokenCleanUpPeriod": "2h"},
 		"policy": {"terminatedPodThreshold": 0, "quotaSyncPeriod": "1s"},
 		"network": {"endpointsBatchPeriod": "2s", "endpointSliceBatchPeriod": "3s", "mirroringBatchPeriod": "4s", "maxEndpointsPerSlice": 5, "mirroringMaxEndpointsPerSubset": 6},
+		"nodes": {"monitorPeriod": "10s", "gracePeriod": "11s", "startupGracePeriod": "12s", "evictionRate": 0, "secondaryEvictionRate": 2, "largeZoneThreshold": 13,
+			"unhealthyZoneThreshold": 0.5, "allocateCIDRs": true, "clusterCIDR": "10.0.0.0/16", "serviceCIDR": "10.1.0.0/16", "maskSize": 25},
 		"batch": {"autoscalerSyncPeriod": "7s", "autoscalerTolerance": 0, "autoscalerDownscaleStabilization": "0s",
 			"autoscalerCPUInitializationPeriod": "8s", "autoscalerInitialReadinessDelay": "9s"}}`), &want); err != nil {
 		t.Fatal(err)

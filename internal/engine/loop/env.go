@@ -48,6 +48,10 @@ func Cached[T kind.Object](env *Env, k kind.Of[T]) cache.View[T] {
 	return cache.NewView[T](store)
 }
 
+// Store returns the store behind a declared watch, for a controller that must know whether that is failing
+// or have it catch up. It is nil for an optional kind that is not served.
+func (e *Env) Store(k kind.Any) *cache.Store { return e.stores[k.Source()] }
+
 // Owns reports whether the key falls in this instance's range.
 func (e *Env) Owns(key Key) bool {
 	if e.runner.Partition == ByName {

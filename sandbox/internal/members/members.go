@@ -2,12 +2,15 @@
 package members
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,6 +18,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/flyball-io/flyball/sandbox/internal/nodes"
 	"github.com/flyball-io/flyball/sandbox/internal/plane"
 )
 
@@ -38,15 +42,15 @@ func Join(ctx context.Context, flyball string, hub *plane.Plane, members []*plan
 // Commands returns `flyball-sandbox stop` and `resume`.
 func Commands() []*cobra.Command {
 	return []*cobra.Command{
-		command("stop", "Stop a member's API server, as in an outage", "stopped", false),
-		command("resume", "Start a stopped member's API server again", "running", true),
+		command("stop", "Stop a member's API server or a node, as in an outage", "stopped", false),
+		command("resume", "Start a stopped member's API server or node again", "running", true),
 	}
 }
 
 func command(verb, summary, result string, up bool) *cobra.Command {
 	var dir string
 	cmd := &cobra.Command{
-		Use: verb + " member-N", Short: summary, Args: cobra.ExactArgs(1),
+		Use: verb + " member-N | [member-N/]node-N", Short: summary, Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := set(cmd.Context(), dir, args[0], up); err != nil {
 				return err
@@ -59,8 +63,12 @@ func command(verb, summary, result string, up bool) *cobra.Command {
 	return cmd
 }
 
-// set tells the running sandbox whether the member is to be up, and waits until it is so.
+// set tells the running sandbox whether the member or node is to be up, and waits until it is so.
 func set(ctx context.Context, dir, name string, up bool) error {
+	if cluster, node := path.Split(name); strings.HasPrefix(node, "node-") {
+		host := &plane.Plane{Options: plane.Options{Dir: dir, Name: cmp.Or(strings.TrimSuffix(cluster, "/"), "hub")}}
+		return nodes.SetPower(ctx, host.Kubeconfig(), node, up)
+	}
 	member := &plane.Plane{Options: plane.Options{Dir: dir, Name: name}}
 	named, _ := filepath.Match("member-[1-9]", name) // The pattern is well formed.
 	if _, err := os.Stat(member.Path("etcd.pid")); !named || err != nil {

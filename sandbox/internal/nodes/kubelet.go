@@ -26,6 +26,7 @@ const kubeletWorkers = 32
 type kubelet struct {
 	client kubernetes.Interface
 	nodes  map[string]*corev1.Node
+	off    switches
 	pods   listers.PodLister
 	queue  workqueue.TypedRateLimitingInterface[cache.ObjectName]
 
@@ -37,6 +38,7 @@ func newKubelet(client kubernetes.Interface, nodes map[string]*corev1.Node) *kub
 	return &kubelet{
 		client: client,
 		nodes:  nodes,
+		off:    newSwitches(nodes),
 		queue:  workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](20*time.Millisecond, 2*time.Second)),
 		lastIP: podRange.Addr(),
 	}
@@ -68,6 +70,7 @@ func (k *kubelet) run(ctx context.Context) {
 	k.skipUsedAddresses()
 
 	var workers sync.WaitGroup
+	workers.Go(func() { k.followPower(ctx) })
 	for range kubeletWorkers {
 		workers.Go(func() { k.work(ctx) })
 	}
@@ -93,7 +96,7 @@ func (k *kubelet) work(ctx context.Context) {
 
 func (k *kubelet) sync(ctx context.Context, name cache.ObjectName) error {
 	pod, err := k.pods.Pods(name.Namespace).Get(name.Name)
-	if err != nil || k.nodes[pod.Spec.NodeName] == nil {
+	if err != nil || k.nodes[pod.Spec.NodeName] == nil || k.off[pod.Spec.NodeName].Load() {
 		return err
 	}
 	next := advance(pod, time.Now().Truncate(time.Second))

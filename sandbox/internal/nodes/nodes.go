@@ -45,12 +45,17 @@ func Start(ctx context.Context, client kubernetes.Interface, opts Options) (stop
 	}
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var running sync.WaitGroup
+	k := newKubelet(client, nodes)
 	for _, node := range nodes {
 		running.Go(func() {
-			wait.JitterUntilWithContext(ctx, func(ctx context.Context) { renew(ctx, client, node) }, leasePeriod, 0.1, true)
+			wait.JitterUntilWithContext(ctx, func(ctx context.Context) {
+				if !k.off[node.Name].Load() {
+					renew(ctx, client, node)
+				}
+			}, leasePeriod, 0.1, true)
 		})
 	}
-	running.Go(func() { newKubelet(client, nodes).run(ctx) })
+	running.Go(func() { k.run(ctx) })
 	return func() { cancel(); running.Wait() }, nil
 }
 

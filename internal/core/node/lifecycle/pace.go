@@ -1,0 +1,132 @@
+package lifecycle
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/component-helpers/node/topology"
+)
+
+// excludeLabel keeps a Node out of its zone's count. It is still tainted when it fails.
+const excludeLabel = "node.kubernetes.io/exclude-disruption"
+
+// standing is all that pacing reads of a Node.
+type standing struct {
+	zone                string
+	ready               corev1.ConditionStatus
+	excluded, isTainted bool
+}
+
+func standingOf(node *corev1.Node) standing {
+	_, excluded := node.Labels[excludeLabel]
+	return standing{zone: topology.GetZoneKey(node), ready: readiness(node), excluded: excluded, isTainted: slices.ContainsFunc(node.Spec.Taints, evicts)}
+}
+
+type zone struct{ size, unready int }
+
+// rate is how many of the zone's Nodes may be tainted a second. A zone that is wholly down has the normal
+// rate: its pods are better off in another.
+func (o Options) rate(z zone) float32 {
+	switch {
+	case z.unready < 3 || z.unready == z.size || float32(z.unready)/float32(z.size) < o.UnhealthyShare:
+		return o.EvictionRate
+	case z.size > o.LargeZone:
+		return o.SecondaryEvictionRate
+	}
+	return 0
+}
+
+// pacer decides which failed Nodes get a NoExecute taint, and when.
+type pacer struct {
+	Options
+	// queued holds when each failed Node without the taint joined its zone's line.
+	queued map[types.UID]time.Time
+	// last holds when each zone's last taint was given.
+	last map[string]time.Time
+}
+
+type plan struct {
+	zones map[string]zone
+	// halted says that every zone is down, which more likely means that the control plane is cut off.
+	halted bool
+	// taint holds at most one Node of each zone.
+	taint []*corev1.Node
+	// wait is the time until another Node is due, or zero if none will be.
+	wait time.Duration
+}
+
+// plan gives no taint before notBefore.
+func (p *pacer) plan(nodes []*corev1.Node, now, notBefore time.Time) plan {
+	if p.last == nil {
+		p.last = lastTaints(nodes, now)
+	}
+	result := plan{zones: map[string]zone{}}
+	queued, first := map[types.UID]time.Time{}, map[string]*corev1.Node{}
+	var all, counted zone
+	for _, node := range nodes {
+		s := standingOf(node)
+		z := result.zones[s.zone]
+		all.count(s)
+		if !s.excluded {
+			z.count(s)
+			counted.count(s)
+		}
+		result.zones[s.zone] = z
+		if !unready(node) || s.isTainted {
+			continue
+		}
+		queued[node.UID] = cmp.Or(p.queued[node.UID], now)
+		if rival := first[s.zone]; rival == nil || cmp.Or(queued[node.UID].Compare(queued[rival.UID]), cmp.Compare(node.Name, rival.Name)) < 0 {
+			first[s.zone] = node
+		}
+	}
+	p.queued = queued
+	judged := cmp.Or(counted, all)
+	if result.halted = judged.size > 0 && judged.unready == judged.size; result.halted {
+		return result
+	}
+	for name, node := range first {
+		rate := p.rate(result.zones[name])
+		if rate <= 0 {
+			continue
+		}
+		// The cap keeps a tiny rate from overflowing into no limit.
+		interval := time.Duration(min(1/float64(rate), 1e9) * float64(time.Second))
+		wait := max(notBefore.Sub(now), queued[node.UID].Add(p.MonitorPeriod).Sub(now), p.last[name].Add(interval).Sub(now))
+		if wait <= 0 {
+			result.taint = append(result.taint, node)
+		} else if result.wait == 0 || wait < result.wait {
+			result.wait = wait
+		}
+	}
+	return result
+}
+
+func (z *zone) count(s standing) {
+	z.size++
+	if s.ready != corev1.ConditionTrue {
+		z.unready++
+	}
+}
+
+// spend uses the zone's turn on the Node. Should the taint not appear, the Node is last in line.
+func (p *pacer) spend(node *corev1.Node, now time.Time) {
+	p.last[topology.GetZoneKey(node)], p.queued[node.UID] = now, now
+}
+
+// lastTaints reads the last holder's pace from the taints that it gave, so that restarts do not raise the rate.
+func lastTaints(nodes []*corev1.Node, now time.Time) map[string]time.Time {
+	last := map[string]time.Time{}
+	for _, node := range nodes {
+		name := topology.GetZoneKey(node)
+		for _, t := range node.Spec.Taints {
+			if evicts(t) && t.TimeAdded != nil && t.TimeAdded.After(last[name]) {
+				last[name] = now.Add(min(t.TimeAdded.Sub(now), 0))
+			}
+		}
+	}
+	return last
+}

@@ -1,0 +1,67 @@
+package lifecycle
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flyball-io/flyball/internal/core/shared/podindex"
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/kit"
+)
+
+func (c *controller) podChanged(change loop.Change[*corev1.Pod]) {
+	if change.Deleted() || !kit.PodReady(change.New) {
+		return
+	}
+	if node, ok := c.nodes.Get("", change.New.Spec.NodeName); ok && readiness(node) == corev1.ConditionUnknown {
+		change.Wake(podsKey(node.Name))
+	}
+}
+
+// syncPods keeps the pods of a silent Node unready. Those of a Node that reports its own failure are marked
+// once: its kubelet is alive, and has the last word.
+func (c *controller) syncPods(ctx context.Context, node *corev1.Node) error {
+	if _, once := c.justFailed.LoadAndDelete(node.Name); !once && readiness(node) != corev1.ConditionUnknown {
+		return nil
+	}
+	err := c.markPods(ctx, node.Name)
+	if err != nil {
+		c.justFailed.Store(node.Name, true)
+	}
+	return err
+}
+
+func (c *controller) markPods(ctx context.Context, name string) error {
+	pods := kit.Filter(c.pods.By(podindex.ByNode, name), kit.PodReady)
+	if len(pods) == 0 {
+		return nil
+	}
+	// The pods may be ready because the Node is back, and its watch behind theirs.
+	node, err := c.api.Get(ctx, "", name)
+	if err != nil {
+		return client.IgnoreGone(fmt.Errorf("check that the node is still unready: %w", err))
+	}
+	if !unready(node) {
+		return nil
+	}
+	marked, err := kit.Each(len(pods), func(i int) error {
+		_, err := client.For(c.env.Client, kind.Pod).Sub("status").Edit(ctx, pods[i], func(pod *corev1.Pod) {
+			ready := kit.PodCondition(pod, corev1.PodReady)
+			ready.Status, ready.LastTransitionTime = corev1.ConditionFalse, metav1.Now()
+		})
+		if err != nil {
+			return client.IgnoreGone(fmt.Errorf("mark pod %s unready: %w", loop.KeyOf(pods[i]), err))
+		}
+		c.env.Event(pods[i], corev1.EventTypeWarning, "NodeNotReady", "Node is not ready")
+		return nil
+	})
+	if marked > 0 {
+		loop.Log(ctx).Info("marked pods unready", "count", marked)
+	}
+	return err
+}

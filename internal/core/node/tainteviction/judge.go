@@ -1,0 +1,49 @@
+package tainteviction
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+)
+
+// noExecute returns the Node's NoExecute taints without their times, so that they compare with ==. A nil Node has none.
+func noExecute(node *corev1.Node) (taints []corev1.Taint) {
+	if node == nil {
+		return nil
+	}
+	for _, t := range node.Spec.Taints {
+		if t.Effect == corev1.TaintEffectNoExecute {
+			t.TimeAdded = nil
+			taints = append(taints, t)
+		}
+	}
+	return taints
+}
+
+// verdict says when a pod must go, and for which taint.
+type verdict struct {
+	at    time.Time
+	taint corev1.Taint
+}
+
+// judge finds the taint whose toleration runs out first. Of several tolerations for one taint, the first counts.
+// since says from when the pod has borne a taint, and is asked only about those that it cannot bear for ever.
+func judge(tolerations []corev1.Toleration, taints []corev1.Taint, since func(corev1.Taint) time.Time) (v verdict, doomed bool) {
+	for _, taint := range taints {
+		var seconds int64
+		if i := slices.IndexFunc(tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(logr.Discard(), &taint, true) }); i >= 0 {
+			if tolerations[i].TolerationSeconds == nil {
+				continue
+			}
+			// The cap, of 68 years, keeps a huge number from overflowing into the past.
+			seconds = min(max(*tolerations[i].TolerationSeconds, 0), math.MaxInt32)
+		}
+		if at := since(taint).Add(time.Duration(seconds) * time.Second); !doomed || at.Before(v.at) {
+			v, doomed = verdict{at, taint}, true
+		}
+	}
+	return v, doomed
+}
