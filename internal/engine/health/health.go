@@ -26,9 +26,9 @@ const (
 	Starting State = "starting"
 	// Dormant is a controller whose API the cluster does not serve.
 	Dormant State = "dormant"
-	// Standby is a controller that is ready and holds no claim.
+	// Standby is a controller whose caches are filled, and that does not work yet.
 	Standby State = "standby"
-	// Active is a controller that holds a claim.
+	// Active is a controller that holds a claim and has caught up with the last holder.
 	Active State = "active"
 )
 

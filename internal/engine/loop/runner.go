@@ -163,7 +163,6 @@ func (r *runner) runInstance(ctx context.Context, grant claim.Grant, pass *dryPa
 	}
 	env.Cluster = env.newCluster(ctx, r.engine.home, r.conn)
 	w := &worker{Env: env, keys: map[Key]*keyState{}}
-	defer r.health.Activate(w.stuck)()
 	defer func() {
 		env.spawning.Lock()
 		cancel()
@@ -199,6 +198,7 @@ func (r *runner) runInstance(ctx context.Context, grant claim.Grant, pass *dryPa
 	}
 	env.watchSkipped()
 	close(env.started)
+	defer r.health.Activate(w.stuck)()
 	started()
 	if pass != nil {
 		env.Go(func(ctx context.Context) {
