@@ -23,8 +23,8 @@ func manifestsCommand() *cobra.Command {
 		Long: `Print the namespace and, for each slice, its account, roles, FlowSchema, config and Deployment.
 The cluster is read only for controllers that work on whatever kinds it serves.
 
-Files that the config names are not mounted. Something must already run the cluster's Deployments
-and ReplicaSets, or these pods are never made.`,
+Files that the settings name come from the slice's "mounts". Something must already run the
+cluster's Deployments and ReplicaSets, or these pods are never made.`,
 		Example: "  flyball manifests --config=flyball.yaml --image=registry.example.com/flyball:v1 | kubectl apply -f -",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -40,8 +40,8 @@ and ReplicaSets, or these pods are never made.`,
 				return err
 			}
 			for _, slice := range chosen {
-				i := slices.IndexFunc(config.Slices, func(s manager.SliceConfig) bool { return s.Name == slice.Name })
-				objects = append(objects, manifest.Deployment{Slice: slice, Config: text, Image: image, Replicas: config.Slices[i].Replicas}.Objects()...)
+				s := config.Slices[slices.IndexFunc(config.Slices, func(s manager.SliceConfig) bool { return s.Name == slice.Name })]
+				objects = append(objects, manifest.Deployment{Slice: slice, Config: text, Image: image, Replicas: s.Replicas, Mounts: s.Mounts}.Objects()...)
 			}
 			return manifest.Write(cmd.OutOrStdout(), objects)
 		},

@@ -13,6 +13,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/claim"
 	"github.com/flyball-io/flyball/internal/engine/discovery"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/manifest"
 	"github.com/flyball-io/flyball/internal/suggest"
 )
 
@@ -33,6 +34,8 @@ type SliceConfig struct {
 	Controllers []string `json:"controllers"`
 	// Replicas is how many processes `flyball manifests` deploys.
 	Replicas int32 `json:"replicas,omitempty"`
+	// Mounts give those processes the files that their settings name.
+	Mounts []manifest.Mount `json:"mounts,omitempty"`
 	// Shards is into how many ranges the work of each controller is divided.
 	Shards int `json:"shards,omitempty"`
 	// Exclude names resources to leave alone.

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flyball-io/flyball/internal/document"
+	"github.com/flyball-io/flyball/internal/manifest"
 )
 
 // FileType is the apiVersion and kind of a config file.
@@ -44,6 +45,9 @@ func (c *Config) Validate() error {
 		}
 		if s.Replicas < 0 {
 			return fmt.Errorf("slice %s: replicas must not be negative", s.Name)
+		}
+		if err := manifest.ValidateMounts(s.Mounts); err != nil {
+			return fmt.Errorf("slice %s: %w", s.Name, err)
 		}
 	}
 	return nil

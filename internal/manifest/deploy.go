@@ -37,6 +37,7 @@ type Deployment struct {
 	Image string
 	// Replicas of 0 means one for each shard, and at least a standby.
 	Replicas int32
+	Mounts   []Mount
 }
 
 func labels(slice string) map[string]string {
@@ -80,6 +81,7 @@ func (d Deployment) pod(name string) corev1.PodTemplateSpec {
 			PeriodSeconds: 5, TimeoutSeconds: 5, FailureThreshold: failures,
 		}
 	}
+	volumes, mounts := volumesOf(append([]Mount{{ConfigMap: name, Path: configDir}}, d.Mounts...))
 	return corev1.PodTemplateSpec{
 		// The config is read once, so a change to it has to replace the pods.
 		ObjectMeta: metav1.ObjectMeta{Labels: labels(d.Slice.Name), Annotations: map[string]string{"flyball.io/config-hash": fmt.Sprintf("%x", sha256.Sum256(d.Config))}},
@@ -95,14 +97,12 @@ func (d Deployment) pod(name string) corev1.PodTemplateSpec {
 				RunAsNonRoot: new(true), RunAsUser: new(int64(nonRoot)), RunAsGroup: new(int64(nonRoot)),
 				SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 			},
-			Volumes: []corev1.Volume{{Name: "config", VolumeSource: corev1.VolumeSource{
-				ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}},
-			}}},
+			Volumes: volumes,
 			Containers: []corev1.Container{{
 				Name: "flyball", Image: d.Image,
 				Args:           []string{"run", "--config=" + path.Join(configDir, configKey), "--slice=" + d.Slice.Name, fmt.Sprintf("--serve=:%d", port)},
 				Ports:          []corev1.ContainerPort{{Name: portName, ContainerPort: port}},
-				VolumeMounts:   []corev1.VolumeMount{{Name: "config", MountPath: configDir, ReadOnly: true}},
+				VolumeMounts:   mounts,
 				LivenessProbe:  probe("/livez", 12),
 				ReadinessProbe: probe("/readyz", 3),
 				Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{

@@ -25,7 +25,7 @@ func TestManifests(t *testing.T) {
 apiVersion: flyball.io/v1alpha1
 kind: Config
 slices:
-  - {name: "no", controllers: [garbagecollector], exclude: [secrets], replicas: 3}
+  - {name: "no", controllers: [garbagecollector], exclude: [secrets], replicas: 3, mounts: [{secret: ca, path: /keys}]}
   - {name: rest, controllers: ["*", -garbagecollector, role-follower]}
 network: {maxEndpointsPerSlice: 7}
 `)
@@ -39,6 +39,7 @@ network: {maxEndpointsPerSlice: 7}
 	pod := deployment.Spec.Template.Spec
 	testbed.Must(t, testbed.Equal("replicas", *deployment.Spec.Replicas, 3))
 	testbed.Must(t, testbed.Equal("image", pod.Containers[0].Image, "example.com/flyball:1"))
+	testbed.Must(t, testbed.Equal("the mount", pod.Volumes[1].Secret.SecretName+" "+pod.Containers[0].VolumeMounts[1].MountPath, "ca /keys"))
 	mounted, err := bed.Client.CoreV1().ConfigMaps(rbac.Namespace).Get(t.Context(), pod.Volumes[0].ConfigMap.Name, metav1.GetOptions{})
 	testbed.Must(t, err)
 	config = file(t, mounted.Data["flyball.yaml"])
