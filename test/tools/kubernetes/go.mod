@@ -6,6 +6,8 @@ tool k8s.io/kubernetes/cmd/kube-controller-manager
 
 require k8s.io/kubernetes v1.37.2
 
+require go.uber.org/goleak v1.3.0 // indirect
+
 require (
 	cel.dev/expr v0.25.1 // indirect
 	cyphar.com/go-pathrs v0.2.5 // indirect
