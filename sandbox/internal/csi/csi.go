@@ -17,16 +17,16 @@ import (
 	"k8s.io/client-go/util/workqueue"
 )
 
-const (
-	driverName = "csi.sandbox.flyball.io"
-	className  = "sandbox"
-)
+// DriverName is the name of the simulated driver.
+const DriverName = "csi.sandbox.flyball.io"
+
+const className = "sandbox"
 
 type driver struct{ client kubernetes.Interface }
 
 // Start creates the StorageClass "sandbox", which is not the default, and serves the driver until stop is called.
 func Start(ctx context.Context, client kubernetes.Interface) (stop func(), err error) {
-	class := &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: className}, Provisioner: driverName, AllowVolumeExpansion: new(true)}
+	class := &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: className}, Provisioner: DriverName, AllowVolumeExpansion: new(true)}
 	if _, err := client.StorageV1().StorageClasses().Create(ctx, class, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
 		return nil, fmt.Errorf("create StorageClass %s: %w", className, err)
 	}

@@ -15,7 +15,7 @@ const attacherFinalizer = "external-attacher/csi-sandbox-flyball-io"
 
 func (d driver) syncClaim(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
 	switch {
-	case claim.Annotations[volume.AnnStorageProvisioner] != driverName || claim.DeletionTimestamp != nil:
+	case claim.Annotations[volume.AnnStorageProvisioner] != DriverName || claim.DeletionTimestamp != nil:
 	case claim.Spec.VolumeName == "":
 		return d.provision(ctx, claim)
 	case claim.Status.Phase == corev1.ClaimBound && claim.Spec.Resources.Requests.Storage().Cmp(*claim.Status.Capacity.Storage()) > 0:
@@ -31,9 +31,9 @@ func (d driver) provision(ctx context.Context, claim *corev1.PersistentVolumeCla
 	}
 	name := "pvc-" + string(claim.UID)
 	_, err = d.client.CoreV1().PersistentVolumes().Create(ctx, &corev1.PersistentVolume{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{volume.AnnDynamicallyProvisioned: driverName}},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{volume.AnnDynamicallyProvisioned: DriverName}},
 		Spec: corev1.PersistentVolumeSpec{
-			PersistentVolumeSource:        corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: driverName, VolumeHandle: name}},
+			PersistentVolumeSource:        corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: DriverName, VolumeHandle: name}},
 			ClaimRef:                      &corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
 			Capacity:                      claim.Spec.Resources.Requests,
 			AccessModes:                   claim.Spec.AccessModes,
@@ -63,7 +63,7 @@ func (d driver) resize(ctx context.Context, claim *corev1.PersistentVolumeClaim)
 }
 
 func (d driver) syncVolume(ctx context.Context, pv *corev1.PersistentVolume) error {
-	if pv.Annotations[volume.AnnDynamicallyProvisioned] != driverName || pv.DeletionTimestamp != nil ||
+	if pv.Annotations[volume.AnnDynamicallyProvisioned] != DriverName || pv.DeletionTimestamp != nil ||
 		pv.Status.Phase != corev1.VolumeReleased || pv.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimDelete {
 		return nil
 	}
@@ -74,7 +74,7 @@ func (d driver) syncVolume(ctx context.Context, pv *corev1.PersistentVolume) err
 func (d driver) syncAttachment(ctx context.Context, va *storagev1.VolumeAttachment) (err error) {
 	attachments := d.client.StorageV1().VolumeAttachments()
 	switch held, deleting := slices.Contains(va.Finalizers, attacherFinalizer), va.DeletionTimestamp != nil; {
-	case va.Spec.Attacher != driverName:
+	case va.Spec.Attacher != DriverName:
 	case deleting && held:
 		va.Finalizers = slices.DeleteFunc(va.Finalizers, func(f string) bool { return f == attacherFinalizer })
 		_, err = attachments.Update(ctx, va, metav1.UpdateOptions{})

@@ -29,6 +29,8 @@ type kubelet struct {
 	off    switches
 	pods   listers.PodLister
 	queue  workqueue.TypedRateLimitingInterface[cache.ObjectName]
+	// remount holds the nodes whose volumes may have changed.
+	remount workqueue.TypedRateLimitingInterface[string]
 
 	mu     sync.Mutex
 	lastIP netip.Addr
@@ -36,12 +38,17 @@ type kubelet struct {
 
 func newKubelet(client kubernetes.Interface, nodes map[string]*corev1.Node) *kubelet {
 	return &kubelet{
-		client: client,
-		nodes:  nodes,
-		off:    newSwitches(nodes),
-		queue:  workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](20*time.Millisecond, 2*time.Second)),
-		lastIP: podRange.Addr(),
+		client:  client,
+		nodes:   nodes,
+		off:     newSwitches(nodes),
+		queue:   newQueue[cache.ObjectName](),
+		remount: newQueue[string](),
+		lastIP:  podRange.Addr(),
 	}
+}
+
+func newQueue[K comparable]() workqueue.TypedRateLimitingInterface[K] {
+	return workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[K](20*time.Millisecond, 2*time.Second))
 }
 
 var podRange = netip.MustParsePrefix("10.128.0.0/9")
@@ -62,7 +69,8 @@ func (k *kubelet) run(ctx context.Context) {
 			k.queue.Add(cache.MetaObjectToName(pod))
 		}
 	}
-	// This fails only on an informer that has been stopped.
+	// These fail only on an informer that has been stopped.
+	_ = pods.Informer().AddIndexers(mountIndexers)
 	_, _ = pods.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: wake, UpdateFunc: func(_, obj any) { wake(obj) }})
 	factory.Start(ctx.Done())
 	defer factory.Shutdown()
@@ -71,6 +79,7 @@ func (k *kubelet) run(ctx context.Context) {
 
 	var workers sync.WaitGroup
 	workers.Go(func() { k.followPower(ctx) })
+	workers.Go(func() { k.followMounts(ctx, pods.Informer()) })
 	for range kubeletWorkers {
 		workers.Go(func() { k.work(ctx) })
 	}

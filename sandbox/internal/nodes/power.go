@@ -114,6 +114,7 @@ func (k *kubelet) answerPower(ctx context.Context, node *corev1.Node) error {
 		answer.Annotations = map[string]string{powerAnnotation: resumed}
 		status["conditions"] = healthyConditions(metav1.Now())
 		renew(ctx, k.client, node)
+		k.remount.Add(node.Name)
 		pods, _ := k.pods.List(labels.Everything())
 		for _, pod := range pods {
 			if pod.Spec.NodeName == node.Name {
