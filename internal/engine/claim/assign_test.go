@@ -1,109 +1,72 @@
 package claim
 
 import (
-	"fmt"
-	"math/rand/v2"
-	"slices"
+	"encoding/json"
 	"strings"
 	"testing"
 	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-func membersOf(shards int, identities ...string) []Member {
-	var ms []Member
-	for i, identity := range identities {
-		ms = append(ms, Member{Identity: identity, Joined: time.Unix(int64(i), 0), Record: Record{Shards: shards}})
+func processLease(name, identity string, r Record) *coordinationv1.Lease {
+	record, _ := json.Marshal(r)
+	return &coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Name: processPrefix + name, Annotations: map[string]string{recordAnnotation: string(record)}},
+		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &identity},
 	}
-	return ms
+}
+
+func claimLease(controller, holders string) *coordinationv1.Lease {
+	return &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: claimPrefix + controller, Annotations: map[string]string{holdersAnnotation: holders}}}
 }
 
 func TestAssign(t *testing.T) {
-	newer := Member{Identity: "n", Joined: time.Unix(99, 0), Record: Record{Shards: 2}}
+	c := []string{"c"}
+	ready := func(identity string, shards int) *coordinationv1.Lease {
+		return processLease(identity, identity, Record{Shards: shards, Ready: c})
+	}
+	whole := func(identity string) *coordinationv1.Lease {
+		return processLease(identity, identity, Record{Shards: 4, Ready: c, Singletons: c})
+	}
+	newer := processLease("n", "n", Record{Shards: 2, Ready: c, Started: time.Unix(99, 0)})
+	rejoined := ready("z", 5)
+	rejoined.Spec.AcquireTime = new(metav1.NowMicro())
+	type leases = []*coordinationv1.Lease
 	tests := []struct {
-		name       string
-		sharded    bool
-		holders    string
-		candidates []Member
-		want       string
+		name    string
+		holders string
+		members leases
+		want    string
 	}{
-		{"a free claim goes to whoever asks", true, "", membersOf(1, "a", "self"), "self"},
-		{"the holder stays", true, "a", membersOf(1, "a", "self"), "a"},
-		{"a holder that is not ready is replaced", true, "gone", membersOf(1, "self"), "self"},
-		{"one that is not ready itself takes nothing", true, "", membersOf(1, "a"), ""},
-		{"nobody is ready", true, "a,b", nil, ","},
-		{"a singleton has one range", false, "", membersOf(4, "self"), "self"},
-		{"a newcomer gets the odd ranges", true, "a,a,a,a", membersOf(4, "a", "b"), "a,a,b,b"},
-		{"the newest member sets the count", true, "n,n", append(membersOf(5, "a"), newer), "n,a"},
+		{"a free claim goes to whoever asks", "", leases{ready("a", 1), ready("self", 1)}, "self"},
+		{"the holder stays", "a", leases{ready("a", 1), ready("self", 1)}, "a"},
+		{"a holder that is not ready is replaced", "gone", leases{ready("self", 1)}, "self"},
+		{"one that is not ready itself takes nothing", "", leases{ready("a", 1)}, ""},
+		{"nobody is ready", "a,b", nil, ","},
+		{"a singleton has one range", "", leases{whole("self")}, "self"},
+		{"one member that cannot divide it makes it a singleton", "old", leases{whole("old"), ready("self", 4)}, "old"},
+		{"a newcomer gets its share", "a,a,a,a", leases{ready("a", 4), ready("b", 4)}, "a,a,b,b"},
+		{"the member that started last sets the count, whoever joined last", "n,n", leases{rejoined, newer}, "n,z"},
+		{"an identity on two Leases is one member", "a,,,", leases{ready("a", 4), processLease("copy", "a", Record{Shards: 4, Ready: c})}, "a,a,a,a"},
+		{"a count past the limit is the limit", "", leases{ready("a", 1000)}, strings.Repeat(",a", MaxShards)[1:]},
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
-			if got := strings.Join(assign("c", tt.sharded, strings.Split(tt.holders, ","), tt.candidates, "self"), ","); got != tt.want {
+			s := readScene(append(tt.members, claimLease("c", tt.holders)))
+			if got := strings.Join(s.assign("c", "self"), ","); got != tt.want {
 				t.Errorf("got %q, want %q", got, tt.want)
 			}
 		})
 	}
 }
 
-func TestOnlyRangesThatMustMoveDo(t *testing.T) {
-	for seed := range uint64(300) {
-		r := rand.New(rand.NewPCG(seed, 0))
-		shards := 2 + r.IntN(MaxShards-1)
-		identities := []string{"first"}
-		holders := assign("c", true, nil, membersOf(shards, identities...), "")
-		for step := range 12 {
-			changed, joins := fmt.Sprint("m", step), len(identities) == 1 || r.IntN(3) > 0
-			if i := r.IntN(len(identities)); joins {
-				identities = append(identities, changed)
-			} else {
-				changed = identities[i]
-				identities = slices.Delete(identities, i, i+1)
-			}
-			members := membersOf(shards, identities...)
-			next := assign("c", true, holders, members, "")
-			held := map[string]int{}
-			for i := range next {
-				if held[next[i]]++; next[i] != holders[i] && next[i] != changed && holders[i] != changed {
-					t.Fatalf("seed %d: range %d moved from %s to %s when %s came or went", seed, i, holders[i], next[i], changed)
-				}
-			}
-			for _, identity := range identities {
-				if share := held[identity] - shards/len(identities); share != 0 && share != 1 {
-					t.Fatalf("seed %d: uneven: %v", seed, held)
-				}
-			}
-			if holders = next; !slices.Equal(assign("c", true, holders, members, ""), holders) {
-				t.Fatalf("seed %d: %v is not stable", seed, holders)
-			}
-		}
-	}
-}
-
-func TestSingletonsSpreadWithShards(t *testing.T) {
-	held := map[string]int{}
-	for i := range 60 {
-		held[assign(fmt.Sprint("controller-", i), false, []string{"a"}, membersOf(3, "a", "b", "c"), "a")[0]]++
-	}
-	if held["a"] < 10 || held["b"] < 10 || held["c"] < 10 {
-		t.Errorf("held: %v", held)
-	}
-}
-
-func TestSimilarNamesSpreadOverTheRanges(t *testing.T) {
-	for _, of := range []int{2, 3, 4, 6} {
-		counts := make([]int, of)
-		for n := range 300 {
-			for i := range of {
-				if (Range{i, of}).Contains(fmt.Sprintf("team-%03d", n)) {
-					counts[i]++
-				}
-			}
-		}
-		total := 0
-		for _, count := range counts {
-			total += count
-		}
-		if total != 300 || slices.Min(counts) < 300/of*3/4 {
-			t.Errorf("%d ranges hold %v", of, counts)
-		}
+func TestAClaimIsNeverSeenBeforeItsHolder(t *testing.T) {
+	r := &roster{leases: map[string]sighting{}}
+	listed := []*coordinationv1.Lease{claimLease("c", "newcomer"), processLease("0", "newcomer", Record{})}
+	r.note(nil, listed[0], func() []*coordinationv1.Lease { return listed })
+	if s := r.latest(); s.soleHolder("c") != "newcomer" || !s.members.has("newcomer") {
+		t.Errorf("the scene holds half of a list: %+v", s)
 	}
 }

@@ -38,11 +38,15 @@ type Record struct {
 	Slice   string `json:"slice"`
 	Version string `json:"version,omitempty"`
 	Shards  int    `json:"shards,omitempty"`
+	// Started is when the process began. It stays when the process rejoins.
+	Started time.Time `json:"started,omitzero"`
 	// Ready are the controllers that it can take over at once; Waiting are the others that it is configured with.
 	Ready   []string `json:"ready,omitempty"`
 	Waiting []string `json:"waiting,omitempty"`
 	// Dormant are those of Waiting whose API the cluster does not serve.
 	Dormant []string `json:"dormant,omitempty"`
+	// Singletons are those of its controllers that it cannot divide.
+	Singletons []string `json:"singletons,omitempty"`
 	// Guards are the incumbents' Leases that it would renew, as namespace/name.
 	Guards []string `json:"guards,omitempty"`
 	// Problems holds the first few of each controller.
@@ -88,6 +92,11 @@ func durationOf(lease *coordinationv1.Lease) time.Duration {
 }
 
 func (m Member) readyFor(controller string) bool { return slices.Contains(m.Ready, controller) }
+
+// serves reports whether the member is ready for the controller, or on its way to be.
+func (m Member) serves(controller string) bool {
+	return m.readyFor(controller) || slices.Contains(m.Waiting, controller) && !slices.Contains(m.Dormant, controller)
+}
 
 // Range is one of the equal parts into which a controller's namespaces are divided.
 type Range struct{ Index, Of int }

@@ -2,21 +2,15 @@ package claim
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/flyball-io/flyball/internal/engine/metrics"
 )
-
-var rangesHeld = metrics.New.NewGaugeVec(prometheus.GaugeOpts{
-	Name: "flyball_ranges_held", Help: "Ranges of a controller that this process holds; 0 on a standby.",
-}, []string{"controller"})
 
 // holder keeps one controller's claim, and its instances in this process, in step with the members.
 type holder struct {
@@ -34,7 +28,7 @@ func (h *holder) run(ctx context.Context) {
 	rangesHeld.WithLabelValues(h.Controller)
 	problems := h.Health.Reporter()
 	defer problems.Close()
-	defer h.stop(func(Range) bool { return true })
+	defer func() { h.stop(h.ranges()) }()
 	for ctx.Err() == nil {
 		members, readiness := h.roster.changed.Next(), h.readiness.Next()
 		if g := h.guards[h.Incumbent]; g != nil {
@@ -58,48 +52,29 @@ func (h *holder) run(ctx context.Context) {
 	}
 }
 
+func (h *holder) ranges() []Range { return slices.Collect(maps.Keys(h.running)) }
+
 func (h *holder) step(ctx context.Context) error {
-	seen, members := h.roster.look(claimPrefix + h.Controller)
-	lease := seen.lease
+	scene := h.roster.latest()
+	rangesInAll.WithLabelValues(h.Controller).Set(float64(len(scene.holders(h.Controller))))
+	turn := scene.turn(h.Controller, h.identity, h.canRun(h.Candidate), h.ranges())
+	h.stop(turn.stop)
+	if turn.claim == nil {
+		return nil
+	}
+	lease := scene.claims[h.Controller].DeepCopy()
 	if lease == nil {
 		lease = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: h.Namespace, Name: claimPrefix + h.Controller, Labels: map[string]string{roleLabel: "claim"}}}
 	}
-	_, holders, _ := ReadClaim(lease)
-	able := h.canRun(h.Candidate) && members.has(h.identity)
-	wanted := assign(h.Controller, h.Sharded, holders, members.readyFor(h.Controller), h.identity)
-	mine := func(r Range) bool { return able && r.Of == len(wanted) && wanted[r.Index] == h.identity }
-	h.stop(func(r Range) bool { return !mine(r) || r.Of != len(holders) || holders[r.Index] != h.identity })
-
-	// Ranges of different counts overlap, so the count changes only when no other process holds any.
-	other := func(holder string) bool { return holder != h.identity && members.has(holder) }
-	next := slices.Clone(holders)
-	if able && len(next) != len(wanted) && !slices.ContainsFunc(holders, other) {
-		next = make([]string, len(wanted))
-	}
-	var taken []Range
-	released := false
-	for i, holder := range next {
-		switch r := (Range{i, len(next)}); {
-		case other(holder) || h.running[r] != nil:
-		case mine(r):
-			next[i], taken = h.identity, append(taken, r)
-		case holder == h.identity:
-			next[i], released = "", true
-		}
-	}
-	if len(taken) == 0 && !released {
-		return nil
-	}
-
 	// Work starts only on a swap that succeeded, never on what the cache says we hold: a release of ours
-	// may have landed unanswered.
-	lease = lease.DeepCopy()
-	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, holdersAnnotation, strings.Join(next, ","))
+	// may have landed unanswered. The time makes the swap a change, so that no such release lands after it.
+	lease.Spec.RenewTime = new(metav1.NowMicro())
+	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, holdersAnnotation, strings.Join(turn.claim, ","))
 	lease, err := h.put(ctx, lease)
 	if err != nil {
 		return err
 	}
-	for _, r := range taken {
+	for _, r := range turn.start {
 		h.start(ctx, r)
 	}
 	return h.roster.store.Wait(ctx, h.roster.store.Written(lease))
@@ -109,27 +84,22 @@ func (h *holder) start(ctx context.Context, r Range) {
 	ctx, cancel := context.WithCancel(ctx)
 	in := &instance{cancel: cancel, done: make(chan struct{})}
 	h.running[r] = in
-	rangesHeld.WithLabelValues(h.Controller).Inc()
 	h.Log.Info("took a claim", "controller", h.Controller, "range", r.Index, "of", r.Of)
 	go func() {
 		defer close(in.done)
+		defer countHeld(h.Controller, r)()
 		h.Candidate.Run(ctx, Grant{Range: r, Identity: h.identity, Deadline: func() time.Time { return h.deadlineFor(h.Candidate) }})
 	}()
 }
 
-// stop drains the instances of the chosen ranges.
-func (h *holder) stop(chosen func(Range) bool) {
-	var stopping []Range
-	for r, in := range h.running {
-		if chosen(r) {
-			in.cancel()
-			stopping = append(stopping, r)
-		}
+// stop drains the instances of the ranges.
+func (h *holder) stop(ranges []Range) {
+	for _, r := range ranges {
+		h.running[r].cancel()
 	}
-	for _, r := range stopping {
+	for _, r := range ranges {
 		<-h.running[r].done
 		delete(h.running, r)
-		rangesHeld.WithLabelValues(h.Controller).Dec()
 		h.Log.Info("gave up a claim", "controller", h.Controller, "range", r.Index, "of", r.Of)
 	}
 }

@@ -3,7 +3,6 @@ package claim
 import (
 	"context"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -101,8 +100,7 @@ func (g *guard) keep(ctx context.Context) {
 
 // step follows, takes or renews the Lease, and returns when to look again.
 func (g *guard) step(ctx context.Context) time.Duration {
-	seen, _ := g.leases.look(g.Name)
-	_, members := g.term.roster.look("")
+	seen, members := g.leases.look(g.Name), g.term.roster.latest().members
 	if g.homeless = g.homeless && seen.lease == nil; g.homeless {
 		return signal.Forever
 	}
@@ -117,7 +115,7 @@ func (g *guard) step(ctx context.Context) time.Duration {
 	switch {
 	case ours && identity == g.term.identity:
 		// A newcomer may write only after a renewal that follows its joining, so it gets one at once.
-		newcomer := slices.ContainsFunc(slices.Collect(maps.Values(members)), func(m Member) bool { return !g.greeted.has(m.Identity) })
+		newcomer := len(members.where(func(m Member) bool { return !g.greeted.has(m.Identity) })) > 0
 		if left := g.Timing.Period - time.Since(g.written.at); left > 0 && !newcomer {
 			return left
 		}
@@ -125,8 +123,12 @@ func (g *guard) step(ctx context.Context) time.Duration {
 	case ours:
 		// The watch may lag, so freshness counts from an own renewal that the server took before this one.
 		sent := g.term.sentBefore(kind.Version(seen.lease.ResourceVersion))
-		g.set(sent.Add(min(g.Timing.Deadline, durationOf(seen.lease)*2/3)), nil)
-		return seen.expiresIn()
+		fresh := min(g.Timing.Deadline, durationOf(seen.lease)*2/3)
+		g.set(sent.Add(fresh), nil)
+		// Any process may renew it. One that has died can stay a member for longer than the others stay fresh.
+		if left := max(fresh/2, g.Timing.Period*3/2) - time.Since(seen.at); left > 0 {
+			return min(left, seen.expiresIn())
+		}
 	default:
 		g.set(time.Time{}, fmt.Errorf("waiting for %s, which holds Lease %s; stop that program, or switch this controller off there and name it in --beside-incumbent", holder, g.Incumbent))
 		return seen.expiresIn()

@@ -95,13 +95,14 @@ func Rights(namespace string, incumbents []Incumbent) []rbac.Right {
 // Process takes part in the division of work on behalf of one flyball process.
 type Process struct {
 	Options
+	started time.Time
 	// readiness tells of a change in what the process can run.
 	readiness signal.Change
 	term      atomic.Pointer[term]
 }
 
 // New returns a process that has not joined yet.
-func New(opts Options) *Process { return &Process{Options: opts} }
+func New(opts Options) *Process { return &Process{Options: opts, started: time.Now().UTC()} }
 
 // SetReady says whether the candidate could start work at once. Only then does it take or keep claims.
 func (p *Process) SetReady(c *Candidate, ready bool) {
@@ -158,22 +159,34 @@ func (t *term) serve(ctx, lasting context.Context) {
 	upkeepCtx, stopUpkeep := context.WithCancel(lasting)
 	workCtx, stopWork := context.WithCancel(ctx)
 	var upkeep, work sync.WaitGroup
-	var lost error
+	own := t.lease.Name
+	t.ending = workCtx.Done()
 	upkeep.Go(func() {
 		defer stopWork()
-		if lost = t.keepRenewing(upkeepCtx); lost != nil {
+		if lost := t.keepRenewing(upkeepCtx); lost != nil {
 			t.until.Store(&time.Time{})
+			leasesLost.Inc()
 			t.Log.Warn("lost the lease; dropping every claim", "identity", t.identity, "cause", lost)
 		}
 	})
-	upkeep.Go(func() { t.voidExpired(upkeepCtx) })
+	upkeep.Go(func() { t.voidExpired(upkeepCtx, own) })
 	for _, g := range t.guards {
 		upkeep.Go(func() { g.keep(upkeepCtx) })
 	}
 	for _, c := range t.Candidates {
-		work.Go(func() { (&holder{term: t, Candidate: c, running: map[Range]*instance{}}).run(workCtx) })
+		h := &holder{term: t, Candidate: c, running: map[Range]*instance{}}
+		work.Go(func() {
+			h.run(workCtx)
+			// One controller's slow request must not hold up the others, so they then release their claims one by one.
+			upkeep.Go(func() {
+				if signal.Sleep(upkeepCtx, drainPatience, nil) {
+					h.run(upkeepCtx)
+				}
+			})
+		})
 	}
 	<-workCtx.Done()
+	t.readiness.Notify()
 	work.Wait()
 	stopUpkeep()
 	upkeep.Wait()
@@ -191,13 +204,16 @@ const problemsShown, problemLength = 3, 300
 
 // record describes the process as it now stands.
 func (t *term) record() Record {
-	r := Record{Slice: t.Slice, Version: version.String(), Shards: t.Shards, Problems: map[string][]health.Problem{}}
+	r := Record{Slice: t.Slice, Version: version.String(), Shards: t.Shards, Started: t.started, Problems: map[string][]health.Problem{}}
 	for _, c := range t.Candidates {
 		report := c.Health.Report()
 		if t.canRun(c) {
 			r.Ready = append(r.Ready, c.Controller)
 		} else {
 			r.Waiting = append(r.Waiting, c.Controller)
+		}
+		if !c.Sharded {
+			r.Singletons = append(r.Singletons, c.Controller)
 		}
 		if report.State == health.Dormant {
 			r.Dormant = append(r.Dormant, c.Controller)
@@ -222,7 +238,12 @@ func (t *term) record() Record {
 }
 
 func (t *term) canRun(c *Candidate) bool {
-	return c.ready.Load() && time.Now().Before(t.deadlineFor(c))
+	select {
+	case <-t.ending:
+		return false
+	default:
+		return c.ready.Load() && time.Now().Before(t.deadlineFor(c))
+	}
 }
 
 // deadlineFor is the earlier of the process's deadline and the incumbent's.

@@ -3,6 +3,8 @@ package claim
 import (
 	"context"
 	"maps"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -28,17 +30,17 @@ type roster struct {
 	// changed tells of anything but a plain renewal, and renewed of every change.
 	changed, renewed signal.Change
 
-	mu      sync.Mutex
-	leases  map[string]sighting
-	members map[string]Member // by Lease name; replaced, never changed
+	mu     sync.Mutex
+	leases map[string]sighting
+	scene  scene
 }
 
 func newRoster(ctx context.Context, store *cache.Store) *roster {
-	r := &roster{store: store, leases: map[string]sighting{}, members: map[string]Member{}}
+	r := &roster{store: store, leases: map[string]sighting{}}
 	store.Subscribe(ctx, func(oldObj, currentObj kind.Object, _ bool) {
 		old, _ := oldObj.(*coordinationv1.Lease)
 		current, _ := currentObj.(*coordinationv1.Lease)
-		if r.note(old, current) {
+		if r.note(old, current, cache.NewView[*coordinationv1.Lease](store).All) {
 			r.changed.Notify()
 		}
 		r.renewed.Notify()
@@ -47,53 +49,42 @@ func newRoster(ctx context.Context, store *cache.Store) *roster {
 }
 
 // note takes in a change, and reports whether it was more than a renewal.
-func (r *roster) note(old, current *coordinationv1.Lease) bool {
+func (r *roster) note(old, current *coordinationv1.Lease, all func() []*coordinationv1.Lease) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if current == nil {
 		delete(r.leases, old.Name)
-		r.members = maps.Clone(r.members)
-		delete(r.members, old.Name)
-		return true
+	} else {
+		r.leases[current.Name] = sighting{current, time.Now()}
 	}
-	r.leases[current.Name] = sighting{current, time.Now()}
-	if old != nil && holderOf(old) == holderOf(current) && maps.Equal(old.Annotations, current.Annotations) {
+	if old != nil && current != nil && !strings.HasPrefix(current.Name, claimPrefix) &&
+		holderOf(old) == holderOf(current) && maps.Equal(old.Annotations, current.Annotations) {
 		return false
 	}
-	r.members = maps.Clone(r.members)
-	if m, ok := ReadMember(current); ok {
-		r.members[current.Name] = m
-	} else {
-		delete(r.members, current.Name)
-	}
+	// The changes that a new list brings are told in no order, so a claim may come before its holder's Lease.
+	// The store has them all already.
+	r.scene = readScene(all())
 	return true
 }
 
-// look returns one Lease and the members, as of one moment: a holder that a claim names is
-// missing from them only if it has really gone.
-func (r *roster) look(name string) (sighting, members) {
+// look returns one Lease, which is nil if there is none.
+func (r *roster) look(name string) sighting {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.leases[name], r.members
+	return r.leases[name]
 }
 
-type members map[string]Member
-
-func (ms members) has(identity string) bool {
-	for _, m := range ms {
-		if m.Identity == identity {
-			return true
-		}
-	}
-	return false
+// processes returns the process Leases that are held.
+func (r *roster) processes() []sighting {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.DeleteFunc(slices.Collect(maps.Values(r.leases)), func(s sighting) bool {
+		return !strings.HasPrefix(s.lease.Name, processPrefix) || holderOf(s.lease) == ""
+	})
 }
 
-func (ms members) readyFor(controller string) []Member {
-	var ready []Member
-	for _, m := range ms {
-		if m.readyFor(controller) {
-			ready = append(ready, m)
-		}
-	}
-	return ready
+func (r *roster) latest() scene {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.scene
 }

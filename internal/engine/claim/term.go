@@ -25,6 +25,8 @@ const (
 	retryPause = 100 * time.Millisecond
 	// gather lets changes that come together, as at start-up, share one renewal.
 	gather = 10 * time.Millisecond
+	// drainPatience is how long a controller that has drained waits for the others, so that one write can free them all.
+	drainPatience = 200 * time.Millisecond
 	// renewalsKept reaches back further than any incumbent's period.
 	renewalsKept = 128
 )
@@ -40,6 +42,8 @@ type term struct {
 	// lease is as last written. One goroutine at a time uses it.
 	lease *coordinationv1.Lease
 	until atomic.Pointer[time.Time]
+	// ending closes when the term takes no more work.
+	ending <-chan struct{}
 
 	mu       sync.Mutex
 	renewals []renewal
@@ -118,7 +122,7 @@ func (t *term) freeLease(ctx context.Context, last *term) *coordinationv1.Lease 
 	}
 	for n := 0; ; n++ {
 		name := processPrefix + strconv.Itoa(n)
-		seen, _ := t.roster.look(name)
+		seen := t.roster.look(name)
 		if seen.lease == nil {
 			return &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: t.Namespace, Name: name, Labels: map[string]string{roleLabel: "process"}}}
 		}
@@ -200,15 +204,13 @@ func (t *term) renewInTime(ctx context.Context) error {
 }
 
 // voidExpired frees the Leases of processes that have fallen silent. The swap fails if one has renewed
-// after all, and makes its next renewal fail if it has not.
-func (t *term) voidExpired(ctx context.Context) {
+// after all, and makes its next renewal fail if it has not. own names the Lease that this process renews.
+func (t *term) voidExpired(ctx context.Context, own string) {
 	for {
 		changed := t.roster.changed.Next()
 		pause := signal.Forever
-		_, members := t.roster.look("")
-		for name := range members {
-			seen, _ := t.roster.look(name)
-			if seen.lease == nil || holderOf(seen.lease) == "" || holderOf(seen.lease) == t.identity {
+		for _, seen := range t.roster.processes() {
+			if seen.lease.Name == own {
 				continue
 			}
 			left := seen.expiresIn()
