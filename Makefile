@@ -5,6 +5,8 @@ GOLANGCI   := v2.15.0
 LDFLAGS      := -s -w -X github.com/flyball-io/flyball/internal/version.stamped=$(VERSION)
 KUBE_LDFLAGS := -s -w $(foreach p,k8s.io/component-base/version k8s.io/client-go/pkg/version,-X $(p).gitVersion=$(KUBERNETES) -X $(p).gitMajor=1 -X $(p).gitMinor=37)
 MODULES      := . sandbox
+# The suites that have targets of their own.
+SUITES       := bench,conformance,coredns,faults,incumbent,parity,scale
 
 .PHONY: build flyball sandbox run test lint generate clean
 
@@ -24,7 +26,7 @@ test: build ## Unit tests, and tests against a real API server
 	go -C sandbox test ./...
 
 lint: bin/tools/golangci-lint
-	$(foreach m,$(MODULES),go -C $(m) vet ./... && (cd $(m) && $(CURDIR)/bin/tools/golangci-lint run) &&) true
+	$(foreach m,$(MODULES),go -C $(m) vet -tags $(SUITES) ./... && (cd $(m) && $(CURDIR)/bin/tools/golangci-lint run --build-tags $(SUITES)) &&) true
 
 generate: ## Rewrite the generated files
 	go generate ./...

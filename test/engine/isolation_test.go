@@ -132,6 +132,8 @@ func TestInvariant9FailureStaysLocalAndIsNamed(t *testing.T) {
 	opts.StuckAfter = time.Second
 	p := start(t, bed, opts, nil, health.Active)
 	p.MayPanic, p.MayBeRefused = true, true
+	release := sync.OnceFunc(func() { close(hang) })
+	defer release()
 	get := func(path string) (int, string) {
 		recorder := httptest.NewRecorder()
 		manager.Routes(p.Engines[0], false).ServeHTTP(recorder, httptest.NewRequestWithContext(t.Context(), http.MethodGet, path, nil))
@@ -161,7 +163,7 @@ func TestInvariant9FailureStaysLocalAndIsNamed(t *testing.T) {
 	shows("/metrics", http.StatusOK, fmt.Sprintf("flyball_degraded{controller=%q} 2", c.Name))
 	shows("/healthz", http.StatusOK, "ok")
 	shows("/debug/pprof/", http.StatusNotFound)
-	close(hang)
+	release()
 	shows("/readyz?verbose", http.StatusOK, "[+]"+c.Name+" active", "degraded")
 
 	// Invariant 11: what may not be listed is unknown, not empty.
