@@ -113,9 +113,14 @@ func createChargedObjects(s space) {
 		strings.Replace(container("sidecar", "300m", ""), "image:", "restartPolicy: Always, image:", 1)+","+container("init", "2", "")+"]")
 	s.apply("v1", "Pod", pod, "pooled", container("a", "100m", ""), `resources: {requests: {cpu: 3, memory: 2Gi}, limits: {cpu: 9, memory: 3Gi}},
   affinity: {podAntiAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, podAffinityTerm: {topologyKey: zone, namespaceSelector: {}}}]}}`)
-	s.patchPod("plain", `{"spec":{"containers":[{"name":"b","resources":{"requests":{"cpu":"1500m"}}}]}}`, "resize")
+	// The server tries a patch on its cached copy first, and admission charges every try. A list brings that cache up to date.
+	resize := func(name, patch string) {
+		s.bed.Pods(s, s.ns)
+		s.patchPod(name, patch, "resize")
+	}
+	resize("plain", `{"spec":{"containers":[{"name":"b","resources":{"requests":{"cpu":"1500m"}}}]}}`)
 	s.patchPod("pooled", `{"status":{"allocatedResources":{"cpu":"5"},"resources":{"requests":{"cpu":"5"}}}}`, "status")
-	s.patchPod("pooled", `{"spec":{"resources":{"requests":{"cpu":"4"}}}}`, "resize")
+	resize("pooled", `{"spec":{"resources":{"requests":{"cpu":"4"}}}}`)
 
 	s.apply("v1", "Service", "metadata: {name: inside}, spec: {ports: [{port: 80}]}")
 	s.apply("v1", "Service", "metadata: {name: node}, spec: {type: NodePort, ports: [{name: a, port: 80}, {name: b, port: 81}]}")
