@@ -112,12 +112,12 @@ func (c *Client) write(ctx context.Context, w call) (unsure bool, err error) {
 			return err
 		}
 		// A request outlives a clean stop, so that the claim is released only once its outcome is known.
-		requestCtx := context.WithoutCancel(ctx)
+		requestCtx, last := context.WithoutCancel(ctx), started.Add(timeout)
 		if patient {
 			requestCtx, timeout = ctx, longestRequest
 		}
-		// The deadline is absolute, in case the process is frozen between here and the wire.
-		requestCtx, cancel := context.WithDeadline(requestCtx, started.Add(timeout))
+		// The deadlines are absolute, in case the process is frozen between here and the wire.
+		requestCtx, cancel := context.WithDeadline(wire.SendBy(requestCtx, last), started.Add(timeout))
 		defer cancel()
 		result := c.sign(w.build()).Timeout(timeout).Do(requestCtx)
 		err = result.Error()

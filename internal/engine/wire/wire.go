@@ -50,7 +50,7 @@ func Dial(config *rest.Config) (*Conn, error) {
 	if config.UserAgent == "" {
 		config.UserAgent = "flyball/" + version.String()
 	}
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return counter{next} })
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return counter{punctual{next}} })
 	client, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", config.Host, err)
