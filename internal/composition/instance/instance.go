@@ -161,7 +161,6 @@ func (c *controller) forgetAtEnd(ctx context.Context) {
 	for key := range c.memories {
 		conditionAges.Delete(key)
 	}
-	servedKinds.Sub(float64(len(c.kinds)))
 }
 
 // actorFor returns the client that writes an instance's children.

@@ -76,6 +76,10 @@ func (c *controller) discoveryChanged(*discovery.Snapshot) {
 }
 
 func (c *controller) definitionChanged(change loop.Change[*kro.ResourceGraphDefinition]) {
+	if change.Deleted() {
+		// The definitions' own controller may be in another process.
+		c.graphs.Forget(change.Old.Name)
+	}
 	if !change.Replay {
 		c.wakeKind(crd.Resource(change.Object().Spec.Schema).String())
 	}
@@ -131,7 +135,6 @@ func (c *controller) follow(crdName string) {
 	if old != nil {
 		old.watch.stop()
 		delete(c.kinds, crdName)
-		servedKinds.Dec()
 	}
 	// What is remembered of instances that go while no watch is running is dropped by their next sync.
 	wakeKnown := func() {
@@ -159,9 +162,8 @@ func (c *controller) follow(crdName string) {
 			defer c.mu.Unlock()
 			wakeKnown()
 		})
-	})
+	}, servedKinds)
 	c.kinds[crdName] = &served{resource: api.Resource, watch: w, crd: crd}
-	servedKinds.Inc()
 }
 
 // matters reports whether an instance has changed in more than its status and its record of applies. Waking for

@@ -27,7 +27,7 @@ type watch struct {
 	stop    func()
 }
 
-func startWatch(env *loop.Env, k kind.Whole[object], notBefore time.Time, handler func(loop.Change[object]), settled func()) *watch {
+func startWatch(env *loop.Env, k kind.Whole[object], notBefore time.Time, handler func(loop.Change[object]), settled func(), alsoIn ...*census) *watch {
 	w := &watch{source: k.Source()}
 	stopped := make(chan struct{})
 	w.stop = func() { close(stopped) }
@@ -45,8 +45,10 @@ func startWatch(env *loop.Env, k kind.Whole[object], notBefore time.Time, handle
 			signal.Sleep(ctx, time.Until(notBefore), stopped)
 			start()
 		}
-		runningWatches.Inc()
-		defer runningWatches.Dec()
+		for _, c := range append(alsoIn, runningWatches) {
+			c.add(w.source, 1)
+			defer c.add(w.source, -1)
+		}
 		signal.Sleep(ctx, signal.Forever, stopped)
 		w.dynamic.Load().Stop()
 	})

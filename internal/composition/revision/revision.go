@@ -31,7 +31,7 @@ func Controller(graphs *compiler.Compiler, workers int) loop.Controller {
 		Workers:          workers,
 		CRDs:             kro.CRDs,
 		FollowsDiscovery: true,
-		Watches:          []loop.Watch{loop.Self(convention.Revision), loop.On(compiler.CRDs, (*controller).crdChanged)},
+		Watches:          []loop.Watch{loop.On(convention.Revision, (*controller).revisionChanged), loop.On(compiler.CRDs, (*controller).crdChanged)},
 		Rights: []rbac.Right{
 			rbac.May(convention.Revision, rbac.Patch), rbac.May(convention.Revision, rbac.Update).Sub("status"), compiler.Right,
 		},
@@ -48,6 +48,14 @@ type controller struct {
 	graphs    *compiler.Compiler
 	revisions cache.View[*kro.GraphRevision]
 	api       client.Updater[*kro.GraphRevision]
+}
+
+func (c *controller) revisionChanged(change loop.Change[*kro.GraphRevision]) {
+	// The definitions' own controller may be in another process.
+	if name := change.Object().Spec.Snapshot.Name; change.Deleted() && len(convention.RevisionsOf(c.revisions, name)) == 0 {
+		c.graphs.Forget(name)
+	}
+	change.Wake(loop.KeyOf(change.Object()))
 }
 
 func (c *controller) crdChanged(change loop.Change[kind.Object]) {

@@ -57,7 +57,7 @@ type Board struct {
 func (b *Board) Add(controller string, log *slog.Logger) *Entry {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	e := &Entry{controller: controller, log: log, state: Starting, problems: map[problemID]string{}, probes: map[*func() string]struct{}{}}
+	e := &Entry{controller: controller, log: log, state: Starting, problems: map[problemID]string{}, reporters: map[string]int{}, probes: map[*func() string]struct{}{}}
 	degraded.WithLabelValues(controller)
 	b.entries = append(b.entries, e)
 	return e
@@ -83,6 +83,8 @@ type Entry struct {
 	mu       sync.Mutex
 	state    State
 	problems map[problemID]string
+	// reporters counts, by subject, those that have a problem with it. Each range of a process may have the same one.
+	reporters map[string]int
 	// probes has one member for each running instance of the controller.
 	probes map[*func() string]struct{}
 }
@@ -150,15 +152,24 @@ func (r *Reporter) Set(subject string, problem error) {
 	case r.closed:
 	case problem != nil:
 		e.problems[id] = problem.Error()
-		if !had {
-			degraded.WithLabelValues(e.controller).Inc()
+		if !had && e.count(subject, 1) == 1 {
 			e.log.Warn("degraded", "subject", subject, "cause", problem)
 		}
 	case had:
 		delete(e.problems, id)
-		degraded.WithLabelValues(e.controller).Dec()
-		e.log.Info("recovered", "subject", subject)
+		if e.count(subject, -1) == 0 {
+			e.log.Info("recovered", "subject", subject)
+		}
 	}
+}
+
+// count changes how many reporters have a problem with the subject, and returns the new number.
+func (e *Entry) count(subject string, change int) int {
+	if e.reporters[subject] += change; e.reporters[subject] == 0 {
+		delete(e.reporters, subject)
+	}
+	degraded.WithLabelValues(e.controller).Set(float64(len(e.reporters)))
+	return e.reporters[subject]
 }
 
 // Close withdraws the reporter's problems.
@@ -170,7 +181,7 @@ func (r *Reporter) Close() {
 	for id := range e.problems {
 		if id.reporter == r {
 			delete(e.problems, id)
-			degraded.WithLabelValues(e.controller).Dec()
+			e.count(id.subject, -1)
 		}
 	}
 }

@@ -84,7 +84,7 @@ type controller struct {
 func (c *controller) serviceChanged(change loop.Change[*corev1.Service]) {
 	if key := loop.KeyOf(change.Object()); change.Deleted() {
 		c.switched.Delete(key)
-	} else if !change.Added() && topologyAuto(change.New) != topologyAuto(change.Old) {
+	} else if !change.Added() && topologyAuto(change.New) != topologyAuto(change.Old) && c.env.Owns(key) {
 		c.switched.Store(key, true)
 	}
 	c.ServiceChanged(change)
