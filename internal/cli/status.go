@@ -17,7 +17,7 @@ import (
 func statusCommand() *cobra.Command {
 	var cluster clusterFlags
 	var output outputFlag
-	var namespace string
+	var namespace, served string
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show which process runs each controller, and what is degraded",
@@ -39,11 +39,15 @@ func statusCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if served != "" {
+				report.Narrow(served)
+			}
 			return printReport(cmd.OutOrStdout(), output, report, statusText)
 		},
 	}
 	cluster.add(cmd.Flags())
 	cmd.Flags().StringVar(&namespace, "lease-namespace", claim.DefaultNamespace, "namespace of the Leases, if a front end was given another")
+	cmd.Flags().StringVarP(&served, "namespace", "n", "", "show only the holders that serve this namespace")
 	output.add(cmd, "table", "json")
 	return cmd
 }
@@ -53,7 +57,10 @@ func statusText(p *page, r status.Report) {
 	var controllers, processes, incumbents [][]string
 	for _, process := range r.Processes {
 		slice[process.Identity] = process.Slice
-		processes = append(processes, []string{process.Identity, process.Slice, string(process.State), process.Version, process.Renewed.UTC().Format(time.RFC3339)})
+		processes = append(processes, []string{
+			process.Identity, process.Slice, string(process.State), fmt.Sprint(process.Shards), fmt.Sprint(process.Claims),
+			process.Version, process.Renewed.UTC().Format(time.RFC3339),
+		})
 	}
 	for _, c := range r.Controllers {
 		state := string(c.State)
@@ -71,7 +78,7 @@ func statusText(p *page, r status.Report) {
 		incumbents = append(incumbents, []string{in.Lease, string(in.State), in.Holder})
 	}
 	p.table(strings.Fields("CONTROLLER STATE SLICE HOLDER STANDBYS"), controllers)
-	p.table(strings.Fields("PROCESS SLICE STATE VERSION RENEWED"), processes)
+	p.table(strings.Fields("PROCESS SLICE STATE SHARDS CLAIMS VERSION RENEWED"), processes)
 	p.table([]string{"INCUMBENT'S LEASE", "STATE", "HOLDER"}, incumbents)
 	p.table(strings.Fields("CONTROLLER PROCESS PROBLEM"), problemRows(r.Controllers))
 }

@@ -49,6 +49,7 @@ func Read(ctx context.Context, config *rest.Config, expected loop.Slice) (Report
 		}
 	}
 	report.Controllers = controllers(expected, leases, report)
+	report.countClaims()
 	return report, nil
 }
 

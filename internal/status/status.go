@@ -53,6 +53,29 @@ type Report struct {
 	Incumbents  []Incumbent  `json:"incumbents"`
 }
 
+// Narrow leaves each divided controller with only the holder of the range that the namespace falls in.
+func (r Report) Narrow(namespace string) {
+	for i, c := range r.Controllers {
+		for index, holder := range c.Holders {
+			if (claim.Range{Index: index, Of: len(c.Holders)}).Contains(namespace) {
+				r.Controllers[i].Holders = []string{holder}
+			}
+		}
+	}
+}
+
+func (r Report) countClaims() {
+	held := map[string]int{}
+	for _, c := range r.Controllers {
+		for _, holder := range c.Holders {
+			held[holder]++
+		}
+	}
+	for i, p := range r.Processes {
+		r.Processes[i].Claims = held[p.Identity]
+	}
+}
+
 // Controller is one controller, across all processes.
 type Controller struct {
 	Name  string `json:"name"`
@@ -82,6 +105,9 @@ type Process struct {
 	State    State     `json:"state"`
 	Joined   time.Time `json:"joined"`
 	Renewed  time.Time `json:"renewed"`
+	// Shards is its own setting. Claims counts the ranges and singletons that it holds.
+	Shards int `json:"shards"`
+	Claims int `json:"claims"`
 
 	record claim.Record
 }
@@ -97,7 +123,7 @@ func processes(leases []*coordinationv1.Lease, now time.Time) []Process {
 	list := []Process{}
 	for _, lease := range leases {
 		if m, ok := claim.ReadMember(lease); ok {
-			p := Process{Identity: m.Identity, Slice: m.Slice, Version: m.Version, State: Live, Joined: m.Joined, Renewed: m.Renewed, record: m.Record}
+			p := Process{Identity: m.Identity, Slice: m.Slice, Version: m.Version, State: Live, Joined: m.Joined, Renewed: m.Renewed, Shards: max(m.Shards, 1), record: m.Record}
 			if expired(lease, now) {
 				p.State = Expired
 			}
@@ -177,7 +203,7 @@ func controller(name string, claimed []string, live []Process) Controller {
 		// A process that is no longer ready has stopped working, although the claim may still name it.
 		ready := slices.Contains(p.record.Ready, name)
 		for i, holder := range claimed {
-			if ready && holder == p.Identity {
+			if ready && holder == p.Identity && c.Holders[i] == "" {
 				c.Holders[i] = holder
 				held++
 			}

@@ -26,6 +26,7 @@ func TestController(t *testing.T) {
 		{"its holder is gone", []string{"a"}, nil, Controller{State: NotRun}},
 		{"holder and standby", []string{"a"}, []Process{ready("a"), ready("b")}, Controller{State: Active, Holders: []string{"a"}, Standbys: []string{"b"}}},
 		{"a range is free", []string{"a", "gone", "a"}, []Process{ready("a")}, Controller{State: Partial, Holders: []string{"a", "", "a"}}},
+		{"an identity on two Leases fills no other's range", []string{"a", "gone"}, []Process{ready("a"), ready("a")}, Controller{State: Partial, Holders: []string{"a", ""}}},
 		{"a holder that is not ready holds nothing", []string{"w"}, []Process{waiting}, Controller{State: Waiting, Waiting: []string{"w"}}},
 		{"dormant", nil, []Process{dormant}, Controller{State: Dormant, Waiting: []string{"d"}}},
 		{"the holder's problem", []string{"t"}, []Process{troubled}, Controller{State: Degraded, Holders: []string{"t"}, Problems: problems}},
