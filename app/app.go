@@ -1,4 +1,17 @@
 // Package app is flyball's entry point, for its own main and for a vendor's.
+//
+// A vendor's main adds a cloud provider by linking in a package that calls RegisterCloudProvider of
+// k8s.io/cloud-provider before Main runs, as those of cloud-controller-managers do from init:
+//
+//	import (
+//		_ "example.com/acme/provider"
+//
+//		"github.com/flyball-io/flyball/app"
+//	)
+//
+//	func main() { app.Main() }
+//
+// The config file then chooses it by the key cloud.provider.
 package app
 
 import (

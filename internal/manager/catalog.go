@@ -18,6 +18,7 @@ type Settings struct {
 	Identity    IdentitySettings    `json:"identity,omitzero"`
 	Nodes       NodeSettings        `json:"nodes,omitzero"`
 	Storage     StorageSettings     `json:"storage,omitzero"`
+	Cloud       CloudSettings       `json:"cloud,omitzero"`
 	Composition CompositionSettings `json:"composition,omitzero"`
 	Federation  FederationSettings  `json:"federation,omitzero"`
 }
@@ -33,6 +34,7 @@ func (c *Config) Catalog() []loop.Controller {
 		c.identityControllers(),
 		c.nodeControllers(),
 		c.storageControllers(),
+		c.cloudControllers(),
 		c.compositionControllers(),
 		c.federationControllers(),
 	)

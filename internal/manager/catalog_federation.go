@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/flyball-io/flyball/api/v1alpha1"
+	"github.com/flyball-io/flyball/internal/core/cloud/loadbalancer"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/federation/cluster"
@@ -123,6 +124,7 @@ var servers = map[string]kind.Any{
 	"job-controller":                       kind.Job,
 	"replicaset-controller":                kind.ReplicaSet,
 	"replicationcontroller-controller":     kind.ReplicationController,
+	"service-lb-controller":                kind.Service,
 	"statefulset-controller":               kind.StatefulSet,
 }
 
@@ -135,6 +137,10 @@ func (c *Config) leaveToMembers(catalog []loop.Controller) {
 	for i, controller := range catalog {
 		if k, serves := servers[controller.Name]; serves {
 			catalog[i].Skip = loop.Skip{Kind: k, If: skip}
+		}
+		if controller.Name == loadbalancer.Name {
+			// A Service that had a balancer before it was federated could otherwise never be deleted.
+			catalog[i].Skip.If = func(obj metav1.Object) bool { return skip(obj) && !loadbalancer.Leaving(obj) }
 		}
 	}
 }

@@ -44,12 +44,17 @@ type SliceConfig struct {
 	BesideIncumbent []string `json:"besideIncumbent,omitempty"`
 }
 
-// incumbents returns the Lease of the program that each family replaces.
-func (c *Config) incumbents() map[loop.Family]claim.Incumbent {
-	return map[loop.Family]claim.Incumbent{
-		loop.Core:        {Namespace: metav1.NamespaceSystem, Name: "kube-controller-manager", Timing: claim.IncumbentTiming},
-		loop.Composition: {Namespace: cmp.Or(c.Composition.LeaseNamespace, "kro-system"), Name: "controller.kro.run", Timing: claim.IncumbentTiming},
+// incumbent returns the Lease of the program whose work the controller does, if there is one.
+func (c *Config) incumbent(controller loop.Controller) (claim.Incumbent, bool) {
+	switch {
+	case IsCloud(controller):
+		return c.Cloud.incumbent(), true
+	case controller.Family == loop.Core:
+		return claim.Incumbent{Namespace: metav1.NamespaceSystem, Name: "kube-controller-manager", Timing: claim.IncumbentTiming}, true
+	case controller.Family == loop.Composition:
+		return claim.Incumbent{Namespace: cmp.Or(c.Composition.LeaseNamespace, "kro-system"), Name: "controller.kro.run", Timing: claim.IncumbentTiming}, true
 	}
+	return claim.Incumbent{}, false
 }
 
 // Slice resolves the named slice.
@@ -94,7 +99,7 @@ func (c *Config) resolve(s SliceConfig) (loop.Slice, error) {
 	controllers, selectErr := Select(catalog, s.Controllers)
 	beside, besideErr := Select(catalog, s.BesideIncumbent)
 	exclude, excludeErr := discovery.ParseExclusions(s.Exclude)
-	if err := cmp.Or(selectErr, besideErr, excludeErr); err != nil {
+	if err := cmp.Or(selectErr, besideErr, excludeErr, c.validateCloud(controllers)); err != nil {
 		return loop.Slice{}, err
 	}
 	if len(controllers) == 0 {
@@ -102,7 +107,7 @@ func (c *Config) resolve(s SliceConfig) (loop.Slice, error) {
 	}
 	slice := loop.Slice{Name: s.Name, Controllers: controllers, Shards: s.Shards, Exclude: exclude, Incumbents: map[string]claim.Incumbent{}}
 	for _, controller := range controllers {
-		incumbent, replaces := c.incumbents()[controller.Family]
+		incumbent, replaces := c.incumbent(controller)
 		if replaces && !slices.ContainsFunc(beside, func(b loop.Controller) bool { return b.Name == controller.Name }) {
 			slice.Incumbents[controller.Name] = incumbent
 		}

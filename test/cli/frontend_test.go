@@ -120,16 +120,6 @@ roleRef: {kind: ClusterRole, name: "system:monitoring"}
 	if log := p.log(); strings.Contains(log, "is forbidden: User") || strings.Contains(log, "has no effect") {
 		t.Error("stock RBAC does not suffice, or one of kubeadm's flags is inert")
 	}
-	checkMissingAreNamed(t, p.log(), "node-ipam-controller", "token-cleaner-controller", "replicaset-controller")
-}
-
-// checkMissingAreNamed checks that of these controllers the log names just those that flyball lacks.
-func checkMissingAreNamed(t *testing.T, log string, controllers ...string) {
-	_, line, _ := strings.Cut(log, "does not have these controllers")
-	line, _, _ = strings.Cut(line, "\n")
-	for _, name := range controllers {
-		testbed.Must(t, testbed.Equal(name+" is named as missing", strings.Contains(line, `"`+name+`"`), flyball(t, "controllers", name).code != 0))
-	}
 }
 
 // It is given every flag that upstream's help lists, at upstream's default, and those that the help hides.

@@ -66,7 +66,7 @@ func (o *options) run(cmd *cobra.Command) error {
 	}
 	defer klog.Flush()
 	log := slog.New(logr.ToSlogHandler(klog.Background()))
-	process, missing, err := o.translate()
+	process, err := o.translate()
 	if err != nil {
 		return err
 	}
@@ -82,9 +82,6 @@ func (o *options) run(cmd *cobra.Command) error {
 	}
 	if len(idleGates) > 0 {
 		log.Warn("these feature gates have no effect", "gates", idleGates, "reason", followsServer)
-	}
-	if len(missing) > 0 {
-		log.Warn("flyball does not have these controllers; run them in another process", "missing", missing)
 	}
 	ctx := cmd.Context()
 	engine, err := o.prepare(ctx, process)

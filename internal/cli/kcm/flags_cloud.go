@@ -1,20 +1,20 @@
 package kcm
 
 import (
-	"time"
+	"fmt"
 
 	"github.com/spf13/pflag"
+	cloudprovider "k8s.io/cloud-provider"
 )
 
+// addCloudFlags adds those that ordinary command lines have, and that therefore give no warning. The others are inert.
 func (o *options) addCloudFlags(fs *pflag.FlagSet) {
-	o.await(fs, "cloud-node-controller", func(fs *pflag.FlagSet) {
-		fs.String("cloud-provider", "", "Name of the cloud provider, or external.")
-		fs.String("cloud-config", "", "The provider's configuration file.")
-		fs.String("external-cloud-volume-plugin", "", "Provider whose volumes are served when --cloud-provider is external.")
-	})
-	o.await(fs, "node-route-controller", func(fs *pflag.FlagSet) {
-		fs.String("cluster-name", "kubernetes", "Name by which the cloud's resources are marked as this cluster's.")
-		fs.Bool("configure-cloud-routes", true, "Route each Node's pod range in the cloud.")
-		fs.Duration("route-reconciliation-period", 10*time.Second, "How often the cloud's routes are compared with the Nodes.")
+	fs.String("cluster-name", "kubernetes", "Accepted. Only the cloud controllers read it, and they do not run here.")
+	provider := fs.String("cloud-provider", "", "Empty or external. The cloud controllers do not run here.")
+	o.checks = append(o.checks, func() error {
+		if *provider != "" && !cloudprovider.IsExternal(*provider) {
+			return fmt.Errorf("--cloud-provider must be empty or external, not %q; run a cloud-controller-manager, or `flyball run` with cloud.provider in its config file", *provider)
+		}
+		return nil
 	})
 }

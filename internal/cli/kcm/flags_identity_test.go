@@ -40,7 +40,7 @@ func TestSigningFlags(t *testing.T) {
 		shared + "--cluster-signing-duration=-1h":          "must be at least",
 		"--legacy-service-account-token-clean-up-period=0": "must be at least",
 	} {
-		if _, _, err := translated(line); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := translated(line); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", line, err, want)
 		}
 	}

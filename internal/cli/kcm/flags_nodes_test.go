@@ -16,7 +16,7 @@ func TestBadNodeFlags(t *testing.T) {
 		"--node-monitor-grace-period=0":                   "--node-monitor-grace-period must be at least",
 		"--node-eviction-rate=NaN":                        "--node-eviction-rate must be at least",
 	} {
-		if _, _, err := translated(line); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := translated(line); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", line, err, want)
 		}
 	}

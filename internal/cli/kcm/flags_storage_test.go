@@ -11,7 +11,7 @@ func TestStorageFlags(t *testing.T) {
 	if err := o.all.Parse([]string{"--enable-dynamic-provisioning=false", "--disable-force-detach-on-timeout", "--pv-recycler-minimum-timeout-nfs=1"}); err != nil {
 		t.Fatal(err)
 	}
-	if _, _, err := o.engineOptions(); err != nil {
+	if _, err := o.engineOptions(); err != nil {
 		t.Fatal(err)
 	}
 	if want := (manager.StorageSettings{DisableDynamicProvisioning: true, DisableForceDetachOnTimeout: true}); o.settings.Storage != want {

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/pflag"
 )
 
-var update = flag.Bool("update", false, "rewrite the generated tables")
+var update = flag.Bool("update", false, "rewrite the generated table")
 
 // testdata/flags.txt has the name, type and default of each flag in the --help of kube-controller-manager 1.37.2.
 func TestUpstreamsFlagsAndDefaults(t *testing.T) {
@@ -40,15 +40,15 @@ func TestUpstreamsFlagsAndDefaults(t *testing.T) {
 	}
 }
 
-// table lists the flags of each note.
-func table(header string, notes map[string]string, format string) string {
+// inertTable lists the flags of each reason.
+func inertTable(reasons map[string]string) string {
 	flags := map[string][]string{}
-	for _, name := range slices.Sorted(maps.Keys(notes)) {
-		flags[notes[name]] = append(flags[notes[name]], "`--"+name+"`")
+	for _, name := range slices.Sorted(maps.Keys(reasons)) {
+		flags[reasons[name]] = append(flags[reasons[name]], "`--"+name+"`")
 	}
-	text := "| Flags | " + header + " |\n|---|---|\n"
-	for _, note := range slices.Sorted(maps.Keys(flags)) {
-		text += fmt.Sprintf("| %s | "+format+" |\n", strings.Join(flags[note], ", "), note)
+	text := "| Flags | Why they have no effect |\n|---|---|\n"
+	for _, reason := range slices.Sorted(maps.Keys(flags)) {
+		text += fmt.Sprintf("| %s | %s |\n", strings.Join(flags[reason], ", "), reason)
 	}
 	return text
 }
@@ -59,23 +59,17 @@ func TestFlagTables(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	o, text := newOptions(), string(old)
-	for marker, content := range map[string]string{
-		"inert":   table("Why they have no effect", o.inert, "%s"),
-		"awaited": table("Controller", o.awaited, "`%s`"),
-	} {
-		begin, end := "<!-- go generate: "+marker+" -->\n", "<!-- end -->"
-		region := regexp.MustCompile("(?s)" + begin + ".*?" + end)
-		if !region.MatchString(text) {
-			t.Fatalf("%s lacks the markers of the %s table", page, marker)
-		}
-		text = region.ReplaceAllLiteralString(text, begin+content+end)
+	const begin, end = "<!-- go generate: inert -->\n", "<!-- end -->"
+	region := regexp.MustCompile("(?s)" + begin + ".*?" + end)
+	if !region.Match(old) {
+		t.Fatalf("%s lacks the table's markers", page)
 	}
+	text := region.ReplaceAllLiteralString(string(old), begin+inertTable(newOptions().inert)+end)
 	if *update {
 		if err := os.WriteFile(page, []byte(text), 0o644); err != nil {
 			t.Fatal(err)
 		}
 	} else if text != string(old) {
-		t.Errorf("the tables in %s are out of date: run `make generate`", page)
+		t.Errorf("the table in %s is out of date: run `make generate`", page)
 	}
 }

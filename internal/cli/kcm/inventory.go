@@ -2,10 +2,10 @@ package kcm
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/suggest"
 )
 
@@ -14,21 +14,27 @@ const collector = "garbage-collector-controller"
 // upstream is a controller that --controllers can name in some release from 1.34 to 1.37.
 type upstream struct {
 	name, alias string
-	// optIn controllers are left out of "*". retired ones are accepted by name and never run.
-	optIn, retired bool
-	// gate is the feature gate that switches it, and gateOff says that the gate is off by default.
-	gate    string
-	gateOff bool
+	// optIn controllers are left out of "*".
+	optIn bool
+	// refusal says why it cannot be switched on here. It may still be switched off.
+	refusal string
+	// gate is the feature gate that can switch it off.
+	gate string
 	// needs is a flag without which it does nothing.
 	needs string
 }
+
+const (
+	ofTheCloud = "is no longer kube-controller-manager's; run a cloud-controller-manager, or `flyball run` with cloud.provider in its config file"
+	lacked     = "is off by default upstream, and flyball does not have it"
+)
 
 var inventory = []upstream{
 	{name: "bootstrap-signer-controller", alias: "bootstrapsigner", optIn: true},
 	{name: "certificatesigningrequest-approving-controller", alias: "csrapproving"},
 	{name: "certificatesigningrequest-cleaner-controller", alias: "csrcleaner"},
 	{name: certificateSigner, alias: "csrsigning"},
-	{name: "cloud-node-lifecycle-controller", alias: "cloud-node-lifecycle", retired: true},
+	{name: "cloud-node-lifecycle-controller", alias: "cloud-node-lifecycle", refusal: ofTheCloud},
 	{name: "clusterrole-aggregation-controller", alias: "clusterrole-aggregation"},
 	{name: "cronjob-controller", alias: "cronjob"},
 	{name: "daemonset-controller", alias: "daemonset"},
@@ -47,7 +53,7 @@ var inventory = []upstream{
 	{name: "namespace-controller", alias: "namespace"},
 	{name: "node-ipam-controller", alias: "nodeipam", needs: "allocate-node-cidrs"},
 	{name: "node-lifecycle-controller", alias: "nodelifecycle"},
-	{name: "node-route-controller", alias: "route", retired: true},
+	{name: "node-route-controller", alias: "route", refusal: ofTheCloud},
 	{name: "persistentvolume-attach-detach-controller", alias: "attachdetach"},
 	{name: "persistentvolume-binder-controller", alias: "persistentvolume-binder"},
 	{name: "persistentvolume-expander-controller", alias: "persistentvolume-expander"},
@@ -55,21 +61,21 @@ var inventory = []upstream{
 	{name: "persistentvolumeclaim-protection-controller", alias: "pvc-protection"},
 	{name: "pod-garbage-collector-controller", alias: "podgc"},
 	{name: "podcertificaterequest-cleaner-controller", gate: "PodCertificateRequest"},
-	{name: "podgroup-protection-controller", gate: "GenericWorkload", gateOff: true},
+	{name: "podgroup-protection-controller", refusal: lacked},
 	{name: "replicaset-controller", alias: "replicaset"},
 	{name: "replicationcontroller-controller", alias: "replicationcontroller"},
 	{name: "resourceclaim-controller", alias: "resource-claim-controller", gate: "DynamicResourceAllocation"},
-	{name: "resourcepoolstatusrequest-controller", gate: "DRAResourcePoolStatus", gateOff: true},
+	{name: "resourcepoolstatusrequest-controller", refusal: lacked},
 	{name: "resourcequota-controller", alias: "resourcequota"},
 	{name: "root-ca-certificate-publisher-controller", alias: "root-ca-cert-publisher"},
-	{name: "selinux-warning-controller", optIn: true},
+	{name: "selinux-warning-controller", refusal: lacked},
 	{name: "service-cidr-controller"},
-	{name: "service-lb-controller", alias: "service", retired: true},
+	{name: "service-lb-controller", alias: "service", refusal: ofTheCloud},
 	{name: "serviceaccount-controller", alias: "serviceaccount"},
 	{name: "serviceaccount-token-controller", alias: "serviceaccount-token", needs: "service-account-private-key-file"},
 	{name: "statefulset-controller", alias: "statefulset"},
 	{name: "storage-version-migrator-controller", alias: "svm", gate: "StorageVersionMigrator"},
-	{name: "storageversion-garbage-collector-controller", alias: "storage-version-gc", gate: "StorageVersionAPI", gateOff: true},
+	{name: "storageversion-garbage-collector-controller", alias: "storage-version-gc", refusal: lacked},
 	{name: "taint-eviction-controller"},
 	{name: "token-cleaner-controller", alias: "tokencleaner", optIn: true},
 	{name: "ttl-after-finished-controller", alias: "ttl-after-finished"},
@@ -89,8 +95,8 @@ func findUpstream(name string) (upstream, error) {
 	return upstream{}, suggest.Unknown("controller", name, known)
 }
 
-// choose divides the controllers that the flags switch on into those of the catalog and the others.
-func (o *options) choose(catalog []loop.Controller, m migration) (running, missing []string, _ error) {
+// choose returns the controllers that the flags switch on.
+func (o *options) choose(m migration) (running []string, _ error) {
 	// Of two terms for one controller, the first counts.
 	named := map[string]bool{}
 	for _, term := range slices.Backward(o.controllers) {
@@ -100,31 +106,30 @@ func (o *options) choose(catalog []loop.Controller, m migration) (running, missi
 		name, minus := strings.CutPrefix(term, "-")
 		u, err := findUpstream(name)
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		named[u.name] = !minus
 	}
 	for _, u := range inventory {
 		on, said := named[u.name]
+		if on && u.refusal != "" {
+			return nil, fmt.Errorf("%s %s", u.name, u.refusal)
+		}
 		if !said {
 			on = slices.Contains(o.controllers, "*") && !u.optIn
 		}
-		switch listed, here := m.lists(u.name); {
-		case !on || !o.permits(u) || listed && !here:
-		case slices.ContainsFunc(catalog, func(c loop.Controller) bool { return c.Name == u.name && c.Family == loop.Core }):
+		if listed, here := m.lists(u.name); on && o.permits(u) && (here || !listed) {
 			running = append(running, u.name)
-		default:
-			missing = append(missing, u.name)
 		}
 	}
-	return running, missing, nil
+	return running, nil
 }
 
 // permits reports whether the flags other than --controllers let the controller run.
 func (o *options) permits(u upstream) bool {
 	gateOn, said := o.gates[u.gate]
 	switch {
-	case u.retired, u.name == collector && !o.collect, said && !gateOn, !said && u.gateOff:
+	case u.refusal != "", u.name == collector && !o.collect, said && !gateOn:
 		return false
 	case u.name == certificateSigner:
 		return len(o.settings.Identity.Authorities()) > 0

@@ -21,8 +21,8 @@ import (
 type options struct {
 	sections cliflag.NamedFlagSets
 	all      *pflag.FlagSet
-	// inert holds, by flag, why it has no effect. awaited holds, by flag, the controller that flyball lacks for it.
-	inert, awaited map[string]string
+	// inert holds, by flag, why it has no effect.
+	inert map[string]string
 	// checks refuse what a flag's type lets through.
 	checks []func() error
 
@@ -48,7 +48,7 @@ type options struct {
 
 func newOptions() *options {
 	o := &options{
-		all: pflag.NewFlagSet(name, pflag.ContinueOnError), inert: map[string]string{}, awaited: map[string]string{},
+		all: pflag.NewFlagSet(name, pflag.ContinueOnError), inert: map[string]string{},
 		gates: gates{}, workers: map[string]*int32{}, serving: newServing(), logs: logsapi.NewLoggingConfiguration(),
 	}
 	o.addGenericFlags(o.sections.FlagSet("generic"))
@@ -93,18 +93,6 @@ func (o *options) addElectionFlags(fs *pflag.FlagSet) {
 	baseoptions.BindLeaderElectionFlags(&o.election, fs)
 	fs.BoolVar(&o.migrate, "enable-leader-migration", false, "Run the controllers that --leader-migration-config lists under its Lease.")
 	fs.StringVar(&o.migrationFile, "leader-migration-config", "", "File with a LeaderMigrationConfiguration. The default one lists only cloud controllers.")
-}
-
-// await adds the flags of a controller that flyball lacks. Once the catalog has that controller, a test
-// fails until they are bound to its settings.
-func (o *options) await(section *pflag.FlagSet, controller string, add func(*pflag.FlagSet)) {
-	fs := pflag.NewFlagSet(controller, pflag.ContinueOnError)
-	add(fs)
-	fs.VisitAll(func(f *pflag.Flag) {
-		o.awaited[f.Name] = controller
-		f.Usage += " Accepted; flyball lacks " + controller + "."
-	})
-	section.AddFlagSet(fs)
 }
 
 // within has the flag's value refused unless it lies between the bounds.

@@ -19,53 +19,52 @@ import (
 	"github.com/flyball-io/flyball/kit"
 )
 
-// translate returns the process that the flags describe, and the controllers that they ask for and flyball lacks.
-func (o *options) translate() (p manager.Process, missing []string, err error) {
-	if p.Options, missing, err = o.engineOptions(); err != nil {
-		return p, nil, err
+// translate returns the process that the flags describe.
+func (o *options) translate() (p manager.Process, err error) {
+	if p.Options, err = o.engineOptions(); err != nil {
+		return p, err
 	}
 	if p.REST, err = clientcmd.BuildConfigFromFlags(o.master, o.kubeconfig); err != nil {
-		return p, nil, fmt.Errorf("--kubeconfig: %w", err)
+		return p, fmt.Errorf("--kubeconfig: %w", err)
 	}
 	p.REST.ContentType, p.REST.UserAgent = o.contentType, "flyball/"+version.String()
 	p.Remedy = "run as system:kube-controller-manager with --use-service-account-credentials, or grant what `flyball rbac --controllers=core` prints"
 	if o.accounts {
 		builder, err := kit.AccountEach(p.REST, metav1.NamespaceSystem)
 		if err != nil {
-			return p, nil, fmt.Errorf("--kubeconfig: %w", err)
+			return p, fmt.Errorf("--kubeconfig: %w", err)
 		}
 		p.Account = func(name string) (*rest.Config, error) { return builder(name), nil }
 	}
-	return p, missing, nil
+	return p, nil
 }
 
 // rateFactors are by how much upstream multiplies --kube-api-qps for the controllers that make many requests an object.
 var rateFactors = map[string]int{collector: 2, "namespace-controller": 20}
 
 // engineOptions is all of the translation that needs no cluster.
-func (o *options) engineOptions() (opts loop.Options, missing []string, err error) {
+func (o *options) engineOptions() (opts loop.Options, err error) {
 	for _, check := range o.checks {
 		if err := check(); err != nil {
-			return opts, nil, err
+			return opts, err
 		}
 	}
 	if o.contentType != runtime.ContentTypeProtobuf && o.contentType != runtime.ContentTypeJSON {
-		return opts, nil, fmt.Errorf("--kube-api-content-type must be %s or %s", runtime.ContentTypeProtobuf, runtime.ContentTypeJSON)
+		return opts, fmt.Errorf("--kube-api-content-type must be %s or %s", runtime.ContentTypeProtobuf, runtime.ContentTypeJSON)
 	}
 	migration, err := o.migration()
 	if err != nil {
-		return opts, nil, fmt.Errorf("--leader-migration-config: %w", err)
+		return opts, fmt.Errorf("--leader-migration-config: %w", err)
 	}
-	config := &manager.Config{Settings: o.settings}
-	running, missing, err := o.choose(config.Catalog(), migration)
+	running, err := o.choose(migration)
 	if err != nil {
-		return opts, nil, fmt.Errorf("--controllers: %w", err)
+		return opts, fmt.Errorf("--controllers: %w", err)
 	}
 	opts.Slice = loop.Slice{Name: name}
 	if len(running) > 0 {
-		config.Slices = []manager.SliceConfig{{Name: name, Controllers: running}}
+		config := manager.Config{Slices: []manager.SliceConfig{{Name: name, Controllers: running}}, Settings: o.settings}
 		if opts.Slice, err = config.Slice(name); err != nil {
-			return opts, nil, err
+			return opts, err
 		}
 	}
 	for i := range opts.Controllers {
@@ -78,7 +77,7 @@ func (o *options) engineOptions() (opts loop.Options, missing []string, err erro
 	if o.all.Changed("kube-api-qps") {
 		opts.QPS, opts.Burst = o.qps, int(o.burst)
 	}
-	return opts, missing, o.elect(&opts, migration)
+	return opts, o.elect(&opts, migration)
 }
 
 // elect makes the Lease of the leader election flags the incumbent's, and gives the process's own the same pace.

@@ -17,17 +17,17 @@ import (
 	"github.com/flyball-io/flyball/internal/manager"
 )
 
-func translated(line string) (loop.Options, []string, error) {
+func translated(line string) (loop.Options, error) {
 	o := newOptions()
 	if err := o.all.Parse(strings.Fields(line)); err != nil {
-		return loop.Options{}, nil, err
+		return loop.Options{}, err
 	}
 	return o.engineOptions()
 }
 
 func mustTranslate(t *testing.T, line string) loop.Options {
 	t.Helper()
-	opts, _, err := translated(line)
+	opts, err := translated(line)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -50,41 +50,35 @@ func TestChoice(t *testing.T) {
 		{"--enable-garbage-collector=false", "storage-version-migrator-controller", true},
 		{"", "bootstrap-signer-controller", false},
 		{"--controllers=*,bootstrapsigner", "bootstrap-signer-controller", true},
-		{"--controllers=*,route", "node-route-controller", false},
+		{"--cloud-provider=external --allocate-node-cidrs --cluster-cidr=10.244.0.0/16", "node-route-controller", false},
+		{"--controllers=*,-service,-route,-cloud-node-lifecycle,-selinux-warning-controller", "replicaset-controller", true},
 		{"", "node-ipam-controller", false},
 		{"--allocate-node-cidrs --cluster-cidr=10.244.0.0/16", "node-ipam-controller", true},
 		{"--feature-gates=kube:DRADeviceTaints=false", "device-taint-eviction-controller", false},
-		{"", "podgroup-protection-controller", false},
-		{"--feature-gates=Other=true --feature-gates=GenericWorkload=true", "podgroup-protection-controller", true},
+		{"--feature-gates=DRADeviceTaints=false --feature-gates=Other=true", "device-taint-eviction-controller", false},
+		{"--feature-gates=GenericWorkload=true", "podgroup-protection-controller", false},
 	}
 	for _, tt := range tests {
-		opts, wanted, err := translated(tt.line)
-		if err != nil {
-			t.Fatalf("%q: %v", tt.line, err)
-		}
-		for _, c := range opts.Controllers {
-			wanted = append(wanted, c.Name)
-		}
-		if got := slices.Contains(wanted, tt.controller); got != tt.want {
+		if got := slices.ContainsFunc(mustTranslate(t, tt.line).Controllers, func(c loop.Controller) bool { return c.Name == tt.controller }); got != tt.want {
 			t.Errorf("%q: %s is on: %t", tt.line, tt.controller, got)
 		}
 	}
 }
 
 func TestCatalogMatchesUpstream(t *testing.T) {
-	o := newOptions()
-	for _, c := range new(manager.Config).Catalog() {
-		if c.Family != loop.Core {
+	catalog := new(manager.Config).Catalog()
+	for _, c := range catalog {
+		if c.Family != loop.Core || manager.IsCloud(c) {
 			continue
 		}
 		u, err := findUpstream(c.Name)
-		if err != nil || u.name != c.Name || u.alias != "" && !slices.Contains(c.Aliases, u.alias) {
+		if err != nil || u.name != c.Name || u.refusal != "" || u.alias != "" && !slices.Contains(c.Aliases, u.alias) {
 			t.Errorf("%s %q is not upstream's %+v: %v", c.Name, c.Aliases, u, err)
 		}
-		for flag, controller := range o.awaited {
-			if controller == c.Name {
-				t.Errorf("%s exists, so bind --%s to its settings", c.Name, flag)
-			}
+	}
+	for _, u := range inventory {
+		if _, err := manager.Find(catalog, u.name); err != nil && u.refusal != lacked {
+			t.Error(err)
 		}
 	}
 	for _, f := range workerFlags {
@@ -168,6 +162,10 @@ func TestBadFlags(t *testing.T) {
 		"--controllers=*,-replicaste":                           `did you mean "replicaset"`,
 		"--controllers=federation":                              "unknown controller",
 		"--controllers=*,":                                      "unknown controller",
+		"--controllers=*,route":                                 "node-route-controller is no longer kube-controller-manager's",
+		"--controllers=cloud-node-controller":                   "unknown controller",
+		"--controllers=*,selinux-warning-controller":            "flyball does not have it",
+		"--cloud-provider=static":                               "must be empty or external",
 		"--concurrent-gc-syncs=0":                               "--concurrent-gc-syncs must be between",
 		"--max-endpoints-per-slice=1001":                        "between 1 and 1000",
 		"--horizontal-pod-autoscaler-tolerance=NaN":             "must be at least 0",
@@ -180,7 +178,7 @@ func TestBadFlags(t *testing.T) {
 		"--feature-gates=wardle:Gate=true":                      "no component but kube",
 		"--enable-leader-migration --leader-migration-config=/": "--leader-migration-config",
 	} {
-		if _, _, err := translated(line); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := translated(line); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", line, err, want)
 		}
 	}
@@ -192,8 +190,8 @@ func TestGates(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	idle, err := gates{"Open": true, "Locked": false, "OfTheKubelet": true, "DRADeviceTaints": false}.apply(libraries)
-	if err != nil || !libraries.Enabled("Open") || !slices.Equal(idle, []string{"Locked", "OfTheKubelet"}) {
+	idle, err := gates{"Open": true, "Locked": false, "GenericWorkload": true, "DRADeviceTaints": false}.apply(libraries)
+	if err != nil || !libraries.Enabled("Open") || !slices.Equal(idle, []string{"GenericWorkload", "Locked"}) {
 		t.Errorf("idle %q, Open %t, error %v", idle, libraries.Enabled("Open"), err)
 	}
 }

@@ -31,12 +31,12 @@ type pool struct {
 // Ranges checks the settings. Its errors name the config file's key and the flag.
 func (s Settings) Ranges() (Ranges, error) {
 	const clusterName = "clusterCIDR (--cluster-cidr)"
-	cluster, err := parsePrefixes(s.ClusterCIDR)
+	cluster, err := ParsePrefixes(s.ClusterCIDR)
 	if err != nil {
 		return Ranges{}, fmt.Errorf("%s: %w", clusterName, err)
 	}
 	var r Ranges
-	if r.services, err = parsePrefixes(s.ServiceCIDR); err != nil {
+	if r.services, err = ParsePrefixes(s.ServiceCIDR); err != nil {
 		return Ranges{}, fmt.Errorf("serviceCIDR (--service-cluster-ip-range): %w", err)
 	}
 	switch {
@@ -58,7 +58,8 @@ func (s Settings) Ranges() (Ranges, error) {
 	return r, nil
 }
 
-func parsePrefixes(list string) ([]netip.Prefix, error) {
+// ParsePrefixes reads ranges with commas between.
+func ParsePrefixes(list string) ([]netip.Prefix, error) {
 	if strings.TrimSpace(list) == "" {
 		return nil, nil
 	}

@@ -1,0 +1,270 @@
+// Package loadbalancer keeps a balancer in the cloud for each Service of type LoadBalancer.
+package loadbalancer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	cloudprovider "k8s.io/cloud-provider"
+	cloudapi "k8s.io/cloud-provider/api"
+
+	"github.com/flyball-io/flyball/internal/core/shared/provider"
+	"github.com/flyball-io/flyball/internal/engine/cache"
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+)
+
+// Name is the controller's.
+const Name = "service-lb-controller"
+
+// Controller declares the controller, which asks for so many balancers at once.
+func Controller(source *provider.Source, workers int) loop.Controller {
+	return loop.Controller{
+		Name: Name, Aliases: []string{"service"}, Account: "service-controller", Queue: "service",
+		Summary: "Keeps a balancer in the cloud for each Service of type LoadBalancer",
+		Family:  loop.Core, Partition: loop.Singleton, Events: true, EventSource: "service-controller", Workers: workers,
+		Watches: []loop.Watch{loop.On(kind.Service, (*controller).serviceChanged), loop.On(kind.Node, (*controller).nodeChanged)},
+		// The stock role can change a Service's finalizers only through its status.
+		Rights: []rbac.Right{rbac.May(kind.Service, rbac.Patch).Sub("status")},
+		New: func(env *loop.Env) (loop.Syncer, error) {
+			cloud, err := source.Open(env)
+			if err != nil {
+				return nil, err
+			}
+			c := &controller{
+				env: env, cloud: cloud, services: loop.Cached(env, kind.Service), nodes: loop.Cached(env, kind.Node),
+				status: client.For(env.Client, kind.Service).Sub("status"), known: map[loop.Key]*balancer{},
+			}
+			if c.balancers, c.served = cloud.LoadBalancer(); !c.served {
+				env.Log().Info("the cloud provider does not serve load balancers")
+			}
+			return c, nil
+		},
+	}
+}
+
+type controller struct {
+	env       *loop.Env
+	cloud     *provider.Cloud
+	balancers cloudprovider.LoadBalancer
+	served    bool
+	services  cache.View[*corev1.Service]
+	nodes     cache.View[*corev1.Node]
+	status    client.Objects[*corev1.Service]
+	// hosts counts the changes to the Nodes that balancers send to.
+	hosts atomic.Int64
+
+	mu    sync.Mutex
+	known map[loop.Key]*balancer
+}
+
+// balancer is what the cloud was last asked for. It is replaced, never changed.
+type balancer struct {
+	service *corev1.Service
+	// hosts is the controller's count when the Nodes were read.
+	hosts int64
+	// ensured means that the cloud did it. elsewhere means that it leaves the Service to another controller.
+	ensured, elsewhere bool
+}
+
+func (c *controller) recall(key loop.Key) *balancer {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.known[key]
+}
+
+func (c *controller) remember(b balancer) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.known[loop.KeyOf(b.service)] = &b
+}
+
+// forget also wakes the Services that the cloud has refused, which may be waiting for what was freed.
+func (c *controller) forget(key loop.Key) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.known, key)
+	for other, b := range c.known {
+		if !b.ensured {
+			c.env.Wake(other)
+		}
+	}
+}
+
+func (c *controller) serviceChanged(change loop.Change[*corev1.Service]) {
+	if slices.ContainsFunc(change.Both(), func(s *corev1.Service) bool { return wanted(s) || Leaving(s) }) {
+		change.Wake(loop.KeyOf(change.Object()))
+	}
+}
+
+func (c *controller) nodeChanged(change loop.Change[*corev1.Node]) {
+	if change.Replay || !hostChanged(change.Old, change.New) {
+		return
+	}
+	c.hosts.Add(1)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for key := range c.known {
+		change.Wake(key)
+	}
+}
+
+func (c *controller) Sync(ctx context.Context, key loop.Key) error {
+	if !c.served {
+		return nil
+	}
+	service, exists := c.services.Get(key.Namespace, key.Name)
+	last := c.recall(key)
+	if last != nil && (!exists || last.service.UID != service.UID) {
+		// The finalizer was removed by hand.
+		if err := c.remove(ctx, last.service); err != nil {
+			return err
+		}
+		c.forget(key)
+		last = nil
+	}
+	switch {
+	case exists && wanted(service):
+		return client.IgnoreGone(c.serve(ctx, service, last))
+	case exists && (last != nil || Leaving(service)):
+		return client.IgnoreGone(c.release(ctx, service))
+	}
+	c.env.Degrade(key.String(), nil)
+	return nil
+}
+
+func (c *controller) serve(ctx context.Context, service *corev1.Service, last *balancer) (err error) {
+	if !slices.Contains(service.Finalizers, finalizer) {
+		if service, err = c.status.Edit(ctx, service, func(s *corev1.Service) { s.Finalizers = append(s.Finalizers, finalizer) }); err != nil {
+			return fmt.Errorf("add the finalizer: %w", err)
+		}
+	}
+	switch {
+	case !settledBy(last, service):
+		return c.ensure(ctx, service)
+	case last.hosts != c.hosts.Load():
+		return c.rehost(ctx, service, *last)
+	}
+	return nil
+}
+
+// readHosts counts before it reads, so that a change in between is told again.
+func (c *controller) readHosts(service *corev1.Service) (nodes []*corev1.Node, count int64) {
+	count = c.hosts.Load()
+	nodes = slices.DeleteFunc(c.nodes.All(), func(node *corev1.Node) bool { return !isHost(node) })
+	slices.SortFunc(nodes, func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) })
+	if len(nodes) == 0 {
+		c.env.Event(service, corev1.EventTypeWarning, "UnAvailableLoadBalancer", "No Node can take the load balancer's traffic")
+	}
+	return nodes, count
+}
+
+func (c *controller) ensure(ctx context.Context, service *corev1.Service) error {
+	// From here on there may be something to delete, and a change to the Nodes must wake the key.
+	c.remember(balancer{service: service})
+	nodes, hosts := c.readHosts(service)
+	verb := "update"
+	if len(service.Status.LoadBalancer.Ingress) == 0 {
+		verb = "create"
+	}
+	c.env.Event(service, corev1.EventTypeNormal, "EnsuringLoadBalancer", "Ensuring load balancer")
+	var status *corev1.LoadBalancerStatus
+	elsewhere, err := c.change(ctx, verb, service, "SyncLoadBalancerFailed", func(ctx context.Context) (err error) {
+		if status, err = c.balancers.EnsureLoadBalancer(ctx, c.cloud.Cluster, service.DeepCopy(), nodes); err == nil && status == nil {
+			return errors.New("the provider returned no status")
+		}
+		return err
+	})
+	if retry, ok := errors.AsType[*cloudapi.RetryError](err); ok {
+		c.env.WakeAfter(loop.KeyOf(service), retry.RetryAfter())
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if !elsewhere && !c.env.Client.Dry() {
+		if service, err = c.status.Edit(ctx, service, func(s *corev1.Service) { s.Status.LoadBalancer = asStored(status) }); err != nil {
+			return fmt.Errorf("write the load balancer's status: %w", err)
+		}
+		c.env.Event(service, corev1.EventTypeNormal, "EnsuredLoadBalancer", "Ensured load balancer")
+		loop.Log(ctx).Info("ensured load balancer", "hosts", len(nodes))
+	}
+	c.remember(balancer{service: service, hosts: hosts, ensured: true, elsewhere: elsewhere})
+	return nil
+}
+
+func (c *controller) rehost(ctx context.Context, service *corev1.Service, b balancer) error {
+	var nodes []*corev1.Node
+	nodes, b.hosts = c.readHosts(service)
+	elsewhere, err := c.change(ctx, "update", service, "UpdateLoadBalancerFailed", func(ctx context.Context) error {
+		return c.balancers.UpdateLoadBalancer(ctx, c.cloud.Cluster, service.DeepCopy(), nodes)
+	})
+	// After a failure the whole balancer is asked for, since it may have been deleted in the cloud.
+	b.ensured = err == nil
+	c.remember(b)
+	if err == nil && !elsewhere {
+		c.env.Event(service, corev1.EventTypeNormal, "UpdatedLoadBalancer", "Updated load balancer with new hosts")
+		loop.Log(ctx).Info("updated the load balancer's hosts", "hosts", len(nodes))
+	}
+	return err
+}
+
+// release deletes the balancer, and only then lets the Service go.
+func (c *controller) release(ctx context.Context, service *corev1.Service) error {
+	if err := c.remove(ctx, service); err != nil {
+		return err
+	}
+	_, err := c.status.Edit(ctx, service, func(s *corev1.Service) {
+		s.Finalizers = slices.DeleteFunc(s.Finalizers, func(f string) bool { return f == finalizer })
+		if s.Spec.LoadBalancerClass == nil {
+			s.Status.LoadBalancer = corev1.LoadBalancerStatus{}
+		}
+	})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("remove the finalizer: %w", err)
+	}
+	c.forget(loop.KeyOf(service))
+	return nil
+}
+
+func (c *controller) remove(ctx context.Context, service *corev1.Service) error {
+	c.env.Event(service, corev1.EventTypeNormal, "DeletingLoadBalancer", "Deleting load balancer")
+	_, err := c.change(ctx, "delete", service, "SyncLoadBalancerFailed", func(ctx context.Context) error {
+		return c.balancers.EnsureLoadBalancerDeleted(ctx, c.cloud.Cluster, service.DeepCopy())
+	})
+	if err == nil {
+		c.env.Event(service, corev1.EventTypeNormal, "DeletedLoadBalancer", "Deleted load balancer")
+		loop.Log(ctx).Info("deleted load balancer")
+	}
+	return err
+}
+
+// change calls the cloud, and names a failure in an Event with the reason and in the controller's health.
+// A provider's wish to be asked again later is returned, and is no failure.
+func (c *controller) change(ctx context.Context, verb string, service *corev1.Service, reason string, call func(context.Context) error) (elsewhere bool, _ error) {
+	key := loop.KeyOf(service).String()
+	bounded, cancel := context.WithTimeout(ctx, provider.Patience)
+	defer cancel()
+	err := c.cloud.Change(bounded, verb, "load balancer "+key, call)
+	if elsewhere = errors.Is(err, cloudprovider.ImplementedElsewhere); elsewhere {
+		err = nil
+	}
+	if _, later := errors.AsType[*cloudapi.RetryError](err); later || err == nil || ctx.Err() != nil || errors.Is(err, client.ErrFenced) {
+		c.env.Degrade(key, nil)
+		return elsewhere, err
+	}
+	// Not wrapped: a NotFound from the provider's own requests does not mean that the Service is gone.
+	err = fmt.Errorf("%s the load balancer: %s", verb, err.Error())
+	c.env.Degrade(key, err)
+	c.env.Event(service, corev1.EventTypeWarning, reason, err.Error())
+	return false, err
+}

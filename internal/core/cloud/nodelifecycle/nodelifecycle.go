@@ -1,0 +1,140 @@
+// Package nodelifecycle deletes the Nodes whose instances are gone, and taints those whose instances are shut down.
+package nodelifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	cloudprovider "k8s.io/cloud-provider"
+	cloudapi "k8s.io/cloud-provider/api"
+
+	"github.com/flyball-io/flyball/internal/core/shared/provider"
+	"github.com/flyball-io/flyball/internal/engine/cache"
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+)
+
+// Name is the controller's.
+const Name = "cloud-node-lifecycle-controller"
+
+// Controller declares the controller. It asks the cloud once a period about each Node that is not ready, and never about others.
+func Controller(source *provider.Source, period time.Duration) loop.Controller {
+	return loop.Controller{
+		Name: Name, Aliases: []string{"cloud-node-lifecycle"}, Account: "node-controller",
+		Summary: "Deletes or taints an unready Node whose instance is gone or shut down",
+		Family:  loop.Core, Partition: loop.Singleton, Events: true, Workers: 8,
+		Watches: []loop.Watch{loop.On(kind.Node, (*controller).nodeChanged)},
+		Rights:  []rbac.Right{rbac.May(kind.Node, rbac.Patch, rbac.Delete)},
+		New: func(env *loop.Env) (loop.Syncer, error) {
+			cloud, err := source.Open(env)
+			if err != nil {
+				return nil, err
+			}
+			return &controller{env: env, nodes: loop.Cached(env, kind.Node), api: client.For(env.Client, kind.Node), machines: cloud.Machines(), period: period}, nil
+		},
+	}
+}
+
+type controller struct {
+	env      *loop.Env
+	nodes    cache.View[*corev1.Node]
+	api      client.Objects[*corev1.Node]
+	machines cloudprovider.InstancesV2
+	period   time.Duration
+}
+
+func ready(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+func marksShutdown(t corev1.Taint) bool { return t.Key == cloudapi.TaintNodeShutdown }
+
+func tainted(node *corev1.Node) bool { return slices.ContainsFunc(node.Spec.Taints, marksShutdown) }
+
+func (c *controller) nodeChanged(change loop.Change[*corev1.Node]) {
+	if change.Added() || change.Deleted() || ready(change.Old) != ready(change.New) || ready(change.New) && tainted(change.New) {
+		change.Wake(loop.KeyOf(change.Object()))
+	}
+}
+
+func (c *controller) Sync(ctx context.Context, key loop.Key) error {
+	node, ok := c.nodes.Get("", key.Name)
+	if !ok || node.DeletionTimestamp != nil || c.machines == nil {
+		c.env.Degrade(key.Name, nil)
+		return nil
+	}
+	if ready(node) {
+		c.env.Degrade(key.Name, nil)
+		return c.taint(ctx, node, false)
+	}
+	c.env.WakeAfter(key, c.period)
+	found, err := c.ask(ctx, node)
+	c.env.Degrade(key.Name, err)
+	switch found {
+	case gone:
+		// A Node that has become ready, or been given another instance, since it was cached is spared.
+		if err := c.api.Delete(ctx, node, client.IfUnchanged); err != nil {
+			return client.IgnoreGone(fmt.Errorf("delete the node: %w", err))
+		}
+		c.env.Eventf(node, corev1.EventTypeNormal, "DeletingNode", "Deleting node %s because it does not exist in the cloud provider", node.Name)
+		loop.Log(ctx).Info("deleted node whose instance is gone", "providerID", node.Spec.ProviderID)
+	case shutDown:
+		return c.taint(ctx, node, true)
+	}
+	// A failure is tried again with the period, which spares a cloud that is in trouble.
+	return nil
+}
+
+type state int
+
+const (
+	// unremarkable is an instance that runs, or that nothing is known of.
+	unremarkable state = iota
+	shutDown
+	gone
+)
+
+func (c *controller) ask(ctx context.Context, node *corev1.Node) (state, error) {
+	ctx, cancel := context.WithTimeout(ctx, provider.Patience)
+	defer cancel()
+	node = node.DeepCopy()
+	switch exists, err := c.machines.InstanceExists(ctx, node); {
+	case errors.Is(err, cloudprovider.NotImplemented):
+	case err != nil:
+		return unremarkable, fmt.Errorf("ask the cloud whether the instance exists: %w", err)
+	case !exists:
+		return gone, nil
+	}
+	switch off, err := c.machines.InstanceShutdown(ctx, node); {
+	case errors.Is(err, cloudprovider.NotImplemented):
+	case err != nil:
+		return unremarkable, fmt.Errorf("ask the cloud whether the instance is shut down: %w", err)
+	case off:
+		return shutDown, nil
+	}
+	return unremarkable, nil
+}
+
+func (c *controller) taint(ctx context.Context, node *corev1.Node, wanted bool) error {
+	if tainted(node) == wanted {
+		return nil
+	}
+	_, err := c.api.Edit(ctx, node, func(node *corev1.Node) {
+		if node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, marksShutdown); wanted {
+			node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: cloudapi.TaintNodeShutdown, Effect: corev1.TaintEffectNoSchedule})
+		}
+	})
+	if err != nil {
+		return client.IgnoreGone(fmt.Errorf("change the shutdown taint: %w", err))
+	}
+	loop.Log(ctx).Info("changed the shutdown taint", "tainted", wanted)
+	return nil
+}

@@ -1,0 +1,73 @@
+package route
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	cloudprovider "k8s.io/cloud-provider"
+	netutils "k8s.io/utils/net"
+)
+
+// plan is how the cloud's routes differ from the Nodes.
+type plan struct {
+	stale []*cloudprovider.Route
+	// missing has an entry for each Node that has pod ranges, in the order of their names.
+	missing []lack
+}
+
+type lack struct {
+	node   *corev1.Node
+	routes []*cloudprovider.Route
+}
+
+// prefixOf is as lenient as the API server once was. It is invalid for what is no range.
+func prefixOf(text string) (prefix netip.Prefix) {
+	if _, network, err := netutils.ParseCIDRSloppy(text); err == nil {
+		prefix, _ = netip.ParsePrefix(network.String())
+	}
+	return prefix
+}
+
+// decide never finds a route stale that leads outside the cluster's ranges.
+func decide(ranges []netip.Prefix, nodes []*corev1.Node, listed []*cloudprovider.Route) (p plan) {
+	type target struct {
+		node        types.NodeName
+		destination netip.Prefix
+	}
+	wanted, present := map[target]*corev1.Node{}, sets.New[target]()
+	for _, node := range nodes {
+		for _, cidr := range node.Spec.PodCIDRs {
+			wanted[target{types.NodeName(node.Name), prefixOf(cidr)}] = node
+		}
+	}
+	for _, r := range listed {
+		t := target{r.TargetNode, prefixOf(r.DestinationCIDR)}
+		managed := slices.ContainsFunc(ranges, func(all netip.Prefix) bool {
+			return t.destination.Bits() >= all.Bits() && all.Contains(t.destination.Addr())
+		})
+		node := wanted[t]
+		switch {
+		case node != nil && !r.Blackhole && (!r.EnableNodeAddresses || sets.New(r.TargetNodeAddresses...).Equal(sets.New(node.Status.Addresses...))):
+			present.Insert(t)
+		case managed:
+			p.stale = append(p.stale, r)
+		}
+	}
+	for _, node := range nodes {
+		l := lack{node: node}
+		for _, cidr := range node.Spec.PodCIDRs {
+			if name := types.NodeName(node.Name); !present.Has(target{name, prefixOf(cidr)}) {
+				l.routes = append(l.routes, &cloudprovider.Route{TargetNode: name, TargetNodeAddresses: slices.Clone(node.Status.Addresses), DestinationCIDR: cidr})
+			}
+		}
+		if len(node.Spec.PodCIDRs) > 0 {
+			p.missing = append(p.missing, l)
+		}
+	}
+	slices.SortFunc(p.missing, func(a, b lack) int { return strings.Compare(a.node.Name, b.node.Name) })
+	return p
+}

@@ -1,0 +1,181 @@
+// Package route keeps a route in the cloud to each Node's pod ranges.
+package route
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	cloudprovider "k8s.io/cloud-provider"
+
+	"github.com/flyball-io/flyball/internal/core/shared/provider"
+	"github.com/flyball-io/flyball/internal/engine/cache"
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+)
+
+// Name is the controller's.
+const Name = "node-route-controller"
+
+// atOnce is how many calls the cloud is sent together.
+const atOnce = 16
+
+// table is the only key, since a cloud lists its routes all together.
+var table = loop.Key{Name: "routes"}
+
+// Controller declares the controller. It deletes routes only within the ranges, and lists the cloud's once a period.
+func Controller(source *provider.Source, ranges []netip.Prefix, period time.Duration) loop.Controller {
+	return loop.Controller{
+		Name: Name, Aliases: []string{"route"}, Account: "route-controller",
+		Summary: "Keeps a route in the cloud to each Node's pod ranges",
+		Family:  loop.Core, Partition: loop.Singleton, OptIn: len(ranges) == 0, Events: true, EventSource: "route_controller",
+		Watches: []loop.Watch{loop.On(kind.Node, (*controller).nodeChanged)},
+		Rights:  []rbac.Right{rbac.May(kind.Node, rbac.Patch).Sub("status")},
+		New: func(env *loop.Env) (loop.Syncer, error) {
+			cloud, err := source.Open(env)
+			if err != nil {
+				return nil, err
+			}
+			c := &controller{env: env, cloud: cloud, nodes: loop.Cached(env, kind.Node), status: client.For(env.Client, kind.Node).Sub("status"), ranges: ranges, period: period}
+			if c.routes, c.served = cloud.Routes(); !c.served {
+				env.Log().Info("the cloud provider does not serve routes")
+			}
+			env.Wake(table)
+			return c, nil
+		},
+	}
+}
+
+type controller struct {
+	env    *loop.Env
+	cloud  *provider.Cloud
+	routes cloudprovider.Routes
+	served bool
+	nodes  cache.View[*corev1.Node]
+	status client.Objects[*corev1.Node]
+	ranges []netip.Prefix
+	period time.Duration
+}
+
+func (c *controller) nodeChanged(change loop.Change[*corev1.Node]) {
+	old, node := change.Old, change.New
+	if len(change.Object().Spec.PodCIDRs) > 0 &&
+		(change.Added() || change.Deleted() || !slices.Equal(old.Spec.PodCIDRs, node.Spec.PodCIDRs) || !slices.Equal(old.Status.Addresses, node.Status.Addresses)) {
+		change.Wake(table)
+	}
+}
+
+// Sync leaves what failed to the next period, which spares a cloud that is in trouble.
+func (c *controller) Sync(ctx context.Context, _ loop.Key) error {
+	if !c.served {
+		return nil
+	}
+	if !c.env.Client.Dry() {
+		defer c.env.WakeAfter(table, c.period)
+	}
+	bounded, cancel := context.WithTimeout(ctx, provider.Patience)
+	defer cancel()
+	listed, err := c.routes.ListRoutes(bounded, c.cloud.Cluster)
+	if err != nil {
+		c.env.Degrade(table.Name, fmt.Errorf("list the cloud's routes: %w", err))
+		return nil
+	}
+	p := decide(c.ranges, c.nodes.All(), listed)
+	// A stale route may stand in the way of a new one to the same range.
+	failures := each(p.stale, func(r *cloudprovider.Route) error { return c.remove(bounded, r) })
+	failures = append(failures, each(p.missing, func(l lack) error {
+		failure := c.create(bounded, l)
+		if err := c.report(ctx, l.node, failure); err != nil {
+			return err
+		}
+		return failure
+	})...)
+	switch len(failures) {
+	case 0:
+	case 1:
+		err = failures[0]
+	default:
+		err = fmt.Errorf("%w; and %d more", failures[0], len(failures)-1)
+	}
+	c.env.Degrade(table.Name, err)
+	return nil
+}
+
+// each returns the failures in the order of the items. One does not stop the others.
+func each[T any](items []T, do func(T) error) []error {
+	results := make([]error, len(items))
+	var running errgroup.Group
+	running.SetLimit(atOnce)
+	for i, item := range items {
+		running.Go(func() error {
+			results[i] = do(item)
+			return nil
+		})
+	}
+	_ = running.Wait()
+	return slices.DeleteFunc(results, func(err error) bool { return err == nil })
+}
+
+func describe(r *cloudprovider.Route) string {
+	if r.TargetNode == "" {
+		return "route to " + r.DestinationCIDR
+	}
+	return fmt.Sprintf("route to %s by %s", r.DestinationCIDR, r.TargetNode)
+}
+
+func (c *controller) remove(ctx context.Context, r *cloudprovider.Route) error {
+	if err := c.cloud.Change(ctx, "delete", describe(r), func(ctx context.Context) error { return c.routes.DeleteRoute(ctx, c.cloud.Cluster, r) }); err != nil {
+		return fmt.Errorf("delete the %s: %w", describe(r), err)
+	}
+	loop.Log(ctx).Info("deleted route", "destination", r.DestinationCIDR, "node", r.TargetNode)
+	return nil
+}
+
+func (c *controller) create(ctx context.Context, l lack) (failure error) {
+	for _, r := range l.routes {
+		err := c.cloud.Change(ctx, "create", describe(r), func(ctx context.Context) error {
+			return c.routes.CreateRoute(ctx, c.cloud.Cluster, string(l.node.UID), r)
+		})
+		if err != nil {
+			failure = fmt.Errorf("create the %s: %w", describe(r), err)
+			c.env.Event(l.node, corev1.EventTypeWarning, "FailedToCreateRoute", failure.Error())
+		} else {
+			loop.Log(ctx).Info("created route", "destination", r.DestinationCIDR, "node", r.TargetNode)
+		}
+	}
+	return failure
+}
+
+// report writes the Node's NetworkUnavailable condition if its status is wrong. A network plugin may word it as it likes.
+func (c *controller) report(ctx context.Context, node *corev1.Node, failure error) error {
+	now := metav1.Now()
+	wanted := corev1.NodeCondition{
+		Type: corev1.NodeNetworkUnavailable, Status: corev1.ConditionFalse, Reason: "RouteCreated", Message: "The cloud routes the Node's pod ranges",
+		LastHeartbeatTime: now, LastTransitionTime: now,
+	}
+	if failure != nil {
+		wanted.Status, wanted.Reason, wanted.Message = corev1.ConditionTrue, "NoRouteCreated", failure.Error()
+	}
+	at := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == wanted.Type })
+	if at >= 0 && node.Status.Conditions[at].Status == wanted.Status {
+		return nil
+	}
+	_, err := c.status.Merge(ctx, node, func(node *corev1.Node) {
+		if at >= 0 {
+			node.Status.Conditions[at] = wanted
+		} else {
+			node.Status.Conditions = append(node.Status.Conditions, wanted)
+		}
+	})
+	if client.IgnoreGone(err) != nil {
+		return fmt.Errorf("report on the routes of node %s: %w", node.Name, err)
+	}
+	return nil
+}

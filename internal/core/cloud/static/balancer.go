@@ -1,0 +1,91 @@
+package static
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	cloudprovider "k8s.io/cloud-provider"
+)
+
+// balancer hands out addresses. Bringing their traffic to a Node is left to the network.
+type balancer struct {
+	provider *Provider
+
+	mu       sync.Mutex
+	book     *book
+	services corev1client.ServiceInterface
+}
+
+func statusOf(ips []netip.Addr) *corev1.LoadBalancerStatus {
+	status := &corev1.LoadBalancerStatus{}
+	for _, ip := range ips {
+		status.Ingress = append(status.Ingress, corev1.LoadBalancerIngress{IP: ip.String()})
+	}
+	return status
+}
+
+func (b *balancer) GetLoadBalancer(_ context.Context, _ string, service *corev1.Service) (*corev1.LoadBalancerStatus, bool, error) {
+	ips := shownBy(service)
+	return statusOf(ips), len(ips) > 0, nil
+}
+
+func (b *balancer) GetLoadBalancerName(_ context.Context, _ string, service *corev1.Service) string {
+	return cloudprovider.DefaultLoadBalancerName(service)
+}
+
+func (b *balancer) EnsureLoadBalancer(ctx context.Context, _ string, service *corev1.Service, _ []*corev1.Node) (*corev1.LoadBalancerStatus, error) {
+	inv, err := b.provider.inventory()
+	if err != nil {
+		return nil, err
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	ips, fresh, err := b.book.choose(inv.pools, service)
+	// An address is given or refused only on what the server holds now.
+	if fresh || err != nil {
+		if err := b.read(ctx); err != nil {
+			return nil, fmt.Errorf("list the addresses in use: %w", err)
+		}
+		if ips, _, err = b.book.choose(inv.pools, service); err != nil {
+			return nil, err
+		}
+	}
+	b.book.promise(service, ips)
+	return statusOf(ips), nil
+}
+
+func (b *balancer) read(ctx context.Context) error {
+	if b.services == nil {
+		config := b.provider.clients.ConfigOrDie(Name)
+		// The lock already keeps these requests to one at a time.
+		config.QPS = -1
+		api, err := corev1client.NewForConfig(config)
+		if err != nil {
+			return err
+		}
+		b.services = api.Services(metav1.NamespaceAll)
+	}
+	list, err := b.services.List(ctx, metav1.ListOptions{FieldSelector: "spec.type=" + string(corev1.ServiceTypeLoadBalancer)})
+	if err == nil {
+		b.book.read(list.Items)
+	}
+	return err
+}
+
+// UpdateLoadBalancer has nothing to do: an address belongs to no Node.
+func (b *balancer) UpdateLoadBalancer(context.Context, string, *corev1.Service, []*corev1.Node) error {
+	return nil
+}
+
+// EnsureLoadBalancerDeleted frees the addresses from when the Service's status no longer shows them.
+func (b *balancer) EnsureLoadBalancerDeleted(_ context.Context, _ string, service *corev1.Service) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.book.promise(service, nil)
+	return nil
+}

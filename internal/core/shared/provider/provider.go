@@ -1,0 +1,147 @@
+// Package provider gives the cloud controllers of a process one cloud provider, for as long as any of them holds its claim.
+package provider
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/informers"
+	cloudprovider "k8s.io/cloud-provider"
+
+	"github.com/flyball-io/flyball/internal/engine/loop"
+)
+
+// Patience bounds the calls of one sync, so that a cloud which never answers does not have the process restarted as stuck.
+const Patience = 150 * time.Second
+
+// Source builds the provider when the first controller needs it, and stops it after the last.
+type Source struct {
+	// Name is the provider's, for messages.
+	Name string
+	// Cluster is the name by which the cloud's resources are marked.
+	Cluster string
+	Build   func() (cloudprovider.Interface, error)
+
+	mu      sync.Mutex
+	current *session
+}
+
+// session is the life of one provider.
+type session struct {
+	cloud cloudprovider.Interface
+	stop  context.CancelFunc
+
+	mu    sync.Mutex
+	users sets.Set[*loop.Env]
+}
+
+// Cloud is the provider, as one instance of a controller uses it.
+type Cloud struct {
+	cloudprovider.Interface
+	// Cluster is the name by which the cloud's resources are marked.
+	Cluster string
+
+	env *loop.Env
+}
+
+// Open returns the provider, which lasts at least as long as the instance.
+func (s *Source) Open(env *loop.Env) (*Cloud, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.current == nil {
+		started, err := s.start(env)
+		if err != nil {
+			return nil, fmt.Errorf("cloud provider %s: %w", s.Name, err)
+		}
+		s.current = started
+	}
+	shared := s.current
+	shared.join(env)
+	context.AfterFunc(env.Context(), func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if last := shared.leave(env); last {
+			shared.stop()
+			s.current = nil
+		}
+	})
+	return &Cloud{Interface: shared.cloud, Cluster: s.Cluster, env: env}, nil
+}
+
+func (s *Source) start(env *loop.Env) (*session, error) {
+	ctx, stop := context.WithCancel(context.Background())
+	started := &session{stop: stop, users: sets.New(env)}
+	err := guarded(func() (err error) {
+		if started.cloud, err = s.Build(); err != nil {
+			return err
+		}
+		started.initialise(ctx, env)
+		return nil
+	})
+	if err != nil {
+		stop()
+		return nil, err
+	}
+	return started, nil
+}
+
+func (s *session) initialise(ctx context.Context, env *loop.Env) {
+	background := ctx.Done()
+	if env.Client.Dry() {
+		// What a provider does in the background may change the cloud, so a dry pass stops it before it begins.
+		stopped := make(chan struct{})
+		close(stopped)
+		background = stopped
+	}
+	builder := clients{credentials: env.Credentials(), session: s}
+	s.cloud.Initialize(builder, background)
+	if user, ok := s.cloud.(cloudprovider.InformerUser); ok {
+		factory := informers.NewSharedInformerFactory(builder.ClientOrDie("shared-informers"), 0)
+		user.SetInformers(factory)
+		factory.Start(ctx.Done())
+	}
+}
+
+func (s *session) join(env *loop.Env) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.users.Insert(env)
+}
+
+func (s *session) leave(env *loop.Env) (last bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.users.Delete(env).Len() == 0
+}
+
+// claimant returns a user that still holds its claim, or nil.
+func (s *session) claimant() *loop.Env {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for env := range s.users {
+		if env.Context().Err() == nil {
+			return env
+		}
+	}
+	return nil
+}
+
+// Change makes a call that changes the cloud, if the claim still holds. A dry pass records it in place of making it.
+func (c *Cloud) Change(ctx context.Context, verb, target string, call func(context.Context) error) error {
+	return c.env.Client.Effect(ctx, verb, target, func(ctx context.Context) error {
+		return guarded(func() error { return call(ctx) })
+	})
+}
+
+// guarded turns a panic in a provider's code into an error.
+func guarded(call func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("the provider panicked: %v", cause)
+		}
+	}()
+	return call()
+}
