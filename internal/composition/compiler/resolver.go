@@ -19,6 +19,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/discovery"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/wire"
 )
 
 // state is what can be seen of a kind without a request. The zero value is a kind that is not served.
@@ -75,7 +76,9 @@ func (r *resolver) Resolve(gvk schema.GroupVersionKind) (graph.Kind, error) {
 			return graph.KindOf(crd, gvk.Version)
 		})
 	}
-	document, err := remember(r.schemas, gvk.GroupVersion().String(), state{}, func() (*openapi.Document, error) { return r.fetch(s.resource) })
+	document, err := remember(r.schemas, gvk.GroupVersion().String(), state{}, func() (*openapi.Document, error) {
+		return OpenAPI(r.ctx, r.env.Client.Conn, gvk.GroupVersion())
+	})
 	if err != nil {
 		return graph.Kind{}, err
 	}
@@ -84,13 +87,14 @@ func (r *resolver) Resolve(gvk schema.GroupVersionKind) (graph.Kind, error) {
 	return graph.Kind{Resource: s.resource, Schema: described}, nil
 }
 
-func (r *resolver) fetch(resource kind.Resource) (*openapi.Document, error) {
-	path := "/openapi/v3/apis/" + resource.GroupVersion().String()
-	if resource.Group == "" {
-		path = "/openapi/v3/api/" + resource.Version
+// OpenAPI reads the server's description of a group version.
+func OpenAPI(ctx context.Context, conn *wire.Conn, gv schema.GroupVersion) (*openapi.Document, error) {
+	path := "/openapi/v3/apis/" + gv.String()
+	if gv.Group == "" {
+		path = "/openapi/v3/api/" + gv.Version
 	}
-	data, err := r.env.Client.Conn.Request(http.MethodGet, kind.Unstructured(kind.Resource{}).Source(), "", "").
-		RequestURI(path).SetHeader("Accept", runtime.ContentTypeJSON).Timeout(time.Minute).DoRaw(r.ctx)
+	data, err := conn.Request(http.MethodGet, kind.Unstructured(kind.Resource{}).Source(), "", "").
+		RequestURI(path).SetHeader("Accept", runtime.ContentTypeJSON).Timeout(time.Minute).DoRaw(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", path, err)
 	}

@@ -52,6 +52,9 @@ type Error struct {
 
 func (e *Error) Error() string { return brief(e.source) + ": " + e.cause }
 
+// Source returns the expression that failed, in full.
+func (e *Error) Source() string { return e.source }
+
 // Discreet returns the error without any value that it may quote.
 func (e *Error) Discreet() *Error {
 	quiet := *e

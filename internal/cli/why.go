@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/validate/content"
+
+	"github.com/flyball-io/flyball/internal/engine/claim"
+	"github.com/flyball-io/flyball/internal/why"
+	"github.com/flyball-io/flyball/internal/why/diagnosis"
+)
+
+// whyTimeout bounds one question. What has not been read by then is reported as unknown.
+const whyTimeout = time.Minute
+
+func whyCommand() *cobra.Command {
+	var cluster clusterFlags
+	var output outputFlag
+	var namespace, leaseNamespace string
+	cmd := &cobra.Command{
+		Use:   "why KIND/NAME",
+		Short: "Show what an object is waiting for, and what to do about it",
+		Long: `Follow what an object owns, its graph's nodes and its copies in member clusters down to the cause.
+It only reads the API, so it also works where kube-controller-manager or kro runs the controllers.
+
+The exit status is 0 if the object is healthy, 2 if it is waiting or has failed, 3 if that could not
+be told, and 1 for a mistake in the question.`,
+		Example: `  flyball why deploy/web -n shop
+  flyball why namespace old -o json`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			q, err := question(args)
+			if err != nil {
+				return err
+			}
+			config, err := cluster.config()
+			if err != nil {
+				return err
+			}
+			if q.Namespace = namespace; namespace == "" {
+				if q.Namespace, _, err = cluster.loader().Namespace(); err != nil {
+					return fmt.Errorf("--kubeconfig: %w", err)
+				}
+			}
+			if problems := content.IsDNS1123Label(q.Namespace); len(problems) > 0 {
+				return fmt.Errorf("--namespace: %q is not the name of a namespace", q.Namespace)
+			}
+			if _, q.Expected, err = new(sliceFlags).one(); err != nil {
+				return err
+			}
+			q.Expected.LeaseNamespace = leaseNamespace
+			ctx, cancel := context.WithTimeout(cmd.Context(), whyTimeout)
+			defer cancel()
+			answer, err := why.Explain(ctx, config, q)
+			if err != nil {
+				return err
+			}
+			out := cmd.OutOrStdout()
+			if err := printReport(out, output, answer, func(p *page, f diagnosis.Finding) { p.WriteString(why.Text(f, takesColor(out))) }); err != nil {
+				return err
+			}
+			return verdicts[answer.State]
+		},
+	}
+	cluster.add(cmd.Flags())
+	cmd.Flags().StringVarP(&namespace, "namespace", "n", "", "namespace of the object; by default the context's")
+	cmd.Flags().StringVar(&leaseNamespace, "lease-namespace", claim.DefaultNamespace, "namespace of the Leases, if a front end was given another")
+	output.add(cmd, "text", "json")
+	return cmd
+}
+
+var verdicts = map[diagnosis.State]error{diagnosis.Waiting: exitStatus(2), diagnosis.Failed: exitStatus(2), diagnosis.Unknown: exitStatus(3)}
+
+// question takes KIND/NAME or KIND NAME.
+func question(args []string) (why.Question, error) {
+	kind, name, _ := strings.Cut(strings.Join(args, "/"), "/")
+	if kind == "" || name == "" || len(content.IsPathSegmentName(name)) > 0 {
+		return why.Question{}, fmt.Errorf("name one object as KIND/NAME, such as deploy/web, not %q", strings.Join(args, " "))
+	}
+	return why.Question{Kind: kind, Name: name}, nil
+}
+
+// takesColor reports whether w is a terminal whose user has not declined colour.
+func takesColor(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	if !ok || os.Getenv("NO_COLOR") != "" || os.Getenv("TERM") == "dumb" {
+		return false
+	}
+	info, err := file.Stat()
+	return err == nil && info.Mode()&os.ModeCharDevice != 0
+}

@@ -1,0 +1,147 @@
+package diagnosis
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/flyball-io/flyball/api/v1alpha1"
+	"github.com/flyball-io/flyball/internal/federation/kinds"
+	"github.com/flyball-io/flyball/internal/federation/placement"
+)
+
+const propagator = "federation-propagation-controller"
+
+// ClusterRef names a member's Cluster.
+func ClusterRef(member string) Ref {
+	return Ref{Group: v1alpha1.GroupVersion.Group, Kind: "Cluster", Name: member}
+}
+
+// Cluster judges a member by its last probe.
+func Cluster(obj Object) Finding {
+	ready, name := conditionOf(obj, v1alpha1.ClusterReady), shellWord(obj.GetName())
+	f := found(Waiting, "%s", join(": ", ready.reason, ready.message))
+	switch {
+	case ready.status == "":
+		return found(Waiting, "has not been probed").upTo("federation-cluster-controller")
+	case ready.holds():
+		return found(Healthy, "is Ready").upTo("federation-cluster-controller")
+	case strings.HasPrefix(ready.reason, "Credentials"):
+		return f.advise("renew its credentials with `flyball join %s --member-kubeconfig FILE`", name)
+	case strings.HasPrefix(ready.reason, "ClusterNot"):
+		return f.advise("bring its API server back or, if it will not return, run `flyball unjoin %s`", name)
+	}
+	return f.advise("run `flyball unjoin %s`, and join the cluster that was meant", name)
+}
+
+// merged judges the status that federation has put together from the copies.
+func merged(obj Object) Finding {
+	switch RefOf(obj).GroupKind().String() {
+	case "Deployment.apps", "ReplicaSet.apps", "StatefulSet.apps", "DaemonSet.apps":
+		return tallyOf(obj).finding()
+	case "Job.batch":
+		return jobStatus(obj)
+	case "Service", "Ingress.networking.k8s.io":
+		return Address(obj, Event{})
+	}
+	if f := byConvention(obj, false, ""); f.State != Healthy {
+		return f
+	}
+	return found(Healthy, "is in place")
+}
+
+// Federated judges an object of the hub that is for the members to run. away has the members that are known not to be ready.
+func Federated(obj Object, away map[string]bool, last Event) Finding {
+	if !slices.Contains(obj.GetFinalizers(), v1alpha1.FederationFinalizer) {
+		if last.Reason == "NotFederated" || last.Reason == "Unplaced" {
+			return found(Waiting, "is not federated: %s", last.Message).advise("see to that, or remove the label %s", v1alpha1.FederateLabel).upTo(propagator)
+		}
+		return found(Waiting, "has the label %s, and has not been placed", v1alpha1.FederateLabel).upTo(propagator)
+	}
+	record, err := placement.ReadRecord(obj.GetAnnotations())
+	if err != nil {
+		return found(Unknown, "%v", err).upTo(propagator)
+	}
+	report := conditionOf(obj, kinds.Federated)
+	lines, general := readReport(cmp.Or(report.message, obj.GetAnnotations()[kinds.MembersAnnotation]), record)
+	f := merged(obj).upTo(propagator)
+	f.Message += fmt.Sprintf(", over %d of the members", len(record.Members))
+	if general != "" {
+		f.Causes = []Finding{found(Waiting, "%s", general).about("placement").advise("check its PlacementPolicy and annotations against `kubectl get clusters.flyball.io`")}
+	}
+	for _, name := range slices.Sorted(maps.Keys(record.Members)) {
+		m := memberLine(lines[name]).about("member " + name)
+		if away[name] && m.State == Healthy {
+			m = found(Waiting, "is not ready").about(m.Subject)
+		}
+		if m.State != Healthy || f.State != Healthy {
+			m.Leads = []Lead{memberLead(obj, name, away[name])}
+			f.Causes = append(f.Causes, m)
+		}
+	}
+	if f.State == Healthy && len(f.Causes) > 0 {
+		f.State = Waiting
+	}
+	return f
+}
+
+// Leaving judges federation's finalizer, which waits for each member that may hold a copy.
+func Leaving(obj Object, away map[string]bool) Finding {
+	f := Finalizer(obj, v1alpha1.FederationFinalizer, Remains{})
+	f.Message += ", which waits for the copies to go"
+	record, _ := placement.ReadRecord(obj.GetAnnotations()) // Without one, the controller is what to ask after.
+	for _, name := range slices.Sorted(maps.Keys(record.Members)) {
+		f.Leads = append(f.Leads, memberLead(obj, name, away[name]))
+	}
+	return f
+}
+
+// memberLead is the member's copy or, if that is out of reach, the member.
+func memberLead(obj Object, member string, away bool) Lead {
+	if away {
+		return Lead{Ref: ClusterRef(member)}
+	}
+	ref := RefOf(obj)
+	ref.Member = member
+	return Lead{Ref: ref}
+}
+
+// readReport cuts "a: …; b: …; …" into each member's line and what concerns none of them.
+func readReport(report string, record placement.Record) (lines map[string]string, general string) {
+	lines = map[string]string{}
+	var member string
+	for part := range strings.SplitSeq(report, "; ") {
+		name, line, _ := strings.Cut(part, ": ")
+		if _, placed := record.Members[name]; placed {
+			member, lines[name] = name, line
+		} else if member == "" || strings.HasPrefix(part, "no member has room") {
+			general = join("; ", general, part)
+		} else {
+			lines[member] += "; " + part
+		}
+	}
+	return lines, general
+}
+
+var (
+	availability = regexp.MustCompile(`^(\d+) of (\d+) available$`)
+	inPlace      = regexp.MustCompile(`^(in place|has the namespace already|complete|\d+ (replicas within|active,) .*)$`)
+)
+
+func memberLine(line string) Finding {
+	f := found(Waiting, "%s", cmp.Or(line, "nothing is reported of it"))
+	switch counts := availability.FindStringSubmatch(line); {
+	case counts != nil && counts[1] == counts[2], inPlace.MatchString(line):
+		f.State = Healthy
+	case strings.HasPrefix(line, "has an object of its own"):
+		return f.advise("delete the member's object, or take it over with the annotation %s=true", v1alpha1.AdoptAnnotation)
+	case counts == nil && strings.Contains(line, ": "):
+		return f.advise("change the object, or what makes the member refuse it")
+	default:
+		f.Controller = propagator
+	}
+	return f
+}

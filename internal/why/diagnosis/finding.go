@@ -1,0 +1,163 @@
+// Package diagnosis judges one object at a time, from what has been read of it and its neighbours. It makes no
+// request: a Finding names the objects and the controller that are worth a look next.
+package diagnosis
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// State is how something stands.
+type State string
+
+// The states.
+const (
+	Healthy State = "healthy"
+	Waiting State = "waiting"
+	// Failed will not mend by waiting.
+	Failed State = "failed"
+	// Unknown could not be read, or says nothing of itself.
+	Unknown State = "unknown"
+)
+
+// Held reports whether something is known to be amiss.
+func (s State) Held() bool { return s == Waiting || s == Failed }
+
+// Ref names an object.
+type Ref struct {
+	// Member is empty in the cluster that was asked.
+	Member    string `json:"member,omitempty"`
+	Group     string `json:"group,omitempty"`
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+}
+
+// RefOf names an object, whichever cluster it is in.
+func RefOf(obj Object) Ref {
+	return Ref{Group: obj.GroupVersionKind().Group, Kind: obj.GetKind(), Namespace: obj.GetNamespace(), Name: obj.GetName()}
+}
+
+// GroupKind returns the object's kind.
+func (r Ref) GroupKind() schema.GroupKind { return schema.GroupKind{Group: r.Group, Kind: r.Kind} }
+
+func (r Ref) String() string { return r.Kind + "/" + r.Name }
+
+// kubectl words a command on the object.
+func (r Ref) kubectl(verb string, flags ...string) string {
+	words := []string{"kubectl"}
+	if r.Namespace != "" {
+		words = append(words, "-n", shellWord(r.Namespace))
+	}
+	kind := strings.ToLower(r.Kind)
+	if strings.Contains(r.Group, ".") {
+		kind += "." + r.Group
+	}
+	words = append(words, verb, shellWord(kind+"/"+r.Name))
+	for _, flag := range flags {
+		words = append(words, shellWord(flag))
+	}
+	return "`" + strings.Join(words, " ") + "`"
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:=-]+$`)
+
+// shellWord keeps a name from the cluster one word of a command that the user may paste.
+func shellWord(s string) string {
+	if plainWord.MatchString(s) {
+		return s
+	}
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}
+
+// Lead is an object that may be a cause. Without a Member it is in the cluster of the object that leads to it.
+type Lead struct {
+	Ref
+	// Object is nil if it has yet to be read.
+	Object Object
+	// Needed makes its absence a cause.
+	Needed bool
+}
+
+func leadsTo(objects ...Object) []Lead {
+	var leads []Lead
+	for _, obj := range objects {
+		leads = append(leads, Lead{Ref: RefOf(obj), Object: obj})
+	}
+	return leads
+}
+
+// Finding is how an object, or a part of one, stands.
+type Finding struct {
+	Subject string `json:"subject"`
+	Object  Ref    `json:"object,omitzero"`
+	State   State  `json:"state"`
+	Message string `json:"message"`
+	// Advice holds unless a cause is found that has better.
+	Advice string    `json:"advice,omitempty"`
+	Causes []Finding `json:"causes,omitempty"`
+	// Alike counts the siblings that stand just so. Omitted counts the causes and leads that are left out.
+	Alike   int `json:"alike,omitempty"`
+	Omitted int `json:"omitted,omitempty"`
+
+	// Leads that are not healthy become causes.
+	Leads []Lead `json:"-"`
+	// Controller is the one to ask after, if nothing else is a cause.
+	Controller string `json:"-"`
+	// Passive waits for whatever leads to it, and so is no cause of that.
+	Passive bool `json:"-"`
+	// Secrets must not appear in this message or any below it. Hushed hides all that is below.
+	Secrets []string `json:"-"`
+	Hushed  bool     `json:"-"`
+}
+
+// Of returns the finding as one about the object.
+func (f Finding) Of(r Ref) Finding {
+	f.Subject, f.Object = r.String(), r
+	return f
+}
+
+func (f Finding) about(subject string) Finding {
+	f.Subject = subject
+	return f
+}
+
+func (f Finding) advise(format string, args ...any) Finding {
+	f.Advice = fmt.Sprintf(format, args...)
+	return f
+}
+
+func (f Finding) upTo(controller string) Finding {
+	f.Controller = controller
+	return f
+}
+
+func found(state State, format string, args ...any) Finding {
+	return Finding{State: state, Message: fmt.Sprintf(format, args...)}
+}
+
+// Unread is something that could not be read.
+func Unread(subject string, err error) Finding {
+	f := found(Unknown, "%v", err).about(subject)
+	switch {
+	case apierrors.IsForbidden(err):
+		return f.advise("ask again as someone who may read that")
+	case apierrors.IsUnauthorized(err):
+		return f.advise("renew the credentials")
+	}
+	return f.advise("ask again, or look at it with kubectl")
+}
+
+// Missing is an object that is needed and does not exist.
+func Missing(r Ref) Finding {
+	return found(Waiting, "does not exist").Of(r).advise("create it, or name one that exists")
+}
+
+// Cycle is an object that was reached again from its own causes.
+func Cycle(r Ref) Finding {
+	return found(Waiting, "is also above: they wait for each other").Of(r).advise("remove one of the references that make the cycle, with %s", r.kubectl("edit"))
+}

@@ -1,0 +1,185 @@
+package diagnosis
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/flyball-io/flyball/internal/federation/kinds"
+)
+
+// tally is a workload's replicas, by its status.
+type tally struct {
+	wanted, present, ready, available int64
+	// outdated have yet to be replaced by the rollout.
+	outdated int64
+	stale    bool
+}
+
+func tallyOf(obj Object) tally {
+	status := func(field string) int64 { return kinds.Int(obj, "status", field) }
+	t := tally{
+		wanted: kinds.Int(obj, "spec", "replicas"), present: status("replicas"), ready: status("readyReplicas"), available: status("availableReplicas"),
+		stale: status("observedGeneration") < obj.GetGeneration(),
+	}
+	rolls := kinds.Text(obj, "spec", "updateStrategy", "type") != "OnDelete"
+	switch kind := obj.GetKind(); {
+	case kind == "DaemonSet":
+		t.wanted, t.present, t.ready, t.available = status("desiredNumberScheduled"), status("currentNumberScheduled"), status("numberReady"), status("numberAvailable")
+		if rolls {
+			t.outdated = t.present - status("updatedNumberScheduled")
+		}
+	case kind == "Deployment", kind == "StatefulSet" && rolls:
+		t.outdated = max(0, t.present-status("updatedReplicas")-kinds.Int(obj, "spec", "updateStrategy", "rollingUpdate", "partition"))
+	}
+	return t
+}
+
+func (t tally) finding() Finding {
+	f := found(Waiting, "%d of %d available", t.available, t.wanted)
+	switch {
+	case t.outdated > 0:
+		f.Message += fmt.Sprintf(", %d not yet updated", t.outdated)
+	case t.present > t.wanted:
+		f.Message += fmt.Sprintf(", %d too many", t.present-t.wanted)
+	case t.available >= t.wanted && !t.stale:
+		f.State = Healthy
+	}
+	return f
+}
+
+func controllerOf(obj Object) string { return strings.ToLower(obj.GetKind()) + "-controller" }
+
+func unobserved(obj Object) Finding {
+	return found(Waiting, "no controller has acted on generation %d", obj.GetGeneration())
+}
+
+// Deployment judges one by its status and the ReplicaSets that it owns.
+func Deployment(d Object, replicaSets []Object) Finding {
+	t := tallyOf(d)
+	f, progress := t.finding(), conditionOf(d, "Progressing")
+	if progress.reason == "ReplicaSetCreateError" && f.State != Healthy {
+		f.Message += "; its ReplicaSet is refused"
+		return refused(f, d, progress.message)
+	}
+	if t.stale {
+		return unobserved(d).upTo(controllerOf(d))
+	}
+	if paused, _ := d.Object["spec"].(map[string]any)["paused"].(bool); paused && (t.outdated > 0 || t.present == 0 && t.wanted > 0) {
+		f.Message += "; the rollout is paused"
+		return f.advise("resume it with %s", RefOf(d).kubectl("rollout resume"))
+	}
+	if f.State != Healthy {
+		f.Controller = controllerOf(d)
+		if progress.reason == "ProgressDeadlineExceeded" {
+			f.Message += "; past its progress deadline"
+		}
+	}
+	revision := func(rs Object) int {
+		n, _ := strconv.Atoi(rs.GetAnnotations()["deployment.kubernetes.io/revision"])
+		return n
+	}
+	newestFirst := slices.SortedFunc(slices.Values(replicaSets), func(a, b Object) int { return cmp.Compare(revision(b), revision(a)) })
+	for i, rs := range newestFirst {
+		own := tallyOf(rs)
+		if i == 0 || own.wanted+own.present+kinds.Int(rs, "status", "terminatingReplicas") > 0 {
+			f.Leads = append(f.Leads, leadsTo(rs)...)
+		}
+		// The older ones wait for the newest, unless that has all its pods.
+		if i == 0 && (f.State == Healthy || own.finding().State != Healthy) {
+			break
+		}
+	}
+	return f
+}
+
+// Pods are those of one workload.
+type Pods struct {
+	Items []Object
+	// All says that there is no other.
+	All bool
+}
+
+func finished(pod Object) bool {
+	phase := kinds.Text(pod, "status", "phase")
+	return phase == "Succeeded" || phase == "Failed"
+}
+
+func serving(pod Object) bool { return !terminating(pod) && conditionOf(pod, "Ready").holds() }
+
+// Replicated judges a ReplicaSet, ReplicationController, StatefulSet or DaemonSet. Its pods outrank its status,
+// which stands still when its controller does.
+func Replicated(obj Object, pods Pods, last Event) Finding {
+	t := tallyOf(obj)
+	active := those(pods.Items, func(pod Object) bool { return !terminating(pod) && !finished(pod) })
+	unready := those(active, func(pod Object) bool { return !serving(pod) })
+	if pods.All {
+		t.present, t.ready = int64(len(active)), int64(len(active)-len(unready))
+		t.available = min(t.available, t.ready)
+	}
+	f, leaving := t.finding(), those(pods.Items, terminating)
+	ordered := kinds.Text(obj, "spec", "podManagementPolicy") == "OrderedReady"
+	var refusal string
+	if failure := conditionOf(obj, "ReplicaFailure"); failure.holds() {
+		refusal = failure.message
+	} else if last.Reason == "FailedCreate" && !strings.HasPrefix(obj.GetKind(), "Replica") && (!ordered || len(unready)+len(leaving) == 0) {
+		refusal = last.Message
+	}
+	switch {
+	case t.present < t.wanted && refusal != "":
+		f.Message += "; new pods are refused"
+		f.Leads = leadsTo(unready...)
+		return refused(f, obj, refusal)
+	case t.stale:
+		return unobserved(obj).upTo(controllerOf(obj))
+	case t.wanted == 0 && len(leaving) > 0:
+		f = found(Waiting, "is scaled to 0, and its pods have not all gone")
+	case f.State == Healthy:
+		return f
+	case t.ready >= t.wanted && t.available < t.ready && kinds.Int(obj, "spec", "minReadySeconds") > 0:
+		f = f.advise("wait: a pod counts once it has been ready for minReadySeconds, %d", kinds.Int(obj, "spec", "minReadySeconds"))
+	}
+	if f.Leads = leadsTo(unready...); len(unready) == 0 {
+		f.Leads = leadsTo(leaving...)
+	}
+	return f.upTo(controllerOf(obj))
+}
+
+func jobStatus(job Object) Finding {
+	if failure := conditionOf(job, "Failed"); failure.holds() {
+		return found(Failed, "%s", join(": ", failure.reason, failure.message)).advise("mend what made it fail, then delete the Job and create it again")
+	}
+	if conditionOf(job, "Complete").holds() {
+		return found(Healthy, "is complete")
+	}
+	status := func(field string) int64 { return kinds.Int(job, "status", field) }
+	return found(Waiting, "%d active, %d succeeded, %d failed", status("active"), status("succeeded"), status("failed"))
+}
+
+// Job judges one by its status and its pods.
+func Job(job Object, pods Pods, last Event) Finding {
+	f := jobStatus(job)
+	failed := those(pods.Items, func(pod Object) bool { return kinds.Text(pod, "status", "phase") == "Failed" })
+	running := those(pods.Items, func(pod Object) bool { return !finished(pod) })
+	suspended, _ := job.Object["spec"].(map[string]any)["suspend"].(bool)
+	switch manager := kinds.Text(job, "spec", "managedBy"); {
+	case f.State == Healthy:
+	case f.State == Failed:
+		f.Leads = leadsTo(failed...)
+	case suspended:
+		f = found(Waiting, "is suspended").advise("set spec.suspend to false, or see to the queue that should")
+	case len(running) > 0:
+		f = f.advise("wait: its pods are running")
+		f.Leads = leadsTo(those(running, func(pod Object) bool { return !serving(pod) })...)
+	case manager != "" && manager != "kubernetes.io/job-controller":
+		f = f.advise("spec.managedBy leaves it to %s: see that this runs", manager)
+	case last.Reason == "FailedCreate":
+		f.Message += "; new pods are refused"
+		f = refused(f, job, last.Message)
+	default:
+		f.Leads, f.Controller = leadsTo(failed...), controllerOf(job)
+	}
+	return f
+}
