@@ -23,33 +23,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/internal/testbed"
 	"github.com/flyball-io/flyball/kit"
 	"github.com/flyball-io/flyball/test/program"
 )
 
-// slice returns `flyball run` for the controllers, under the slice's generated role.
-func slice(t *testing.T, bed *testbed.Bed, name string, controllers ...string) program.Program {
-	t.Helper()
-	config := manager.Config{Slices: []manager.SliceConfig{{Name: name, Controllers: controllers}}}
-	s, err := config.Slice(name)
-	testbed.Must(t, err)
-	kubeconfig, err := clientcmd.LoadFromFile(bed.Kubeconfig)
-	testbed.Must(t, err)
-	kubeconfig.AuthInfos["hub"] = &clientcmdapi.AuthInfo{Token: bed.Grant(t, s.Needs()).BearerToken}
-	path := filepath.Join(bed.Dir, name+".kubeconfig")
-	testbed.Must(t, clientcmd.WriteToFile(*kubeconfig, path))
-	return program.Program{Name: name, Command: func(testing.TB, *testbed.Bed) []string {
-		return []string{testbed.Root("bin", "flyball"), "run", "--serve=", "--kubeconfig", path, "--slice", name, "--controllers", strings.Join(controllers, ",")}
-	}}
-}
-
 func twoSlices(t *testing.T, bed *testbed.Bed) (collector, rest program.Program) {
-	return slice(t, bed, "gc", "garbagecollector"), slice(t, bed, "main", "core", "-garbagecollector")
+	return program.Slice(t, bed, "gc", "garbagecollector"), program.Slice(t, bed, "main", "core", "-garbagecollector")
 }
 
 // timed reports how long after since the check first passes, to within 10 ms and the time of one check.
@@ -173,8 +154,8 @@ func TestHandOver(t *testing.T) {
 
 func TestASettledMinute(t *testing.T) {
 	bed := testbed.Private(t, "--audit")
-	slice(t, bed, "main", "*", "-garbagecollector").Start(t, bed).AwaitWork(t, bed)
-	slice(t, bed, "gc", "garbagecollector").Start(t, bed)
+	program.Slice(t, bed, "main", "*", "-garbagecollector").Start(t, bed).AwaitWork(t, bed)
+	program.Slice(t, bed, "gc", "garbagecollector").Start(t, bed)
 	ns := bed.Namespace(t)
 	testbed.Must(t, deploy(t, bed, ns, "web", 10))
 	_, err := bed.Client.CoreV1().Services(ns).Create(t.Context(), &corev1.Service{

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"hash/crc32"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -97,7 +99,7 @@ func SliceOf(controllers ...loop.Controller) loop.Slice {
 }
 
 // Start adds an engine to the process, without waiting for it. Unless opts says otherwise it runs under
-// the slice's generated role, with a lease long enough for a busy machine.
+// the slice's generated role, with a lease long enough for a busy machine, and with FLYBALL_TEST_SHARDS ranges.
 func (b *Bed) Start(t testing.TB, p *Process, opts loop.Options) *loop.Engine {
 	t.Helper()
 	if opts.REST == nil {
@@ -106,6 +108,11 @@ func (b *Bed) Start(t testing.TB, p *Process, opts loop.Options) *loop.Engine {
 	opts.REST = rest.CopyConfig(opts.REST)
 	opts.REST.Wrap(p.Wrap)
 	opts.Timing = cmp.Or(opts.Timing, claim.TimingFor(time.Minute))
+	if text := os.Getenv("FLYBALL_TEST_SHARDS"); text != "" {
+		shards, err := strconv.Atoi(text)
+		Must(t, err)
+		opts.Shards = cmp.Or(opts.Shards, shards)
+	}
 	opts.Log = slog.New(slog.NewTextHandler(logWriter{p}, nil))
 	engine, err := loop.New(t.Context(), opts)
 	Must(t, err)

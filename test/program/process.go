@@ -18,8 +18,11 @@ import (
 
 // Process is a running program. The test fails if it exits unasked, and prints the end of its log on failure.
 type Process struct {
+	PID int
 	// Stop sends SIGTERM and waits for the exit.
 	Stop func()
+	// Kill sends SIGKILL in place of that.
+	Kill func()
 
 	name, log string
 	exited    chan struct{}
@@ -34,24 +37,27 @@ func (p Program) Start(t testing.TB, bed *testbed.Bed) *Process {
 	cmd := p.Prepare(t, bed)
 	cmd.Stdout, cmd.Stderr = log, log
 	testbed.Must(t, cmd.Start())
-	process := &Process{name: p.Name, log: log.Name(), exited: make(chan struct{})}
+	process := &Process{PID: cmd.Process.Pid, name: p.Name, log: log.Name(), exited: make(chan struct{})}
 	go func() {
 		_ = cmd.Wait()
 		close(process.exited)
 	}()
-	process.Stop = sync.OnceFunc(func() {
+	var ending sync.Once
+	end := func(signal syscall.Signal) {
 		if process.Exited() {
 			t.Errorf("%s ended by itself: %v", p.Name, cmd.ProcessState)
 			return
 		}
-		_ = cmd.Process.Signal(syscall.SIGTERM)
+		_ = cmd.Process.Signal(signal)
 		select {
 		case <-process.exited:
 		case <-time.After(testbed.Patience):
 			t.Errorf("%s did not stop on SIGTERM", p.Name)
 			_ = cmd.Process.Kill()
 		}
-	})
+	}
+	process.Stop = func() { ending.Do(func() { end(syscall.SIGTERM) }) }
+	process.Kill = func() { ending.Do(func() { end(syscall.SIGKILL) }) }
 	t.Cleanup(func() {
 		process.Stop()
 		if log := process.Log(t); t.Failed() {

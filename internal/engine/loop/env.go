@@ -52,8 +52,14 @@ func Cached[T kind.Object](env *Env, k kind.Of[T]) cache.View[T] {
 // or have it catch up. It is nil for an optional kind that is not served.
 func (e *Env) Store(k kind.Any) *cache.Store { return e.stores[k.Source()] }
 
+// EveryRange is the namespace of a key that each instance syncs for itself, such as one that starts its watches.
+const EveryRange = "*"
+
 // Owns reports whether the key falls in this instance's range.
 func (e *Env) Owns(key Key) bool {
+	if key.Namespace == EveryRange {
+		return true
+	}
 	if e.runner.Partition == ByName {
 		return e.grant.Range.Contains(key.Name)
 	}

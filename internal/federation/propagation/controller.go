@@ -62,7 +62,7 @@ const (
 )
 
 var (
-	setupKey = loop.Key{Name: "setup"}
+	setupKey = loop.Key{Namespace: loop.EveryRange, Name: "setup"}
 	guardKey = loop.Key{Name: "guard"}
 )
 
@@ -70,7 +70,7 @@ var (
 func Controller(s Settings) loop.Controller {
 	wants := func(api discovery.API) bool { return s.serves(api.String()) }
 	return loop.Controller{
-		Name: "federation-propagation-controller", Family: loop.Federation, Partition: loop.Singleton,
+		Name: "federation-propagation-controller", Family: loop.Federation, Partition: loop.ByNamespace,
 		Summary: "Places the hub's objects in the members, and merges their status",
 		Workers: workers, Events: true, CRDs: member.CRDs,
 		Watches: []loop.Watch{
