@@ -18,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/mutant"
 	"github.com/flyball-io/flyball/internal/engine/signal"
 )
 
@@ -55,6 +56,9 @@ type renewal struct {
 }
 
 func (t *term) deadline() time.Time {
+	if mutant.NoFencing {
+		return time.Now().Add(time.Hour)
+	}
 	if until := t.until.Load(); until != nil {
 		return *until
 	}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/rest"
 
+	"github.com/flyball-io/flyball/internal/engine/mutant"
 	"github.com/flyball-io/flyball/internal/engine/signal"
 )
 
@@ -62,6 +63,9 @@ func (o Objects[T]) create(ctx context.Context, obj T, unsure bool) (created T, 
 		unsure = unsure || lost
 		if !lost || !indefinite(err) || try == createTries || !signal.Sleep(ctx, time.Duration(try)*100*time.Millisecond, nil) {
 			break
+		}
+		if mutant.NoCreateOnce && obj.GetGenerateName() != "" {
+			obj.SetName(obj.GetGenerateName() + rand.String(suffixLength))
 		}
 	}
 	created, err = o.answer(ctx, w, obj, unsure, err)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/engine/cache"
 	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/mutant"
 )
 
 // watch is a store that a controller reads, for as long as ctx lasts.
@@ -60,7 +61,7 @@ func (c *Client) cached(r kind.Resource, namespace, name string) kind.Object {
 // expect notes in the sync's ledger what each of the resource's watches has to show.
 func (c *Client) expect(ctx context.Context, r kind.Resource, expectation func(*cache.Store) cache.Expectation) {
 	l := ledgerOf(ctx)
-	if l == nil || c.Dry() {
+	if l == nil || c.Dry() || mutant.NoReadYourWrites {
 		return
 	}
 	l.mu.Lock()

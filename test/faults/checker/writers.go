@@ -1,0 +1,64 @@
+package checker
+
+import (
+	"fmt"
+	"hash/fnv"
+	"slices"
+	"strings"
+)
+
+// strayWrites finds the writes, refused ones too, that a process sent outside its turn. A controller's claim is
+// one object that names one holder a range, so if no write strays, no two processes' writes interleave.
+func (h *history) strayWrites() (found []Violation) {
+	for _, r := range h.requests {
+		if !r.byFlyball() || r.resource == "leases" {
+			continue
+		}
+		if wrong := h.stray(r); wrong != "" {
+			found = append(found, Violation{OneWriter, r.run(), fmt.Sprintf("%s by %s %s", r, r.agent, wrong)})
+		}
+	}
+	return found
+}
+
+func (r *request) byFlyball() bool { return r.writes() && strings.HasPrefix(r.agent, "flyball/") }
+
+func (h *history) stray(r *request) string {
+	w, ok := WriterOf(r.agent)
+	switch {
+	case !ok && r.resource == "customresourcedefinitions":
+		return "" // A process installs its own before it holds anything.
+	case !ok:
+		return "names no claim"
+	case w.Of > 1 && r.namespace != "" && r.resource != "events" && rangeOf(r.namespace, w.Of) != w.Range:
+		return "is outside its range"
+	}
+	claims := h.named(Hub, "leases", "kube-system", "flyball-claim-"+w.Controller)
+	if len(claims) == 0 || len(claims[0].states) == 0 {
+		return "comes under no claim"
+	}
+	claim := claims[0]
+	first := max(claim.reached(r.began), 0)
+	// In the claim's own cluster, versions tell exactly which of two writes came first.
+	for r.cluster == Hub && len(r.shown) > 0 && first+1 < len(claim.states) && claim.states[first+1].version() < r.shown[0].version() {
+		first++
+	}
+	states := claim.from(first, r.ended)
+	if len(states) == 0 || slices.ContainsFunc(states, func(s state) bool {
+		holders := holdersOf(s)
+		return len(holders) == w.Of && w.Range < w.Of && holders[w.Range] == w.Identity
+	}) {
+		return ""
+	}
+	return fmt.Sprintf("came while the claim was with %q", holdersOf(states[0]))
+}
+
+func holdersOf(claim state) []string {
+	return strings.Split(claim.Annotations["flyball.io/holders"], ",")
+}
+
+func rangeOf(namespace string, ranges int) int {
+	h := fnv.New64a()
+	h.Write([]byte(namespace))
+	return int(h.Sum64() % uint64(ranges))
+}

@@ -1,0 +1,40 @@
+apiVersion: flyball.io/v1alpha1
+kind: Config
+slices:
+  - name: main
+    controllers:
+      - daemonset
+      - deployment
+      - endpoints-controller
+      - endpointslice-controller
+      - garbagecollector
+      - job
+      - nodeipam
+      - persistentvolume-attach-detach-controller
+      - persistentvolume-binder-controller
+      - persistentvolume-protection-controller
+      - persistentvolumeclaim-protection-controller
+      - replicaset
+      - statefulset
+      - composition
+      - federation-cluster-controller
+      - federation-propagation-controller
+  # Another account and role for most of the same controllers, as if by mistake.
+  - name: overlap
+    shards: 2
+    controllers:
+      - daemonset
+      - endpointslice-controller
+      - garbagecollector
+      - job
+      - nodeipam
+      - persistentvolume-attach-detach-controller
+      - replicaset
+      - statefulset
+      - graph-instance
+      - federation-propagation-controller
+nodes:
+  allocateCIDRs: true
+  clusterCIDR: 10.64.0.0/16
+federation:
+  probeTimeout: 60s

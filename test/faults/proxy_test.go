@@ -1,0 +1,180 @@
+//go:build faults
+
+package faults
+
+import (
+	"bytes"
+	"context"
+	"encoding/pem"
+	"errors"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/faults/checker"
+)
+
+// proxy is the loopback address at which one process reaches the hub, or all of them a member.
+type proxy struct {
+	rig        *rig
+	cluster    *cluster
+	upstream   http.RoundTripper
+	kubeconfig string
+	// estranged cuts the process off from all Leases, so that only its own clock can tell it to stop.
+	estranged atomic.Bool
+	// expired holds the watches that are to be told that their version is too old.
+	expired sync.Map
+	// watches holds the function that ends each open watch.
+	watches sync.Map
+}
+
+var (
+	errCut   = errors.New("the connection is cut")
+	quietLog = log.New(io.Discard, "", 0)
+	paths    = request.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")} //nolint:staticcheck // The field's type.
+)
+
+// newProxy passes requests on with the given credentials, in place of those that they come with.
+func (g *rig) newProxy(t testing.TB, c *cluster, as *rest.Config) *proxy {
+	as = rest.CopyConfig(as)
+	as.DisableCompression = true
+	upstream, err := rest.TransportFor(as)
+	testbed.Must(t, err)
+	p := &proxy{rig: g, cluster: c, upstream: upstream}
+	server := httptest.NewUnstartedServer(&httputil.ReverseProxy{
+		Transport: p, ErrorLog: quietLog,
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.SetURL(&url.URL{Scheme: "https", Host: *c.server.Load()})
+			r.Out.Header.Del("Authorization")
+			r.Out.Header.Del("Accept-Encoding")
+		},
+		ErrorHandler: func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) },
+	})
+	server.EnableHTTP2, server.Config.ErrorLog = true, quietLog
+	server.StartTLS()
+	t.Cleanup(func() {
+		server.CloseClientConnections()
+		server.Close()
+	})
+	file, err := os.CreateTemp(c.Dir, "proxy-*.kubeconfig")
+	testbed.Must(t, err)
+	p.kubeconfig = file.Name()
+	testbed.Must(t, errors.Join(file.Close(), clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters: map[string]*clientcmdapi.Cluster{"proxy": {
+			Server: server.URL, CertificateAuthorityData: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}),
+		}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"proxy": {Token: "replaced by the proxy"}},
+		Contexts:       map[string]*clientcmdapi.Context{"proxy": {Cluster: "proxy", AuthInfo: "proxy"}},
+		CurrentContext: "proxy",
+	}, p.kubeconfig)))
+	return p
+}
+
+// call is a request of flyball's that concerns a run.
+type call struct {
+	*run
+	// counts is set for a write that is not an Event.
+	counts bool
+	// send passes it on. For a write that counts and succeeds, it also returns its number in the run.
+	send func() (*http.Response, int, error)
+}
+
+func (p *proxy) RoundTrip(req *http.Request) (*http.Response, error) {
+	info, err := paths.NewRequestInfo(req)
+	rd := p.rig.round.Load()
+	switch {
+	case err != nil:
+		return nil, err
+	case rd == nil:
+		return p.upstream.RoundTrip(req)
+	case info.Resource == "leases" && p.estranged.Load():
+		return nil, errCut
+	case rd.refusal.Load() != 0 && info.IsResourceRequest:
+		return testbed.Answer(int(rd.refusal.Load()), 0), nil
+	case info.Verb == "watch":
+		return p.watch(req, rd)
+	}
+	writer, byController := checker.WriterOf(req.UserAgent())
+	writes := byController && req.Method != http.MethodGet
+	var body []byte
+	if writes {
+		if body, err = readInTime(req); err != nil {
+			return nil, err
+		}
+		req.Body = io.NopCloser(bytes.NewReader(body))
+		rd.awaitRelease(req.Context())
+		rd.noteWrite()
+		defer rd.noteWrite()
+	}
+	r := rd.runOf(req.URL.Path, body)
+	if r == nil || !byController {
+		return p.upstream.RoundTrip(req)
+	}
+	c := call{run: r, counts: writes && info.Resource != "events"}
+	c.send = func() (*http.Response, int, error) {
+		response, err := p.upstream.RoundTrip(req)
+		if err != nil || !c.counts || response.StatusCode/100 != 2 {
+			return response, 0, err
+		}
+		return response, rd.wrote(r, writer), nil
+	}
+	if rd.request != nil && rd.armed.Load() {
+		return rd.request(rd, c)
+	}
+	response, _, err := c.send()
+	return response, err
+}
+
+// readInTime reads a request's body. Like the API server, it counts the request's time-out from its headers.
+func readInTime(req *http.Request) ([]byte, error) {
+	if req.Body == nil {
+		return nil, nil
+	}
+	began := time.Now()
+	body, err := io.ReadAll(req.Body)
+	if timeout, bad := time.ParseDuration(req.URL.Query().Get("timeout")); bad == nil && time.Since(began) > timeout {
+		return nil, errCut
+	}
+	return body, err
+}
+
+func (p *proxy) watch(req *http.Request, rd *round) (*http.Response, error) {
+	query := req.URL.Query()
+	name := strings.Join([]string{req.URL.Path, query.Get("labelSelector"), query.Get("fieldSelector")}, " ")
+	if _, expired := p.expired.LoadAndDelete(name); expired {
+		// The refusal is then the API server's own.
+		query.Set("resourceVersion", "1")
+		req.URL.RawQuery = query.Encode()
+	}
+	ctx, cancel := context.WithCancel(req.Context())
+	p.watches.Store(req, cancel)
+	context.AfterFunc(ctx, func() { p.watches.Delete(req) })
+	response, err := p.upstream.RoundTrip(req.WithContext(ctx))
+	if err == nil && response.StatusCode == http.StatusOK && rd.watch != nil {
+		rd.relay(ctx, response, name, func() { p.expired.Store(name, true) })
+	}
+	return response, err
+}
+
+// cutWatches breaks every open watch, as a lost connection would.
+func (p *proxy) cutWatches() {
+	for _, cancel := range p.watches.Range {
+		cancel.(context.CancelFunc)()
+	}
+}

@@ -1,0 +1,260 @@
+//go:build faults
+
+package faults
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"path"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/faults/checker"
+)
+
+// quiet is how long flyball must write nothing once the runs have settled. It is twice the longest time for
+// which a controller puts off a status.
+const quiet = 2 * time.Second
+
+// round is some runs side by side, under one kind of fault, served by processes that are started for it.
+type round struct {
+	*rig
+	plan
+	t     *testing.T
+	build build
+	// dice are for the goroutine of the test.
+	dice *rand.Rand
+	// runs holds each by its name, and by the names of its attachments.
+	runs   map[string]*run
+	listed []*run
+	// fleet holds the processes in the order of their start.
+	fleet []*process
+	audit []*auditFile
+	log   checker.Log
+	// stale is the address of a second API server, in the round that has one.
+	stale string
+
+	// armed is set while the fault is to act on requests and watches.
+	armed atomic.Bool
+	// refusal, unless 0, is the status with which the proxies answer everything.
+	refusal atomic.Int32
+	// playing ends when every run has finished.
+	playing context.Context
+	// The runs wait at their marks until they are released, and flyball's writes until all have acted.
+	arriving, acting sync.WaitGroup
+	released         chan struct{}
+	holding          atomic.Pointer[chan struct{}]
+
+	mu        sync.Mutex
+	writes    int
+	writers   map[string]bool
+	lastWrite time.Time
+	watched   map[string]uint64
+}
+
+func (g *rig) newRound(t *testing.T, b build, p plan) *round {
+	rd := &round{
+		rig: g, plan: p, t: t, build: b, dice: rand.New(rand.NewPCG(p.seed, 1)), runs: map[string]*run{},
+		released: make(chan struct{}), writers: map[string]bool{}, watched: map[string]uint64{},
+	}
+	for _, d := range p.draws {
+		g.runs++
+		r := &run{draw: d, name: fmt.Sprint("run-", g.runs), clusters: g.clusters, again: make(chan struct{}), tally: tally{writers: map[string]string{}}}
+		rd.arriving.Add(1)
+		rd.acting.Add(1)
+		r.atMark = [2]func(){sync.OnceFunc(func() {
+			if rd.arriving.Done(); p.gathers {
+				<-rd.released
+			}
+		}), sync.OnceFunc(rd.acting.Done)}
+		rd.listed, rd.runs[r.name] = append(rd.listed, r), r
+		for _, node := range []string{"-a", "-b"} {
+			rd.runs[fmt.Sprintf("csi-%x", sha256.Sum256([]byte(r.name+"csi.sandbox.flyball.io"+r.name+node)))] = r
+		}
+	}
+	for name, c := range g.clusters {
+		rd.audit = append(rd.audit, followAudit(t, name, filepath.Join(c.Dir, "audit.log")))
+	}
+	// The ranges of Nodes that are older than the round are taken too.
+	g.hub.list(t, "faults", "nodes")
+	g.round.Store(rd)
+	t.Cleanup(func() {
+		g.round.Store(nil)
+		for _, f := range rd.audit {
+			if f.read = f.start; t.Failed() {
+				g.keep(t, f.String(), f.more(t))
+			}
+		}
+	})
+	rd.launch("main").await(t, true)
+	return rd
+}
+
+func (rd *round) launch(slice string, args ...string) *process {
+	p := rd.start(rd.t, rd.build, slice, args...)
+	rd.fleet = append(rd.fleet, p)
+	return p
+}
+
+// runOf returns the run that a request or an event is about, or nil.
+func (rd *round) runOf(urlPath string, body []byte) *run {
+	for _, name := range []string{checker.RunName.FindString(urlPath), path.Base(urlPath)} {
+		if r := rd.runs[name]; r != nil {
+			return r
+		}
+	}
+	// In protobuf, the byte after a name may read as one more digit.
+	for _, name := range checker.RunName.FindAll(body, -1) {
+		if r := rd.runs[string(name)]; r != nil {
+			return r
+		}
+	}
+	return nil
+}
+
+func (rd *round) noteWrite() {
+	rd.mu.Lock()
+	defer rd.mu.Unlock()
+	rd.lastWrite = time.Now()
+}
+
+// wrote counts a write that has succeeded, and returns its number in the run.
+func (rd *round) wrote(r *run, by checker.Writer) int {
+	rd.mu.Lock()
+	rd.writes++
+	rd.writers[by.Identity] = true
+	rd.mu.Unlock()
+	n, handedOver := r.wrote(by)
+	if handedOver && rd.handsOver {
+		r.disturb()
+	}
+	return n
+}
+
+// progress returns how many writes have succeeded, how many processes made them, and the time since the last attempt.
+func (rd *round) progress() (writes, writers int, idle time.Duration) {
+	rd.mu.Lock()
+	defer rd.mu.Unlock()
+	return rd.writes, len(rd.writers), time.Since(rd.lastWrite)
+}
+
+// until reports whether the condition came to hold before every run had finished.
+func (rd *round) until(holds func() bool) bool {
+	for !holds() && sleep(rd.playing, 5*time.Millisecond) {
+	}
+	return rd.playing.Err() == nil
+}
+
+func (rd *round) awaitRelease(ctx context.Context) {
+	if held := rd.holding.Load(); held != nil {
+		select {
+		case <-*held:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// gather has every run begin the move of its mark, and returns a few writes into flyball's answer to them.
+func (rd *round) gather() {
+	rd.arriving.Wait()
+	held := make(chan struct{})
+	rd.holding.Store(&held)
+	close(rd.released)
+	rd.acting.Wait()
+	before, _, _ := rd.progress()
+	close(held)
+	more := 1 + rd.dice.IntN(len(rd.listed))
+	rd.until(func() bool { writes, _, _ := rd.progress(); return writes >= before+more })
+}
+
+func (rd *round) strike() {
+	for _, r := range rd.listed {
+		r.strike()
+	}
+}
+
+// together does the same for every run, and returns those that it failed for.
+func (rd *round) together(patience time.Duration, f func(*run, context.Context) error) (stuck []string) {
+	ctx, cancel := context.WithTimeout(rd.t.Context(), patience)
+	defer cancel()
+	errs := make([]error, len(rd.listed))
+	var running sync.WaitGroup
+	for i, r := range rd.listed {
+		running.Go(func() { errs[i] = f(r, ctx) })
+	}
+	running.Wait()
+	for i, err := range errs {
+		if err != nil {
+			stuck = append(stuck, fmt.Sprintf("%s is stuck: %v", rd.listed[i], err))
+		}
+	}
+	return stuck
+}
+
+// play takes the runs through their scenarios and the fault, and returns those that did not get through.
+func (rd *round) play(patience time.Duration) (stuck []string) {
+	if rd.prepare != nil {
+		rd.prepare(rd)
+	}
+	var finish context.CancelFunc
+	rd.playing, finish = context.WithCancel(context.Background())
+	rd.armed.Store(true)
+	go func() {
+		defer finish()
+		stuck = rd.together(patience, (*run).play)
+	}()
+	if rd.gathers {
+		rd.gather()
+	}
+	if rd.act != nil {
+		rd.act(rd)
+	}
+	<-rd.playing.Done()
+	rd.armed.Store(false)
+	return stuck
+}
+
+func (rd *round) readAudit() *checker.Log {
+	for _, f := range rd.audit {
+		testbed.Must(rd.t, rd.log.Add(f.cluster, f.more(rd.t)))
+	}
+	return &rd.log
+}
+
+// settle surveys the clusters until the checker finds the wanted end states and then silence. It returns what
+// the checker still objects to when patience runs out.
+func (rd *round) settle(want map[string]checker.EndState, quiet time.Duration) (objections []checker.Violation) {
+	for deadline := time.Now().Add(testbed.Patience); ; {
+		for _, _, idle := rd.progress(); idle < quiet/2 && time.Now().Before(deadline); _, _, idle = rd.progress() {
+			time.Sleep(quiet/2 - idle)
+		}
+		for name, c := range rd.clusters {
+			if name == checker.Hub {
+				c.list(rd.t, checker.SurveyAgent, slices.Collect(maps.Keys(resources))...)
+			} else {
+				c.list(rd.t, checker.SurveyAgent, "configmaps", "deployments")
+			}
+		}
+		time.Sleep(quiet)
+		rd.hub.list(rd.t, checker.ClosingAgent, "persistentvolumes")
+		if objections = rd.readAudit().Ending(want, quiet); len(objections) == 0 || time.Now().After(deadline) {
+			return objections
+		}
+	}
+}
+
+// describe names the violation's run with all that was drawn for it.
+func (rd *round) describe(v checker.Violation) string {
+	if r := rd.runs[v.Run]; r != nil {
+		v.Run = r.String()
+	}
+	return v.String()
+}

@@ -1,0 +1,163 @@
+//go:build faults
+
+package faults
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flyball-io/flyball/test/faults/checker"
+)
+
+// draw is what the seed chooses for one run.
+type draw struct {
+	*scenario
+	// at is the write of flyball's that a fault aimed at this run begins with, and burst how many requests it takes.
+	at, burst int
+	// mark is the move in which a fault that hits every run at once is to find this one.
+	mark int
+}
+
+// run is one scenario, played once in a namespace of its own.
+type run struct {
+	draw
+	name     string
+	clusters map[string]*cluster
+	// again, once closed, has the user delete everything and start over.
+	again chan struct{}
+	// atMark is called as the move of the mark is reached, and again once its actions are done.
+	atMark  [2]func()
+	created []*created
+
+	mu sync.Mutex
+	tally
+}
+
+// tally is what the proxy knows of a run.
+type tally struct {
+	// writes counts those of flyball's that succeeded, Events aside, and spent the requests that a burst has taken.
+	writes, spent int
+	// writers holds the identity that last wrote for each controller.
+	writers map[string]string
+	// moving is set from a move's first action until all that it awaits holds, and finished after the last move.
+	moving, finished bool
+	// struck is set when a fault that hits every run has come in this move.
+	struck bool
+	// hit says that the fault fired while the run was unsettled.
+	hit bool
+}
+
+func (r *run) String() string {
+	return fmt.Sprintf("%s (%s, write %d, burst %d, move %d)", r.name, r.scenario.name, r.at, r.burst, r.mark)
+}
+
+func (r *run) update(change func(*tally)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change(&r.tally)
+}
+
+func (r *run) now() (t tally) {
+	r.update(func(current *tally) { t = *current })
+	return t
+}
+
+// disturb notes that a fault has touched the run.
+func (r *run) disturb() { r.update(func(t *tally) { t.hit = t.hit || !t.finished }) }
+
+// strike notes a fault that is not aimed at the run. It is a hit only if the move still needs a write after it.
+func (r *run) strike() { r.update(func(t *tally) { t.struck = t.moving }) }
+
+// wrote counts a write, and returns its number and whether its controller has changed hands since its last one.
+func (r *run) wrote(by checker.Writer) (n int, handedOver bool) {
+	r.update(func(t *tally) {
+		last, known := t.writers[by.Controller]
+		t.writers[by.Controller], t.hit = by.Identity, t.hit || t.struck
+		t.writes++
+		n, handedOver = t.writes, known && last != by.Identity
+	})
+	return n, handedOver
+}
+
+// play goes through the scenario, or says where it stuck.
+func (r *run) play(ctx context.Context) error {
+	defer func() {
+		r.update(func(t *tally) { t.finished = true })
+		r.atMark[0]()
+		r.atMark[1]()
+	}()
+	if err := r.persist(ctx, createNamespace); err != nil {
+		return err
+	}
+	first, interrupt := context.WithCancel(ctx)
+	defer interrupt()
+	go func() {
+		select {
+		case <-r.again:
+			interrupt()
+		case <-first.Done():
+		}
+	}()
+	if err := r.makeMoves(first); first.Err() == nil || ctx.Err() != nil {
+		return err
+	}
+	r.disturb()
+	if err := r.tearDown(ctx); err != nil {
+		return err
+	}
+	return r.makeMoves(ctx)
+}
+
+func createNamespace(ctx context.Context, r *run) error {
+	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: r.name}}
+	if r.federated {
+		ns.Labels = map[string]string{"flyball.io/federate": "true"}
+	}
+	if _, err := r.clusters[checker.Hub].Client.CoreV1().Namespaces().Create(ctx, ns, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	return nil
+}
+
+func (r *run) makeMoves(ctx context.Context) error {
+	for i, m := range r.moves {
+		if i == r.mark {
+			r.atMark[0]()
+		}
+		r.update(func(t *tally) { t.moving = true })
+		for _, act := range m.do {
+			if err := r.persist(ctx, act); err != nil {
+				return fmt.Errorf("move %d: %w", i, err)
+			}
+		}
+		if i == r.mark {
+			r.atMark[1]()
+		}
+		for _, holds := range m.until {
+			if err := r.persist(ctx, holds); err != nil {
+				return fmt.Errorf("move %d: %w", i, err)
+			}
+		}
+		r.update(func(t *tally) { t.moving, t.struck = false, false })
+	}
+	return nil
+}
+
+// tearDown deletes what the run has made, last first. What flyball made for it is left to flyball.
+func (r *run) tearDown(ctx context.Context) error {
+	for _, o := range slices.Backward(r.created) {
+		for _, step := range []func(context.Context, *run) error{remove(o.target, background), gone(o.target)} {
+			if err := r.persist(ctx, step); err != nil {
+				return fmt.Errorf("tear down: %w", err)
+			}
+		}
+	}
+	r.created = nil
+	return nil
+}
