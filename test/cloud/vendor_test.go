@@ -1,0 +1,49 @@
+package cloud
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"testing"
+
+	cloudprovider "k8s.io/cloud-provider"
+	"sigs.k8s.io/yaml"
+
+	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/program"
+)
+
+// vendorProgram is the name under which this binary is a vendor's: the registration below, and app.Main.
+const vendorProgram = "acme-flyball"
+
+func init() {
+	cloudprovider.RegisterCloudProvider("acme", func(config io.Reader) (cloudprovider.Interface, error) {
+		domain, err := io.ReadAll(config)
+		return newMemory(string(domain)), err
+	})
+}
+
+func TestAVendorsMain(t *testing.T) {
+	c, dir := emptyCluster(t), t.TempDir()
+	self, err := os.Executable()
+	testbed.Must(c, err)
+	binary, file := filepath.Join(dir, vendorProgram), filepath.Join(dir, "flyball.yaml")
+	testbed.Must(c, os.Symlink(self, binary))
+	c.config.Cloud.Provider, c.config.Cloud.ConfigFile, c.config.Cloud.ClusterName = "acme", filepath.Join(dir, "acme.conf"), "shop"
+	slice := c.slice(all...)
+	text, err := yaml.Marshal(c.config)
+	testbed.Must(c, err)
+	testbed.Must(c, os.WriteFile(file, text, 0o600))
+	c.workForAll()
+
+	vendors := program.Program{Name: vendorProgram, Command: func(testing.TB, *testbed.Bed) []string {
+		return []string{binary, "run", "--serve=", "--lease-duration=1m", "--config", file, "--kubeconfig", c.Kubeconfig, "--slice", slice.Name}
+	}}
+	p := vendors.Start(c, c.Bed)
+	p.AwaitLog(c, "acme.conf: no such file")
+	testbed.Must(c, os.WriteFile(filepath.Join(dir, "new"), []byte("acme.example"), 0o600))
+	testbed.Must(c, os.Rename(filepath.Join(dir, "new"), c.config.Cloud.ConfigFile))
+	c.await(c.service("web"), "web.shop.acme.example held")
+	c.await(c.node("a"), "memory://a "+routed)
+	c.await(c.node("gone"), "gone")
+}
