@@ -42,7 +42,7 @@ type IdentitySettings struct {
 	SigningDuration metav1.Duration `json:"signingDuration,omitzero"`
 	// SigningCA serves all four signers: --cluster-signing-{cert,key}-file.
 	SigningCA csrsigner.Files `json:"signingCA,omitzero"`
-	// These serve one signer each, in place of SigningCA: --cluster-signing-SIGNER-{cert,key}-file.
+	// KubeAPIServerClientCA serves one signer in place of SigningCA, as do the next three: --cluster-signing-SIGNER-{cert,key}-file.
 	KubeAPIServerClientCA csrsigner.Files `json:"kubeAPIServerClientCA,omitzero"`
 	KubeletClientCA       csrsigner.Files `json:"kubeletClientCA,omitzero"`
 	KubeletServingCA      csrsigner.Files `json:"kubeletServingCA,omitzero"`

@@ -29,8 +29,9 @@ type Config struct {
 
 // SliceConfig is a named set of controllers with its own process, account and role.
 type SliceConfig struct {
+	// Name is a DNS label, after which its account and roles are named.
 	Name string `json:"name"`
-	// Controllers are terms as Select takes them.
+	// Controllers are names, aliases, families or "*"; "-" before one leaves it out.
 	Controllers []string `json:"controllers"`
 	// Replicas is how many processes `flyball manifests` deploys.
 	Replicas int32 `json:"replicas,omitempty"`

@@ -11,9 +11,12 @@ import (
 
 // Mount shows the keys of a Secret or a ConfigMap in flyball's namespace as the files of a folder.
 type Mount struct {
-	Secret    string `json:"secret,omitempty"`
+	// Secret names one in flyball-system.
+	Secret string `json:"secret,omitempty"`
+	// ConfigMap names one, in place of a Secret.
 	ConfigMap string `json:"configMap,omitempty"`
-	Path      string `json:"path"`
+	// Path is the folder in which its keys appear.
+	Path string `json:"path"`
 }
 
 // ValidateMounts checks the mounts of one slice.

@@ -21,9 +21,10 @@ type Program struct {
 }
 
 var (
-	// KubeControllerManager is the real program, with kubeadm's command line and a rate limit out of the way.
-	KubeControllerManager = kubeadm("kube-controller-manager", testbed.Root("bin", "tools", "kube-controller-manager")).
-				With("--kube-api-qps=1000", "--kube-api-burst=1000")
+	// Stock is the real kube-controller-manager, with kubeadm's command line.
+	Stock = kubeadm("kube-controller-manager", testbed.Root("bin", "tools", "kube-controller-manager"))
+	// KubeControllerManager is Stock with its rate limit out of the way.
+	KubeControllerManager = Stock.With("--kube-api-qps=1000", "--kube-api-burst=1000")
 	// Flyball is the drop-in front end, with kubeadm's command line.
 	Flyball = kubeadm("flyball", testbed.Root("bin", "flyball"), "kube-controller-manager")
 )

@@ -28,9 +28,10 @@ type Settings struct {
 	ProviderConfig string `json:"providerConfig,omitempty"`
 	// Federation is a label in every name: --federation-name.
 	Federation string `json:"federationName,omitempty"`
-	// ZoneName and ZoneID choose the zone: --zone-name, --zone-id.
+	// ZoneName chooses the zone: --zone-name.
 	ZoneName string `json:"zoneName,omitempty"`
-	ZoneID   string `json:"zoneID,omitempty"`
+	// ZoneID chooses it by the provider's ID: --zone-id.
+	ZoneID string `json:"zoneID,omitempty"`
 	// Suffix ends every name: --service-dns-suffix, the zone's name.
 	Suffix string `json:"suffix,omitempty"`
 	// Owner goes in the ownership records: --dns-owner-id, the UID of the hub's kube-system namespace.

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flyball-io/flyball/sandbox/internal/component"
+	"github.com/flyball-io/flyball/sandbox/internal/dns"
 	"github.com/flyball-io/flyball/sandbox/internal/members"
 	"github.com/flyball-io/flyball/sandbox/internal/up"
 )
@@ -30,7 +31,7 @@ func main() {
 		SilenceErrors: true,
 	}
 	root.AddCommand(up.Command(), &cobra.Command{Use: "kubectl", Short: "Run the built-in kubectl", Run: func(*cobra.Command, []string) {}})
-	root.AddCommand(members.Commands()...)
+	root.AddCommand(append(members.Commands(), dns.Command())...)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	err := root.ExecuteContext(ctx)
 	stop()

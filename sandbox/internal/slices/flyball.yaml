@@ -5,3 +5,7 @@ slices:
     controllers: [garbagecollector]
   - name: main
     controllers: ["*", -garbagecollector, role-follower]
+# Quicker than the defaults, so that a fail-over can be watched.
+federation:
+  probePeriod: 2s
+  failoverAfter: 10s

@@ -42,14 +42,16 @@ func Find() (string, error) {
 }
 
 // Start grants each slice its role, starts it, and waits until all are ready. They stop with the plane.
-func Start(ctx context.Context, p *plane.Plane, flyball string) error {
+// flags go to both `flyball rbac` and `flyball run`.
+func Start(ctx context.Context, p *plane.Plane, flyball string, flags []string) error {
 	file := p.Path("flyball.yaml")
 	if err := os.WriteFile(file, config, 0o600); err != nil {
 		return err
 	}
 	var waits []func() error
 	for _, name := range names {
-		kubeconfig, err := grant(ctx, p, flyball, file, name)
+		chosen := append([]string{"--config", file, "--slice", name}, flags...)
+		kubeconfig, err := grant(ctx, p, flyball, name, chosen)
 		if err != nil {
 			return fmt.Errorf("grant slice %s its role: %w", name, err)
 		}
@@ -57,7 +59,7 @@ func Start(ctx context.Context, p *plane.Plane, flyball string) error {
 		if err != nil {
 			return err
 		}
-		process := p.Spawn("flyball-"+name, 10*time.Second, flyball, "run", "--config", file, "--slice", name, "--kubeconfig", kubeconfig, "--serve", address)
+		process := p.Spawn("flyball-"+name, 10*time.Second, append([]string{flyball, "run", "--kubeconfig", kubeconfig, "--serve", address}, chosen...)...)
 		waits = append(waits, func() error {
 			return process.Await(ctx, func(ctx context.Context) error { return ready(ctx, address) })
 		})
@@ -71,8 +73,8 @@ func Start(ctx context.Context, p *plane.Plane, flyball string) error {
 }
 
 // grant applies the slice's account and roles, and returns a kubeconfig for that account.
-func grant(ctx context.Context, p *plane.Plane, flyball, file, slice string) (string, error) {
-	roles, err := plane.Output(ctx, nil, flyball, "rbac", "--config", file, "--slice", slice, "--kubeconfig", p.Kubeconfig())
+func grant(ctx context.Context, p *plane.Plane, flyball, slice string, flags []string) (string, error) {
+	roles, err := plane.Output(ctx, nil, append([]string{flyball, "rbac", "--kubeconfig", p.Kubeconfig()}, flags...)...)
 	if err != nil {
 		return "", err
 	}

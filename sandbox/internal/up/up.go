@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/klog/v2"
 
+	"github.com/flyball-io/flyball/sandbox/internal/dns"
 	"github.com/flyball-io/flyball/sandbox/internal/members"
 	"github.com/flyball-io/flyball/sandbox/internal/nodes"
 	"github.com/flyball-io/flyball/sandbox/internal/plane"
@@ -118,7 +119,13 @@ func (o *options) startPlanes(ctx context.Context, flyball string) ([]*plane.Pla
 			if planes[i], err = plane.Start(ctx, opts); err != nil || flyball == "" {
 				return err
 			}
-			return slices.Start(ctx, planes[i], flyball)
+			var flags []string
+			if i == 0 && o.members > 0 {
+				if flags, err = dns.Flags(planes[i]); err != nil {
+					return err
+				}
+			}
+			return slices.Start(ctx, planes[i], flyball, flags)
 		})
 	}
 	return planes, group.Wait()

@@ -11,8 +11,10 @@ import (
 
 // Files hold a certificate authority.
 type Files struct {
+	// CertFile is its certificate, in PEM.
 	CertFile string `json:"certFile,omitempty"`
-	KeyFile  string `json:"keyFile,omitempty"`
+	// KeyFile is its private key, in PEM.
+	KeyFile string `json:"keyFile,omitempty"`
 }
 
 type authority struct {

@@ -1,0 +1,28 @@
+# Cases for `promtool test rules`.
+rule_files: [../../deploy/monitoring/alerts.yaml]
+tests:
+  - name: a healthy pair, then one whose second range is not taken up
+    interval: 1m
+    input_series:
+      - {series: 'flyball_leases_lost_total{instance="a"}', values: 0+0x20}
+      - {series: 'flyball_ranges{instance="a", controller="job-controller"}', values: 2+0x20}
+      - {series: 'flyball_ranges_held{instance="a", controller="job-controller"}', values: 1+0x20}
+      - {series: 'flyball_ranges_held{instance="b", controller="job-controller"}', values: 1+0x10 0+0x9}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 10m, exp_samples: []}
+      - expr: count by (alertname, controller) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: '{alertname="FlyballControllerNotRunning", controller="job-controller"}', value: 1}]
+  - name: everything else that can go wrong
+    interval: 1m
+    input_series:
+      - {series: 'flyball_leases_lost_total{instance="a"}', values: 0+1x30}
+      - {series: 'flyball_degraded{instance="a", controller="c"}', values: 1+0x30}
+      - {series: 'flyball_syncs_total{instance="a", controller="c", result="ok"}', values: 0+10x30}
+      - {series: 'flyball_syncs_total{instance="a", controller="c", result="error"}', values: 0+10x30}
+      - {series: 'flyball_syncs_total{instance="a", controller="c", result="panic"}', values: 0+1x30}
+      - {series: 'workqueue_queue_duration_seconds_bucket{instance="a", name="q", le="10"}', values: 0+1x30}
+      - {series: 'workqueue_queue_duration_seconds_bucket{instance="a", name="q", le="+Inf"}', values: 0+9x30}
+    promql_expr_test:
+      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 25m, exp_samples: [{labels: "{}", value: 5}]}
+      - {expr: 'count(ALERTS{alertstate="firing", alertname="FlyballAbsent"})', eval_time: 45m, exp_samples: [{labels: "{}", value: 1}]}
