@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -21,7 +20,6 @@ import (
 	"github.com/flyball-io/flyball/api/v1alpha1"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
-	"github.com/flyball-io/flyball/internal/status"
 	"github.com/flyball-io/flyball/internal/why/diagnosis"
 )
 
@@ -179,24 +177,4 @@ func (r *reader) withEvent(ctx context.Context, obj object, judge func(diagnosis
 	reason, _ := latest.Object["reason"].(string)
 	message, _ := latest.Object["message"].(string)
 	return judge(diagnosis.Event{Reason: reason, Message: message})
-}
-
-func (g *gatherer) blame(ctx context.Context, member string, f diagnosis.Finding) diagnosis.Finding {
-	r := g.clusters[member].reader
-	if r.leases == nil {
-		r.leases = sync.OnceValues(func() (status.Report, error) {
-			ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-			defer cancel()
-			return status.Read(ctx, r.config, g.expected)
-		})
-	}
-	report, err := r.leases()
-	if err != nil {
-		return doubting(f, []diagnosis.Finding{diagnosis.Unread("who runs "+f.Controller, err)})
-	}
-	var lease string
-	if incumbent, replaces := g.expected.Incumbents[f.Controller]; replaces {
-		lease = incumbent.String()
-	}
-	return diagnosis.Blame(f, report, lease)
 }

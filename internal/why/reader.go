@@ -21,7 +21,6 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/discovery"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/wire"
-	"github.com/flyball-io/flyball/internal/status"
 	"github.com/flyball-io/flyball/internal/why/diagnosis"
 )
 
@@ -48,7 +47,7 @@ type reader struct {
 	served   *discovery.Snapshot
 	requests *atomic.Int64
 	// leases is nil until a controller has been asked after.
-	leases func() (status.Report, error)
+	leases *leases
 	// schemas describes kinds for graphs.
 	schemas map[schema.GroupVersion]described
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
 	"github.com/flyball-io/flyball/internal/engine/discovery"
@@ -36,11 +37,8 @@ func Explain(ctx context.Context, config *rest.Config, q Question) (diagnosis.Fi
 	g.clusters[""] = connection{reader: home}
 	api, err := resolve(home.served, q.Kind)
 	if err != nil {
-		_, group, _ := strings.Cut(q.Kind, ".")
-		for gv := range home.served.Failed {
-			if group == "" || strings.HasSuffix(group, gv.Group) {
-				return tidy(diagnosis.Unread(asked, fmt.Errorf("%s does not say which kinds it has; among the rest: %w", gv, err))), nil
-			}
+		if silent := silentAPIs(home.served, q.Kind); len(silent) > 0 {
+			return tidy(diagnosis.Undiscovered(asked, silent, err)), nil
 		}
 		return diagnosis.Finding{}, err
 	}
@@ -60,16 +58,31 @@ func Explain(ctx context.Context, config *rest.Config, q Question) (diagnosis.Fi
 	return tidy(newWalk(g).follow(ctx, diagnosis.Lead{Ref: ref, Object: obj})), nil
 }
 
+// silentAPIs returns those that might have the kind, but do not say which kinds they have.
+func silentAPIs(served *discovery.Snapshot, kind string) (silent []schema.GroupVersion) {
+	_, qualifier, _ := strings.Cut(strings.ToLower(kind), ".")
+	for gv := range served.Failed {
+		if qualifier == "" || qualifier == gv.Group || qualifier == gv.Version+"."+gv.Group {
+			silent = append(silent, gv)
+		}
+	}
+	return silent
+}
+
 // resolve finds a kind by its name, plural or short name, which .GROUP or .VERSION.GROUP may follow.
 // As in kubectl, a built-in kind outranks a custom one.
 func resolve(served *discovery.Snapshot, kind string) (discovery.API, error) {
 	name, qualifier, _ := strings.Cut(strings.ToLower(kind), ".")
+	version, group, _ := strings.Cut(qualifier, ".")
 	var known []string
 	var matches [3][]discovery.API
 	for _, api := range served.APIs {
 		names := append([]string{strings.ToLower(api.Kind), api.Resource.Resource}, api.Names...)
-		known = append(known, names[:2]...)
-		version, group, _ := strings.Cut(qualifier, ".")
+		if qualifier == "" {
+			known = append(known, names[:2]...)
+		} else if slices.Contains(names, name) {
+			known = append(known, api.String())
+		}
 		inGroup := qualifier == "" || qualifier == api.Group || group == api.Group && slices.Contains(api.Versions, version)
 		if !inGroup || !slices.Contains(names, name) {
 			continue

@@ -37,7 +37,8 @@ func TestDeletion(t *testing.T) {
 	empty.apply(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.gone.example.com},
   spec: {group: gone.example.com, version: v1, groupPriorityMinimum: 1, versionPriority: 1, service: {namespace: default, name: absent}}}`)
 	defer empty.Kubectl(t, "delete", "apiservice", "v1.gone.example.com")
-	empty.why("widgets.gone.example.com/any", unknown, "gone.example.com/v1 does not say which kinds it has")
+	empty.why("widgets.gone.example.com/any", unknown, "gone.example.com/v1 does not say which kinds it has", "flyball why apiservice/v1.gone.example.com")
+	empty.why("widgets.other.example.com/any", mistaken, `unknown kind "widgets.other.example.com"`+"\n")
 	testbed.Must(t, s.Client.CoreV1().Namespaces().Delete(t.Context(), empty.ns, metav1.DeleteOptions{}))
 	empty.why("namespace/"+empty.ns, held, "API gone.example.com/v1: cannot be listed", "APIService/v1.gone.example.com: Available is False: ServiceNotFound", "delete the APIService")
 }

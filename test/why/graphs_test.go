@@ -1,9 +1,11 @@
 package why_test
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -28,6 +30,12 @@ func TestGraphs(t *testing.T) {
 	first.applyFile("examples", "composition", "webapp.yaml")
 	first.applyFile("test", "why", "graphs.yaml")
 	first.why("rgd/site", held, "resource-graph-definition: nobody runs it")
+	first.apply(fmt.Sprintf(`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: controller.kro.run},
+  spec: {holderIdentity: kro-1, leaseDurationSeconds: 3600, renewTime: %q}}`, time.Now().UTC().Format(metav1.RFC3339Micro)))
+	if out := first.why("rgd/site", held, "→ kro-1 holds the Lease "+first.ns+"/controller.kro.run"); strings.Contains(out, "nobody") {
+		t.Errorf("with kro in a namespace of its own:\n%s", out)
+	}
+	testbed.Must(t, first.Client.CoordinationV1().Leases(first.ns).Delete(t.Context(), "controller.kro.run", metav1.DeleteOptions{}))
 	run(t, first.Bed, config, "resource-graph-definition", "graph-revision")
 	for _, name := range []string{"webapp", "site", "gate"} {
 		first.why("rgd/"+name, healthy)

@@ -40,7 +40,7 @@ func TestMembers(t *testing.T) {
 	s.why("deploy/web", held, "member paris: 0 of 2 available", "Deployment/web in paris", "ReplicaSet/web-", "runs and is not ready", "→ in paris: check its readiness probe")
 	s.as("deployments").why("deploy/web", held, "member paris: 0 of 2 available", "Deployment/web in paris: unknown", "forbidden")
 	s.apply(federated("ready"))
-	s.why("deploy/web", healthy, "Deployment/web is healthy: 2 of 2 available")
+	s.why("deploy/web", healthy, "Deployment/web is healthy: 2 of 2 available, in paris\n")
 
 	s.apply(fmt.Sprintf(`{apiVersion: flyball.io/v1alpha1, kind: Cluster, metadata: {name: paris}, spec: {server: %q}}`, deadServer(t)))
 	s.why("deploy/web", held, "member paris", "Cluster/paris: ClusterNotReady", "flyball unjoin paris")

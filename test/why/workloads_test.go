@@ -65,6 +65,9 @@ func TestWorkloads(t *testing.T) {
 		"mistakes": func(s scene) {
 			s.why("deploy/none", mistaken, `there is no Deployment "none" in the namespace`)
 			s.why("deploymnet/web", mistaken, `did you mean "deployment"?`)
+			s.why("deploy.batch/web", mistaken, `did you mean "deployments.apps"?`)
+			s.ns = "a/b"
+			s.why("deploy/web", mistaken, `--namespace: "a/b"`)
 			s.why("web", mistaken, "KIND/NAME")
 			s.why("deploy/a/b", mistaken, "KIND/NAME")
 		},

@@ -2,6 +2,7 @@ package diagnosis
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/flyball-io/flyball/internal/status"
@@ -25,13 +26,19 @@ func Blame(f Finding, report status.Report, incumbent string) Finding {
 	var cause Finding
 	switch {
 	case c.State == status.Active, c.State == status.Degraded && f.State == Healthy:
-		f.Advice = cmp.Or(f.Advice, "give "+f.Controller+" a moment, then read the log of the process "+c.Holders[0])
+		process := c.Holders[0]
+		if len(c.Holders) > 1 {
+			process = "that `flyball status -n NAMESPACE` names"
+		}
+		f.Advice = cmp.Or(f.Advice, "give "+f.Controller+" a moment, then read the log of the process "+process)
 		return f
 	case c.Incumbent != "":
 		f.Advice = cmp.Or(f.Advice, rival.Holder+" holds the Lease "+c.Incumbent+": see that it has "+f.Controller+" switched on, and read its log")
 		return f
 	case c.State == status.Degraded:
 		cause = found(Unknown, "is degraded, which may be the cause: %s", problem).advise("see `flyball status`")
+	case c.State == status.Partial:
+		cause = found(Unknown, "has no holder for some namespaces, which may be the cause").advise("see `flyball status -n NAMESPACE`")
 	case c.State != status.NotRun:
 		cause = found(Waiting, "%s", join(": ", "is "+string(c.State), problem)).advise("see `flyball status`")
 	case rival.State == status.Unreadable:
@@ -39,7 +46,8 @@ func Blame(f Finding, report status.Report, incumbent string) Finding {
 	default:
 		cause = found(Waiting, "nobody runs it").advise("start it with `flyball run --controllers=%s`, or add it to a slice", f.Controller)
 		if incumbent != "" && rival.State != status.Ours {
-			cause.Message += ", unless without leader election: the Lease " + incumbent + " is " + string(cmp.Or(rival.State, status.Free))
+			cause.Message += fmt.Sprintf(": no flyball process has it, and the Lease %s is %s", incumbent, cmp.Or(rival.State, status.Free))
+			cause.Advice += "; if another program runs it without leader election, read that one's log"
 		}
 	}
 	f.Causes = append(f.Causes, cause.about(f.Controller))

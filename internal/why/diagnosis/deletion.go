@@ -122,8 +122,8 @@ func awaiting(f Finding, remains Remains) Finding {
 	} else if n > 1 {
 		f.Message += fmt.Sprintf(", which waits for %s and %d more to go", RefOf(remains.Objects[0]), n-1)
 	}
-	for _, gv := range slices.SortedFunc(maps.Keys(remains.Undiscovered), func(a, b schema.GroupVersion) int { return strings.Compare(a.String(), b.String()) }) {
-		service := Ref{Group: "apiregistration.k8s.io", Kind: "APIService", Name: gv.Version + "." + gv.Group}
+	for _, gv := range slices.SortedFunc(maps.Keys(remains.Undiscovered), byName) {
+		service := apiService(gv)
 		api := found(Waiting, "cannot be listed, so nobody can tell that nothing is left in it").about("API " + gv.String())
 		api.Leads = []Lead{{Ref: service}}
 		f.Causes = append(f.Causes, api.advise("see %s", service.kubectl("describe")))

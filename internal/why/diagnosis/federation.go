@@ -2,7 +2,6 @@ package diagnosis
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -68,11 +67,12 @@ func Federated(obj Object, away map[string]bool, last Event) Finding {
 	report := conditionOf(obj, kinds.Federated)
 	lines, general := readReport(cmp.Or(report.message, obj.GetAnnotations()[kinds.MembersAnnotation]), record)
 	f := merged(obj).upTo(propagator)
-	f.Message += fmt.Sprintf(", over %d of the members", len(record.Members))
+	members := slices.Sorted(maps.Keys(record.Members))
+	f.Message += ", in " + cmp.Or(few(slices.Clone(members)), "no member")
 	if general != "" {
 		f.Causes = []Finding{found(Waiting, "%s", general).about("placement").advise("check its PlacementPolicy and annotations against `kubectl get clusters.flyball.io`")}
 	}
-	for _, name := range slices.Sorted(maps.Keys(record.Members)) {
+	for _, name := range members {
 		m := memberLine(lines[name]).about("member " + name)
 		if away[name] && m.State == Healthy {
 			m = found(Waiting, "is not ready").about(m.Subject)

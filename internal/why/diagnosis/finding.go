@@ -5,6 +5,7 @@ package diagnosis
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -150,6 +151,19 @@ func Unread(subject string, err error) Finding {
 		return f.advise("renew the credentials")
 	}
 	return f.advise("ask again, or look at it with kubectl")
+}
+
+// Undiscovered is an object whose kind is not known, for the given reason, but may belong to one of the silent APIs.
+func Undiscovered(subject string, silent []schema.GroupVersion, reason error) Finding {
+	first := slices.MinFunc(silent, byName)
+	f := found(Unknown, "%s does not say which kinds it has; among the rest: %v", first, reason).about(subject)
+	return f.advise("if the kind is one of that API's, run `flyball why %s`", shellWord("apiservice/"+apiService(first).Name))
+}
+
+func byName(a, b schema.GroupVersion) int { return strings.Compare(a.String(), b.String()) }
+
+func apiService(gv schema.GroupVersion) Ref {
+	return Ref{Group: "apiregistration.k8s.io", Kind: "APIService", Name: gv.Version + "." + gv.Group}
 }
 
 // Missing is an object that is needed and does not exist.
