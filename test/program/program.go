@@ -58,12 +58,13 @@ func kubeadm(name string, command ...string) Program {
 			"--root-ca-file=" + pki("ca.crt"),
 			"--service-account-private-key-file=" + pki("sa.key"),
 			"--use-service-account-credentials=true",
-			"--secure-port=" + freePort(t),
+			"--secure-port=" + FreePort(t),
 		})
 	}}
 }
 
-func freePort(t testing.TB) string {
+// FreePort returns one on loopback.
+func FreePort(t testing.TB) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	testbed.Must(t, err)
 	defer listener.Close()

@@ -1,0 +1,68 @@
+//go:build bench
+
+package compare
+
+import (
+	_ "embed"
+	"fmt"
+	"slices"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic/dynamicinformer"
+
+	"github.com/flyball-io/flyball/bench/results"
+	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/program"
+)
+
+//go:embed five.yaml
+var five string
+
+func withKroFlags(name string, command ...string) program.Program {
+	return program.Program{Name: name, Command: func(_ testing.TB, bed *testbed.Bed) []string {
+		return slices.Concat(command, []string{"--kubeconfig", bed.Kubeconfig, "--metrics-bind-address=0", "--health-probe-bind-address=0", "--zap-log-level=info"})
+	}}
+}
+
+// TestGraph takes instances of a graph through their life. No core controller runs.
+func TestGraph(t *testing.T) {
+	kro := withKroFlags("kro", testbed.Root("bin", "tools", "kro"))
+	address := "127.0.0.1:" + program.FreePort(t)
+	contenders := []contender{
+		{results.Flyball, ours, withKroFlags("flyball", testbed.Root("bin", "flyball"), "kro", "--pprof-bind-address="+address), "http://" + address},
+		{results.Tuned, "kro/", kro.With("--dynamic-controller-concurrent-reconciles=16", "--client-qps=5000", "--client-burst=5000"), ""},
+		{results.Defaults, "kro/", kro, ""},
+	}
+	contest(t, shaped("graph"), contenders, func(t *testing.T, c contender) results.Figures {
+		bed, n, ctx := testbed.Private(t, "--audit", "--nodes=0"), sized(200), t.Context()
+		bed.Kubectl(t, "create", "-f", testbed.Root("bin", "tools", "kro-crds"))
+		bed.Apply(t, "", five)
+		process := c.program.Start(t, bed)
+		bed.Kubectl(t, "wait", "--for=condition=Ready", "--timeout=90s", "resourcegraphdefinition/five")
+		fives := schema.GroupVersionResource{Group: "kro.run", Version: "v1alpha1", Resource: "fives"}
+		instances := follow(t, dynamicinformer.NewDynamicSharedInformerFactory(bed.Dynamic, 0).ForResource(fives).Informer())
+		in, api := namespaces(t, bed, max(1, n / *perNamespace)), bed.Dynamic.Resource(fives)
+
+		m := newMeter(t, process, c, bed)
+		for _, release := range []string{"create", "update"} {
+			each(t, n, func(i int) error {
+				instance := fmt.Appendf(nil, `{"apiVersion":"kro.run/v1alpha1","kind":"Five","metadata":{"name":%q},"spec":{"release":%q}}`, name(i), release)
+				_, err := api.Namespace(in(i)).Patch(ctx, name(i), types.ApplyPatchType, instance, metav1.PatchOptions{FieldManager: "user"})
+				return err
+			})
+			await(t, "instances active", n, matching(instances, func(u *unstructured.Unstructured) bool {
+				status, _ := u.Object["status"].(map[string]any)
+				return status["state"] == "ACTIVE" && status["release"] == release
+			}))
+			m.lap(release)
+		}
+		each(t, n, func(i int) error { return api.Namespace(in(i)).Delete(ctx, name(i), metav1.DeleteOptions{}) })
+		await(t, "instances left", 0, func() int { return len(instances.ListKeys()) })
+		m.lap("delete")
+		return m.finish()
+	})
+}
