@@ -16,6 +16,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/cache"
 	"github.com/flyball-io/flyball/internal/engine/health"
 	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/mutant"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
 	"github.com/flyball-io/flyball/internal/engine/signal"
 	"github.com/flyball-io/flyball/internal/engine/wire"
@@ -249,7 +250,7 @@ func (t *term) canRun(c *Candidate) bool {
 // deadlineFor is the earlier of the process's deadline and the incumbent's.
 func (t *term) deadlineFor(c *Candidate) time.Time {
 	deadline := t.deadline()
-	if g := t.guards[c.Incumbent]; g != nil && g.deadline().Before(deadline) {
+	if g := t.guards[c.Incumbent]; g != nil && g.deadline().Before(deadline) && !mutant.NoFencing {
 		return g.deadline()
 	}
 	return deadline
