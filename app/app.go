@@ -21,10 +21,12 @@ import (
 	"syscall"
 
 	"github.com/flyball-io/flyball/internal/cli"
+	"github.com/flyball-io/flyball/internal/manager"
 )
 
 // Main runs the command in os.Args and exits. The first SIGINT or SIGTERM stops it cleanly, and a second at once.
 func Main() {
+	manager.PaceHeap()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
 	os.Exit(cli.Execute(ctx, os.Args, os.Stdin, os.Stdout, os.Stderr))

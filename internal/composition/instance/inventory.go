@@ -39,7 +39,9 @@ func inventoryOf(instance object) inventory {
 
 func split(list string) []string { return strings.Fields(strings.ReplaceAll(list, ",", " ")) }
 
-func kindName(id graph.Identity) string { return schema.GroupKind{Group: id.Group, Kind: id.Kind}.String() }
+func kindName(id graph.Identity) string {
+	return schema.GroupKind{Group: id.Group, Kind: id.Kind}.String()
+}
 
 func (inv inventory) add(id graph.Identity) {
 	if inv.kinds.Insert(kindName(id)); !inv.reaches(id.Namespace) {

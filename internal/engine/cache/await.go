@@ -117,6 +117,14 @@ func (s *Store) Wait(ctx context.Context, e Expectation) error {
 // CatchUp blocks until the store shows everything that the server held when it was called.
 func (s *Store) CatchUp(ctx context.Context) error { return s.Wait(ctx, Expectation{}) }
 
+// CatchUpTo is CatchUp for what the server held at an earlier time. The zero time means now.
+func (s *Store) CatchUpTo(ctx context.Context, when time.Time) error {
+	if listed := s.listed.Load(); listed != nil && !when.IsZero() && listed.After(when) {
+		return ctx.Err()
+	}
+	return s.CatchUp(ctx)
+}
+
 // Filled blocks until the store has been listed once.
 func (s *Store) Filled(ctx context.Context) error { return s.Wait(ctx, Expectation{version: 1}) }
 

@@ -7,8 +7,10 @@ import (
 	"net/http"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 
@@ -17,8 +19,10 @@ import (
 )
 
 const (
-	pageSize    = 500
+	pageSize    = 250
 	pageTimeout = time.Minute
+	// mostSiblings bounds the pods that are remembered for others to share memory with.
+	mostSiblings = 1024
 	// relistBelow is the size under which listing again is quicker than waiting for a bookmark.
 	relistBelow = 1000
 	// bookmarkWatch is the shortest watch that gets a bookmark: the server sends one 2 s before the end.
@@ -36,11 +40,33 @@ type follower struct {
 	*Store
 	// position is the version to watch from. Empty means that a list is needed.
 	position string
+	// siblings holds a recent pod of each of some owners.
+	siblings map[types.UID]*corev1.Pod
+}
+
+// slim makes an object small enough to keep.
+func (f *follower) slim(obj kind.Object) {
+	f.source.Trim(obj)
+	pod, isPod := obj.(*corev1.Pod)
+	if !isPod || len(pod.OwnerReferences) == 0 {
+		return
+	}
+	owner := pod.OwnerReferences[0].UID
+	if earlier, ok := f.get(nameOf(pod)).(*corev1.Pod); ok {
+		kind.Share(pod, earlier)
+	} else if sibling := f.siblings[owner]; sibling != nil {
+		kind.Share(pod, sibling)
+	} else if len(f.siblings) == mostSiblings {
+		clear(f.siblings)
+	}
+	if len(f.siblings) < mostSiblings {
+		f.siblings[owner] = pod
+	}
 }
 
 func (s *Store) follow(ctx context.Context) {
 	defer func() { s.gauge.Sub(float64(s.size())) }()
-	f := follower{Store: s}
+	f := follower{Store: s, siblings: map[types.UID]*corev1.Pod{}}
 	delay := firstRetry
 	for ctx.Err() == nil {
 		err := f.step(ctx)
@@ -95,7 +121,7 @@ func (f *follower) step(ctx context.Context) error {
 // list reads a consistent list, so that a staler API server cannot take the store back in time.
 func (f *follower) list(ctx context.Context) error {
 	listed := make(map[name]kind.Object, f.size())
-	opts := metav1.ListOptions{Limit: pageSize}
+	opts, began := metav1.ListOptions{Limit: pageSize}, time.Now()
 	for {
 		page, err := f.page(ctx, opts)
 		if err != nil {
@@ -105,7 +131,7 @@ func (f *follower) list(ctx context.Context) error {
 			if old := f.get(nameOf(obj)); old != nil && old.GetUID() == obj.GetUID() && old.GetResourceVersion() == obj.GetResourceVersion() {
 				obj = old
 			} else {
-				f.source.Trim(obj)
+				f.slim(obj)
 			}
 			listed[nameOf(obj)] = obj
 		}
@@ -117,6 +143,7 @@ func (f *follower) list(ctx context.Context) error {
 		}
 		f.position = page.ResourceVersion
 		f.replace(listed, kind.Version(f.position))
+		f.listed.Store(&began)
 		return nil
 	}
 }
@@ -210,7 +237,7 @@ func (f *follower) take(event watch.Event) error {
 	case watch.Deleted:
 		f.apply(nameOf(obj), nil, version)
 	default:
-		f.source.Trim(obj)
+		f.slim(obj)
 		f.apply(nameOf(obj), obj, version)
 	}
 	return nil

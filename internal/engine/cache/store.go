@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -33,6 +35,8 @@ type Store struct {
 	gauge  prometheus.Gauge
 	// kick tells the watch that someone wants it to prove itself current.
 	kick chan struct{}
+	// listed is when the last list that the store took in began.
+	listed atomic.Pointer[time.Time]
 
 	// delivery is held while a change is applied and announced, so that a waiter is released
 	// only after every subscriber has heard of the change.

@@ -70,17 +70,19 @@ func (h *holder) step(ctx context.Context) error {
 	// may have landed unanswered. The time makes the swap a change, so that no such release lands after it.
 	lease.Spec.RenewTime = new(metav1.NowMicro())
 	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, holdersAnnotation, strings.Join(turn.claim, ","))
+	vacant := h.vacantSince()
 	lease, err := h.put(ctx, lease)
 	if err != nil {
 		return err
 	}
 	for _, r := range turn.start {
-		h.start(ctx, r)
+		h.start(ctx, r, vacant)
 	}
 	return h.roster.store.Wait(ctx, h.roster.store.Written(lease))
 }
 
-func (h *holder) start(ctx context.Context, r Range) {
+func (h *holder) start(ctx context.Context, r Range, vacant time.Time) {
+	h.granted.Store(true)
 	ctx, cancel := context.WithCancel(ctx)
 	in := &instance{cancel: cancel, done: make(chan struct{})}
 	h.running[r] = in
@@ -88,7 +90,7 @@ func (h *holder) start(ctx context.Context, r Range) {
 	go func() {
 		defer close(in.done)
 		defer countHeld(h.Controller, r)()
-		h.Candidate.Run(ctx, Grant{Range: r, Identity: h.identity, Deadline: func() time.Time { return h.deadlineFor(h.Candidate) }})
+		h.Candidate.Run(ctx, Grant{Range: r, Identity: h.identity, VacantSince: vacant, Deadline: func() time.Time { return h.deadlineFor(h.Candidate) }})
 	}()
 }
 

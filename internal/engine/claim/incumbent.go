@@ -46,6 +46,8 @@ type guard struct {
 	until   time.Time
 	fresh   bool
 	blocked error
+	// vacantSince, unless it is zero, is a time since which the Lease has been free or this process's.
+	vacantSince time.Time
 }
 
 // prefix marks holders that share this process's claims. A flyball that keeps its claims in another
@@ -112,6 +114,9 @@ func (g *guard) step(ctx context.Context) time.Duration {
 	}
 	holder := holderOf(seen.lease)
 	identity, ours := strings.CutPrefix(holder, g.prefix())
+	if holder != "" && identity != g.term.identity {
+		g.setVacant(time.Time{})
+	}
 	switch {
 	case ours && identity == g.term.identity:
 		// A newcomer may write only after a renewal that follows its joining, so it gets one at once.
@@ -138,6 +143,9 @@ func (g *guard) step(ctx context.Context) time.Duration {
 
 func (g *guard) take(ctx context.Context, lease *coordinationv1.Lease, members members) time.Duration {
 	holder := holderOf(lease)
+	if holder == "" {
+		g.setVacant(g.leases.unchangedSince(g.Name))
+	}
 	lease = heldBy(lease, g.prefix()+g.term.identity, g.Timing.Duration)
 	if holder != holderOf(lease) && lease.ResourceVersion != "" {
 		lease.Spec.LeaseTransitions = new(ptr.Deref(lease.Spec.LeaseTransitions, 0) + 1)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -50,6 +51,8 @@ func (t Timing) Validate() error {
 type Grant struct {
 	Range    Range
 	Identity string
+	// VacantSince, unless it is zero, is a time since which nobody has worked on the range.
+	VacantSince time.Time
 	// Deadline returns the time past which nothing may be written. It moves on with each renewal.
 	Deadline func() time.Time
 }
@@ -64,7 +67,7 @@ type Candidate struct {
 	// Run works until ctx ends, and returns only when it has no write in flight.
 	Run func(ctx context.Context, grant Grant)
 
-	ready atomic.Bool
+	ready, granted atomic.Bool
 }
 
 // Options configure a Process.
@@ -100,10 +103,13 @@ type Process struct {
 	// readiness tells of a change in what the process can run.
 	readiness signal.Change
 	term      atomic.Pointer[term]
+	surveyed  chan struct{}
 }
 
 // New returns a process that has not joined yet.
-func New(opts Options) *Process { return &Process{Options: opts, started: time.Now().UTC()} }
+func New(opts Options) *Process {
+	return &Process{Options: opts, started: time.Now().UTC(), surveyed: make(chan struct{})}
+}
 
 // SetReady says whether the candidate could start work at once. Only then does it take or keep claims.
 func (p *Process) SetReady(c *Candidate, ready bool) {
@@ -134,14 +140,25 @@ func (p *Process) Run(ctx context.Context) {
 		return rosters[scope]
 	}
 	own := follow(kind.Scope{Namespace: p.Namespace})
+	leasesOf := func(in *Incumbent) *roster {
+		if in == nil || in.Namespace == p.Namespace {
+			return own
+		}
+		return follow(kind.Scope{Namespace: in.Namespace, Fields: "metadata.name=" + in.Name})
+	}
+	for _, c := range p.Candidates {
+		leasesOf(c.Incumbent)
+	}
+	var surveying sync.WaitGroup
+	defer surveying.Wait()
+	all := slices.Collect(maps.Values(rosters))
+	surveying.Go(func() { p.survey(ctx, all) })
 	var last *term
 	for own.store.Filled(ctx) == nil {
 		t := &term{Process: p, identity: newIdentity(), roster: own, guards: map[*Incumbent]*guard{}}
 		for _, c := range p.Candidates {
-			if in := c.Incumbent; in != nil && in.Namespace == p.Namespace {
-				t.guards[in] = &guard{Incumbent: *in, term: t, leases: own}
-			} else if in != nil {
-				t.guards[in] = &guard{Incumbent: *in, term: t, leases: follow(kind.Scope{Namespace: in.Namespace, Fields: "metadata.name=" + in.Name})}
+			if in := c.Incumbent; in != nil {
+				t.guards[in] = &guard{Incumbent: *in, term: t, leases: leasesOf(in)}
 			}
 		}
 		if !t.join(ctx, last) {

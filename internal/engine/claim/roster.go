@@ -33,6 +33,8 @@ type roster struct {
 	mu     sync.Mutex
 	leases map[string]sighting
 	scene  scene
+	// surveyed follows the first list, and departed is when a member or a Lease last went.
+	surveyed, departed time.Time
 }
 
 func newRoster(ctx context.Context, store *cache.Store) *roster {
@@ -63,7 +65,11 @@ func (r *roster) note(old, current *coordinationv1.Lease, all func() []*coordina
 	}
 	// The changes that a new list brings are told in no order, so a claim may come before its holder's Lease.
 	// The store has them all already.
+	before := r.scene.members
 	r.scene = readScene(all())
+	if current == nil || len(before.where(func(m Member) bool { return !r.scene.members.has(m.Identity) })) > 0 {
+		r.departed = time.Now()
+	}
 	return true
 }
 

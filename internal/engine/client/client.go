@@ -122,7 +122,7 @@ func (c *Client) write(ctx context.Context, w call) (unsure bool, err error) {
 		result := c.sign(w.build()).Timeout(timeout).Do(requestCtx)
 		err = result.Error()
 		if err == nil && w.into != nil {
-			err = result.Into(w.into)
+			err = wire.Into(result, w.into)
 		}
 		var code int
 		result.StatusCode(&code)

@@ -92,7 +92,7 @@ func (o Objects[T]) Get(ctx context.Context, namespace, name string) (T, error) 
 func (o Objects[T]) read(ctx context.Context, namespace string, build func() *rest.Request) (result T, _ error) {
 	obj := o.source.New()
 	err := o.client.limited(ctx, o.source.Resource, namespace, func() error {
-		return o.client.sign(build()).Timeout(longestRequest).Do(ctx).Into(obj)
+		return wire.Into(o.client.sign(build()).Timeout(longestRequest).Do(ctx), obj)
 	})
 	if err != nil {
 		return result, err

@@ -35,6 +35,8 @@ func trimPod(pod *corev1.Pod) {
 	trimStatuses(pod.Status.InitContainerStatuses)
 	trimStatuses(pod.Status.ContainerStatuses)
 	pod.Status.EphemeralContainerStatuses = nil
+	// Decoding leaves room to spare.
+	pod.Status.Conditions = slices.Clone(pod.Status.Conditions)
 }
 
 func trimContainers(containers []corev1.Container) {

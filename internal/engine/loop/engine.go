@@ -20,6 +20,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/health"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/signal"
 	"github.com/flyball-io/flyball/internal/engine/wire"
 )
 
@@ -123,6 +124,9 @@ func New(ctx context.Context, opts Options) (*Engine, error) {
 			planned = append(planned, w.source)
 		}
 	}
+	// The process's own API server is near, and compressing a large list would cost it more time than sending it.
+	opts.REST = rest.CopyConfig(opts.REST)
+	opts.REST.DisableCompression = true
 	e := &Engine{Options: opts, remotes: map[string]*backend{}}
 	var err error
 	if e.home, err = newBackend(opts.REST, planned...); err != nil {
@@ -205,13 +209,14 @@ func (e *Engine) Run(ctx context.Context) {
 		}
 	}
 	running.Go(func() { e.home.discovery.Follow(ctx, hints...) })
+	running.Go(func() { e.process.Run(ctx) })
+	signal.Sleep(ctx, time.Second, e.process.Surveyed())
 	for i, r := range e.runners {
 		running.Go(func() { r.keepWarm(ctx, func(ready bool) { e.process.SetReady(e.process.Candidates[i], ready) }) })
 		if r.Warm != nil {
 			running.Go(func() { r.keepDiscoveredWarm(ctx) })
 		}
 	}
-	e.process.Run(ctx)
 	running.Wait()
 	e.home.cache.Wait()
 }

@@ -24,12 +24,10 @@ var droppedEvents = metrics.New.NewCounterVec(prometheus.CounterOpts{
 	Name: "flyball_events_dropped_total", Help: "Events that were refused, or that came faster than they could be sent.",
 }, []string{"controller"})
 
-const eventBacklog = 1000
-
 // recorder sends an instance's Events one at a time, so that they never crowd out its real work.
 type recorder struct {
 	env     *Env
-	waiting chan *corev1.Event
+	waiting backlog
 }
 
 // Event records an Event on the object, without waiting for it to be sent. Repeats are counted, not
@@ -53,9 +51,7 @@ func (e *Env) Event(obj runtime.Object, eventType, reason, message string) {
 		FirstTimestamp: now, LastTimestamp: now, Count: 1,
 		Source: corev1.EventSource{Component: source}, ReportingController: source,
 	}
-	select {
-	case e.events.waiting <- event:
-	default:
+	if !e.events.waiting.add(event) {
 		droppedEvents.WithLabelValues(e.runner.Name).Inc()
 	}
 }
@@ -71,16 +67,17 @@ func (r *recorder) run(ctx context.Context) {
 		// Warnings are limited apart from routine Events, which would otherwise use up their share.
 		SpamKeyFunc: func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + e.InvolvedObject.Name + e.Type },
 	})
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case event := <-r.waiting:
-			if err := r.send(ctx, correlator, event); err != nil && ctx.Err() == nil {
-				droppedEvents.WithLabelValues(r.env.runner.Name).Inc()
-				r.env.Log().Debug("dropped an event", "reason", event.Reason, "cause", err)
-			}
+	for event := r.waiting.next(ctx); event != nil; event = r.waiting.next(ctx) {
+		err := r.send(ctx, correlator, event)
+		if err == nil || ctx.Err() != nil {
+			continue
 		}
+		dropped := 1
+		if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+			dropped += r.waiting.abandon(event.Namespace)
+		}
+		droppedEvents.WithLabelValues(r.env.runner.Name).Add(float64(dropped))
+		r.env.Log().Debug("dropped an event", "reason", event.Reason, "cause", err)
 	}
 }
 
@@ -91,10 +88,10 @@ func (r *recorder) send(ctx context.Context, correlator *record.EventCorrelator,
 	}
 	events := client.For(r.env.Client, kind.Event)
 	var stored *corev1.Event
-	if event = result.Event; event.Count > 1 {
+	if event = result.Event; result.Patch != nil {
 		stored, err = events.Patch(ctx, event, types.StrategicMergePatchType, result.Patch)
 	}
-	if event.Count <= 1 || apierrors.IsNotFound(err) {
+	if result.Patch == nil || apierrors.IsNotFound(err) {
 		event.ResourceVersion = ""
 		stored, err = events.Create(ctx, event)
 	}

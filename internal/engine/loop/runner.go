@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/util/flowcontrol"
 
 	"github.com/flyball-io/flyball/internal/engine/cache"
@@ -148,6 +147,7 @@ func (r *runner) hold(ctx context.Context, grant claim.Grant) {
 		if err := r.runInstance(ctx, grant, nil, func() { problems.Set("start", nil) }); err != nil && ctx.Err() == nil {
 			problems.Set("start", err)
 		}
+		grant.VacantSince = time.Time{}
 		signal.Sleep(ctx, pause, nil)
 	}
 }
@@ -177,14 +177,14 @@ func (r *runner) runInstance(ctx context.Context, grant claim.Grant, pass *dryPa
 	for _, store := range warm.stores {
 		if store != nil {
 			env.Client.Reads(ctx, store)
-			catchingUp.Go(func() error { return store.CatchUp(ctx) })
+			catchingUp.Go(func() error { return store.CatchUpTo(ctx, grant.VacantSince) })
 		}
 	}
 	if err := catchingUp.Wait(); err != nil {
 		return nil //nolint:nilerr // The claim or the watches ended first.
 	}
 	if r.Events {
-		env.events = &recorder{env: env, waiting: make(chan *corev1.Event, eventBacklog)}
+		env.events = &recorder{env: env}
 		env.Go(env.events.run)
 	}
 	var err error

@@ -151,7 +151,11 @@ func ReadPage(ctx context.Context, r *rest.Request, source kind.Source) (Page, e
 func (c *Conn) Watch(ctx context.Context, source kind.Source, from string, timeout time.Duration) (watch.Interface, error) {
 	seconds := int64(timeout / time.Second)
 	opts := metav1.ListOptions{Watch: true, ResourceVersion: from, AllowWatchBookmarks: true, TimeoutSeconds: &seconds}
-	return c.Collection(http.MethodGet, source, opts).Watch(ctx)
+	r := c.Collection(http.MethodGet, source, opts)
+	if source.Form == kind.Untyped {
+		return watchUntyped(ctx, r)
+	}
+	return r.Watch(ctx)
 }
 
 type counter struct{ next http.RoundTripper }

@@ -1,6 +1,7 @@
 package propagation
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -34,6 +35,10 @@ func (c *controller) deliver(ctx context.Context, k *hubKind, key loop.Key, s *s
 	if before.order == nil || before.gone {
 		return nil
 	}
+	if left := time.Until(before.given.Add(patience)); left > 0 && before.order.want != nil && c.awaitsNamespace(key, s) {
+		c.env.WakeAfter(memberKey(key, s.Name), left)
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, memberTimeout)
 	defer cancel()
 	d := delivery{controller: c, kind: k, key: key, site: s, api: client.For(s.link.Client, kind.Unstructured(k.resource))}
@@ -52,10 +57,33 @@ func (c *controller) deliver(ctx context.Context, k *hubKind, key loop.Key, s *s
 	if gone || (err == nil) != (before.err == nil) || err != nil && brief(err) != brief(before.err) {
 		c.env.Wake(key)
 	}
+	if k.name == kinds.Namespaces {
+		c.wakeContents(key.Name, s)
+	}
 	if errors.Is(err, errTaken) {
 		return nil
 	}
 	return err
+}
+
+// awaitsNamespace reports whether the object's namespace is still on its way to the member, which would refuse the copy.
+func (c *controller) awaitsNamespace(key loop.Key, s *site) bool {
+	namespaces := c.world.Load().kinds[kinds.Namespaces]
+	ns := namespaces.get("", key.Namespace)
+	if ns == nil || key.Namespace == metav1.NamespaceDefault || s.look(namespaces, namespaces.key(ns)).copy != nil {
+		return false
+	}
+	e := c.desk.errand(namespaces.key(ns), s.Name)
+	return !held(ns) || e.order != nil && e.err == nil && e.accepted == acceptance{}
+}
+
+// wakeContents wakes the deliveries that may have awaited a namespace.
+func (c *controller) wakeContents(namespace string, s *site) {
+	for _, k := range c.world.Load().kinds {
+		for _, obj := range k.in(namespace) {
+			c.env.Wake(memberKey(k.key(obj), s.Name))
+		}
+	}
 }
 
 type delivery struct {
@@ -74,19 +102,26 @@ func (d delivery) read(ctx context.Context) (obj *kinds.Object, ours bool, err e
 	return obj, obj.GetLabels()[kinds.HubLabel] == d.hubID, nil
 }
 
+// apply takes the name to be free if the watch shows no copy, and reads only if the member says otherwise.
 func (d delivery) apply(ctx context.Context, o *order) error {
 	have := d.site.look(d.kind, d.key).copy
-	if have == nil {
-		var ours bool
-		var err error
-		if have, ours, err = d.read(ctx); err != nil {
-			return err
-		}
-		if have != nil && !ours && !o.adopt {
-			d.site.link.watchForeign(d.kind)
-			return errTaken
-		}
+	err := d.write(ctx, o, have)
+	if _, refused := errors.AsType[*apierrors.StatusError](err); have != nil || !refused || apierrors.IsNotFound(err) {
+		return err
 	}
+	have, ours, readErr := d.read(ctx)
+	switch {
+	case have == nil:
+		return cmp.Or(readErr, err)
+	case !ours && !o.adopt:
+		d.site.link.watchForeign(d.kind)
+		return errTaken
+	}
+	return d.write(ctx, o, have)
+}
+
+// write brings the member's object, which is nil if there is none, in line with the order.
+func (d delivery) write(ctx context.Context, o *order, have *kinds.Object) error {
 	want := o.want.DeepCopy()
 	replicas := kinds.Int(have, "spec", "replicas")
 	if o.scaled && replicas > 0 {

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	pacing "github.com/flyball-io/flyball/internal/core/shared/pace"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 )
 
@@ -83,15 +84,14 @@ func (p *Pacer) Sync(key loop.Key, publish Publish) error {
 		return nil
 	}
 	var wrote []string
-	done := false
+	start, done := time.Now(), false
 	// Deferred, so that the work is still owed after a panic.
 	defer p.update(key, func(s *pace) {
 		if s.wrote = wrote; !done {
 			s.note(trigger, 0)
 		}
 		if len(wrote) > 0 {
-			s.startRest(time.Now())
-			p.env.WakeAfter(key, s.rest)
+			p.env.WakeAfter(key, s.startRest(time.Since(start)))
 		} else if s.due.IsZero() && len(s.heard) == 0 {
 			delete(p.keys, key)
 		}
@@ -103,9 +103,11 @@ func (p *Pacer) Sync(key loop.Key, publish Publish) error {
 
 // startRest follows a write. A key's state is dropped when a rest ends with nothing to do, so the rest
 // grows only while writes follow each other.
-func (s *pace) startRest(now time.Time) {
+func (s *pace) startRest(took time.Duration) time.Duration {
 	s.rest = min(max(2*s.rest, shortestRest), longestRest)
-	s.restsUntil = now.Add(s.rest)
+	rest := pacing.Stretch(s.rest, took)
+	s.restsUntil = time.Now().Add(rest)
+	return rest
 }
 
 func (p *Pacer) begin(key loop.Key) (trigger time.Time, due bool) {

@@ -14,6 +14,15 @@ import (
 // Interval is the least time between an object's status writes, unless the later one is urgent.
 const Interval = time.Second
 
+// longestStretch bounds a pause that a slow server has stretched.
+const longestStretch = 3 * time.Second
+
+// Stretch lengthens the pause after a write to twenty times what that write took. A server that answers
+// slowly is short of time, and the changes that come meanwhile then share a write.
+func Stretch(pause, took time.Duration) time.Duration {
+	return max(pause, min(20*took, longestStretch))
+}
+
 // Waker asks for a later sync. A loop.Env is one.
 type Waker interface {
 	WakeAfter(key loop.Key, delay time.Duration)
@@ -21,37 +30,39 @@ type Waker interface {
 
 // Status paces the status writes of one controller. The zero value is ready for concurrent use.
 type Status struct {
-	mu      sync.Mutex
-	written map[loop.Key]time.Time
-	swept   time.Time
+	mu sync.Mutex
+	// rests holds when each key that was lately written may be again.
+	rests map[loop.Key]time.Time
+	swept time.Time
 }
 
 // Write calls write, unless the change is not urgent and the key's status was written within the
 // Interval: then it wakes the key when that is over. The first change after a quiet spell never waits.
 func (s *Status) Write(waker Waker, key loop.Key, urgent bool, write func() error) error {
 	s.mu.Lock()
-	left := time.Until(s.written[key].Add(Interval))
+	left := time.Until(s.rests[key])
 	s.mu.Unlock()
 	if left > 0 && !urgent {
 		waker.WakeAfter(key, left)
 		return nil
 	}
+	start := time.Now()
 	if err := client.IgnoreGone(write()); err != nil {
 		return fmt.Errorf("update status: %w", err)
 	}
-	s.note(key, time.Now())
+	s.note(key, time.Now(), Stretch(Interval, time.Since(start)))
 	return nil
 }
 
-func (s *Status) note(key loop.Key, now time.Time) {
+func (s *Status) note(key loop.Key, now time.Time, rest time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.written == nil {
-		s.written = map[loop.Key]time.Time{}
+	if s.rests == nil {
+		s.rests = map[loop.Key]time.Time{}
 	}
 	if now.Sub(s.swept) > Interval {
-		maps.DeleteFunc(s.written, func(_ loop.Key, at time.Time) bool { return now.Sub(at) > Interval })
+		maps.DeleteFunc(s.rests, func(_ loop.Key, until time.Time) bool { return now.After(until) })
 		s.swept = now
 	}
-	s.written[key] = now
+	s.rests[key] = now.Add(rest)
 }
