@@ -4,6 +4,7 @@ package faults
 
 import (
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"slices"
@@ -58,6 +59,12 @@ type plan struct {
 	seed  uint64
 	draws []draw
 }
+
+// undisturbedSeed names the runs that have no fault.
+const undisturbedSeed = 9999
+
+// nameOf names a run. It follows from the seed, since the name decides which shard serves it.
+func (p plan) nameOf(run int) string { return fmt.Sprintf("run-%04d%03d", p.seed, run) }
 
 func planFor(seed uint64, width int) plan {
 	place := int(seed % uint64(len(cycle)))

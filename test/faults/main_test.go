@@ -22,7 +22,7 @@ var (
 	subject   = flag.String("flyball", testbed.Root("bin", "flyball"), "the binary to disturb")
 	mutants   = flag.String("mutants", testbed.Root("bin", "flyball-mutants"), "a binary built with -tags mutants")
 	firstSeed = flag.Uint64("from", 0, "the first seed")
-	wanted    = flag.Int("runs", 1000, "go on through the seeds until so many runs have been hit")
+	wanted    = flag.Int("runs", 1000, "go on through the seeds, a cycle of all faults at a time, until so many runs have been hit")
 	seedList  = flag.String("seeds", "", "play only these seeds, with commas between")
 	width     = flag.Int("width", 40, "runs in a round")
 )
@@ -35,6 +35,9 @@ func TestFaults(t *testing.T) {
 	g := newRig(t, b)
 	reference, report := g.undisturbed(t, b), newReport()
 	play := func(seed uint64) {
+		if seed >= undisturbedSeed || *width < 1 || *width > 1000 {
+			t.Fatalf("a seed must be under %d, and -width from 1 to 1000", undisturbedSeed)
+		}
 		p := planFor(seed, *width)
 		if !t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) { report.add(g.disturbed(t, b, p, reference)) }) {
 			t.Errorf("seed %d (%s) failed. Replay it with: make faults ARGS='-run TestFaults -seeds %[1]d -width %[3]d'", seed, p.name, *width)
@@ -45,8 +48,11 @@ func TestFaults(t *testing.T) {
 		testbed.Must(t, err)
 		play(seed)
 	}
-	for seed := *firstSeed; *seedList == "" && report.total().hit < *wanted && !t.Failed(); seed++ {
-		play(seed)
+	for next := *firstSeed; *seedList == "" && report.total().hit < *wanted && !t.Failed(); {
+		for range cycle {
+			play(next)
+			next++
+		}
 	}
 	t.Log("\n" + report.String())
 	for name, count := range report.byFault {
@@ -60,7 +66,7 @@ func TestFaults(t *testing.T) {
 func (g *rig) undisturbed(t *testing.T, b build) map[*scenario]checker.EndState {
 	reference := map[*scenario]checker.EndState{}
 	if !t.Run("undisturbed", func(t *testing.T) {
-		p := plan{fault: &fault{}}
+		p := plan{fault: &fault{}, seed: undisturbedSeed}
 		for i := range 2 * len(scenarios) {
 			p.draws = append(p.draws, draw{scenario: &scenarios[i/2]})
 		}

@@ -158,9 +158,7 @@ func (p *proxy) watch(req *http.Request, rd *round) (*http.Response, error) {
 	query := req.URL.Query()
 	name := strings.Join([]string{req.URL.Path, query.Get("labelSelector"), query.Get("fieldSelector")}, " ")
 	if _, expired := p.expired.LoadAndDelete(name); expired {
-		// The refusal is then the API server's own.
-		query.Set("resourceVersion", "1")
-		req.URL.RawQuery = query.Encode()
+		return tooOld(), nil
 	}
 	ctx, cancel := context.WithCancel(req.Context())
 	p.watches.Store(req, cancel)
@@ -170,6 +168,12 @@ func (p *proxy) watch(req *http.Request, rd *round) (*http.Response, error) {
 		rd.relay(ctx, response, name, func() { p.expired.Store(name, true) })
 	}
 	return response, err
+}
+
+// tooOld is how an API server refuses a watch from a version that it has forgotten: with a first and last event.
+func tooOld() *http.Response {
+	const event = `{"type":"ERROR","object":{"apiVersion":"v1","kind":"Status","status":"Failure","message":"too old resource version","reason":"Expired","code":410}}`
+	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader(event + "\n"))}
 }
 
 // cutWatches breaks every open watch, as a lost connection would.

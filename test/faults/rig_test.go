@@ -30,8 +30,6 @@ type rig struct {
 	accounts map[string]*rest.Config
 	// round is nil between rounds, when the proxies disturb nothing.
 	round atomic.Pointer[round]
-	// runs counts those so far, to name the next.
-	runs int
 	// kept is where the logs of failed rounds go.
 	kept string
 }

@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -65,9 +66,8 @@ func (g *rig) newRound(t *testing.T, b build, p plan) *round {
 		rig: g, plan: p, t: t, build: b, dice: rand.New(rand.NewPCG(p.seed, 1)), runs: map[string]*run{},
 		released: make(chan struct{}), writers: map[string]bool{}, watched: map[string]uint64{},
 	}
-	for _, d := range p.draws {
-		g.runs++
-		r := &run{draw: d, name: fmt.Sprint("run-", g.runs), clusters: g.clusters, again: make(chan struct{}), tally: tally{writers: map[string]string{}}}
+	for i, d := range p.draws {
+		r := &run{draw: d, name: p.nameOf(i), clusters: g.clusters, again: make(chan struct{}), tally: tally{writers: map[string]string{}}}
 		rd.arriving.Add(1)
 		rd.acting.Add(1)
 		r.atMark = [2]func(){sync.OnceFunc(func() {
@@ -106,18 +106,7 @@ func (rd *round) launch(slice string, args ...string) *process {
 
 // runOf returns the run that a request or an event is about, or nil.
 func (rd *round) runOf(urlPath string, body []byte) *run {
-	for _, name := range []string{checker.RunName.FindString(urlPath), path.Base(urlPath)} {
-		if r := rd.runs[name]; r != nil {
-			return r
-		}
-	}
-	// In protobuf, the byte after a name may read as one more digit.
-	for _, name := range checker.RunName.FindAll(body, -1) {
-		if r := rd.runs[string(name)]; r != nil {
-			return r
-		}
-	}
-	return nil
+	return cmp.Or(rd.runs[checker.RunName.FindString(urlPath)], rd.runs[path.Base(urlPath)], rd.runs[string(checker.RunName.Find(body))])
 }
 
 func (rd *round) noteWrite() {

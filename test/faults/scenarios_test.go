@@ -99,7 +99,7 @@ var scenarios = []scenario{
 			spec: {nodeSelector: {sandbox.flyball.io/simulated: "true"}, `+containers(1)+"}}}")).await(is("daemonsets/agent", scheduled, "1 2 2")),
 		do(patch("daemonsets/agent", newImage)).await(is("daemonsets/agent", scheduled, "2 2 2")),
 	}},
-	{name: "ownership", writes: 18, moves: []move{
+	{name: "ownership", writes: 21, moves: []move{
 		do(create("configmaps/going", ""), create("configmaps/staying", ""),
 			create("configmaps/child", "", ownedBy("going")), create("configmaps/grandchild", "", ownedBy("child")),
 			create("configmaps/shared", "", ownedBy("going", "staying")), remove("configmaps/going", foreground)).
@@ -108,7 +108,7 @@ var scenarios = []scenario{
 		do(remove("replicasets/app", orphan)).await(gone("replicasets/app")),
 		do(create("replicasets/app", "spec: {replicas: 3, "+workload("app")+"}")).await(is("replicasets/app", available, "3 3")),
 	}},
-	{name: "nodes", writes: 4, moves: []move{
+	{name: "nodes", writes: 5, moves: []move{
 		do(create("nodes/RUN-a", ""), create("nodes/RUN-b", "")).await(has("nodes/RUN-a", hasRange), has("nodes/RUN-b", hasRange)),
 		do(remove("nodes/RUN-a", background), create("nodes/RUN-a", ""), create("nodes/RUN-c", "")).await(has("nodes/RUN-a", hasRange), has("nodes/RUN-c", hasRange)),
 	}},

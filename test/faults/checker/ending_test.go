@@ -8,7 +8,7 @@ import (
 
 func TestEnding(t *testing.T) {
 	item := func(name, phase, owner string) string {
-		return fmt.Sprintf(`{metadata: {name: %s, generateName: web-, namespace: run-1, uid: id-%[1]s, ownerReferences: [{uid: id-%s}]}, status: {phase: %s}}, `, name, owner, phase)
+		return fmt.Sprintf(`{metadata: {name: %s, generateName: web-, namespace: run-0000001, uid: id-%[1]s, ownerReferences: [{uid: id-%s}]}, status: {phase: %s}}, `, name, owner, phase)
 	}
 	survey := func(items string) step { return write("list", "pods", items).as(SurveyAgent) }
 	closing, pause := write("list", "pods", "").as(ClosingAgent), write("get", "pods/p", "")

@@ -26,8 +26,8 @@ var (
 		`\b\d+\.\d+\.\d+\.\d+\b`, `fd00:[0-9a-f:]+`,
 		`\bcsi-[0-9a-f]{64}`, `\bapplyset-[\w-]{43}-v1`,
 	}, "|"))
-	// Which generation an object has depends on how many steps were merged on the way.
-	countedFields = []string{"resourceVersion", "generation", "observedGeneration", "collisionCount"}
+	// These tell of the way to the state: how many steps were merged, and what set off the last.
+	historyFields = []string{"resourceVersion", "generation", "observedGeneration", "collisionCount", "endpoints.kubernetes.io/last-change-trigger-time"}
 	// The digests cover the namespace's name.
 	digestFields = []string{"internal.flyball.io/applied", "flyball.io/digest"}
 	hashLabels   = []string{"pod-template-hash", "controller.kubernetes.io/hash", "controller-revision-hash"}
@@ -71,7 +71,7 @@ func flatten(path string, value any, tell func(string)) {
 	switch value := value.(type) {
 	case map[string]any:
 		for key, field := range value {
-			if !slices.Contains(countedFields, key) && !slices.Contains(digestFields, key) {
+			if !slices.Contains(historyFields, key) && !slices.Contains(digestFields, key) {
 				flatten(path+"."+key, field, tell)
 			}
 		}

@@ -20,7 +20,7 @@ import (
 const Hub = "hub"
 
 // RunName matches the name of a run. Its namespace, and each of its objects that has none, bears it.
-var RunName = regexp.MustCompile(`run-\d+`)
+var RunName = regexp.MustCompile(`run-\d{7}`)
 
 // Log holds the requests of one or more clusters. The zero value is empty.
 type Log struct {

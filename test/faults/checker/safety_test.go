@@ -8,9 +8,9 @@ import (
 func TestOneWriter(t *testing.T) {
 	work := func(agent string) step { return write("update", "configmaps/c", "").as(agent) }
 	a, b := work(by("job", "a")), work(by("job", "b"))
-	// The namespace run-1 is in one of two ranges.
+	// The namespace run-0000001 is in one of two ranges.
 	ranged := func(identity string, i int) step {
-		return work(fmt.Sprintf("flyball/v1 (job; %s; %d/2)", identity, (rangeOf("run-1", 2)+i)%2))
+		return work(fmt.Sprintf("flyball/v1 (job; %s; %d/2)", identity, (rangeOf("run-0000001", 2)+i)%2))
 	}
 	judge(t, (*Log).Safety, []story{
 		{"a hand-over", "", []step{claim("job", "a"), a, claim("job", "b"), b}},
@@ -25,6 +25,7 @@ func TestOneWriter(t *testing.T) {
 		{"an agent that names no claim", OneWriter, []step{claim("job", "a"), work("flyball/v1")}},
 		{"within its range", "", []step{claim("job", "a,a"), ranged("a", 0)}},
 		{"outside its range", OneWriter, []step{claim("job", "a,a"), ranged("a", 1)}},
+		{"a Namespace is in no range", "", []step{claim("job", "a,a"), write("patch", "namespaces/n", "").as(ranged("a", 1).agent)}},
 		{"under an old number of ranges", OneWriter, []step{claim("job", "a,a"), a}},
 	})
 }

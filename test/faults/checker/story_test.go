@@ -14,7 +14,7 @@ import (
 // step is one request in an audit log. Steps come a second apart and take no time, unless they say otherwise.
 type step struct {
 	cluster, agent, verb string
-	// target is RESOURCE/NAME, in the namespace run-1.
+	// target is RESOURCE/NAME, in the namespace run-0000001.
 	target string
 	// metadata and fields are the answer, as the insides of YAML maps. Its UID is its name, unless uid is set.
 	metadata, fields, uid string
@@ -53,7 +53,7 @@ func logOf(t *testing.T, steps []step) *Log {
 	var l Log
 	for i, s := range steps {
 		resource, name, _ := strings.Cut(s.target, "/")
-		namespace := "run-1"
+		namespace := "run-0000001"
 		if resource == "leases" {
 			namespace = "kube-system"
 		}

@@ -30,7 +30,8 @@ func (h *history) stray(r *request) string {
 		return "" // A process installs its own before it holds anything.
 	case !ok:
 		return "names no claim"
-	case w.Of > 1 && r.namespace != "" && r.resource != "events" && rangeOf(r.namespace, w.Of) != w.Range:
+	// The log gives a Namespace its own name as namespace, though it is in none.
+	case r.namespace != "" && r.resource != "events" && r.resource != "namespaces" && w.Of > 1 && rangeOf(r.namespace, w.Of) != w.Range:
 		return "is outside its range"
 	}
 	claims := h.named(Hub, "leases", "kube-system", "flyball-claim-"+w.Controller)
