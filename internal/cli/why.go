@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -80,7 +81,7 @@ var verdicts = map[diagnosis.State]error{diagnosis.Waiting: exitStatus(2), diagn
 func question(args []string) (why.Question, error) {
 	kind, name, _ := strings.Cut(strings.Join(args, "/"), "/")
 	if kind == "" || name == "" || len(content.IsPathSegmentName(name)) > 0 {
-		return why.Question{}, fmt.Errorf("name one object as KIND/NAME, such as deploy/web, not %q", strings.Join(args, " "))
+		return why.Question{}, errors.New("name one object as KIND/NAME, such as deploy/web")
 	}
 	return why.Question{Kind: kind, Name: name}, nil
 }

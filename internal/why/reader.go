@@ -174,7 +174,7 @@ func (r *reader) search(ctx context.Context, sources []kind.Source, match func(o
 			if err != nil && !apierrors.IsNotFound(err) && (!errors.Is(err, errTooManyObjects) || len(matches[i]) == 0) {
 				mu.Lock()
 				defer mu.Unlock()
-				remains.Unlisted[source.Resource.String()] = err
+				remains.Unlisted[source.String()] = err
 			}
 			return nil
 		})

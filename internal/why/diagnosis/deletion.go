@@ -117,10 +117,13 @@ func Finalizer(obj Object, name string, remains Remains) Finding {
 
 // awaiting adds the objects that a finalizer's owner waits for, and the kinds that nobody can be sure of.
 func awaiting(f Finding, remains Remains) Finding {
-	if n := len(remains.Objects); n == 1 {
-		f.Message += ", which waits for " + RefOf(remains.Objects[0]).String() + " to go"
-	} else if n > 1 {
-		f.Message += fmt.Sprintf(", which waits for %s and %d more to go", RefOf(remains.Objects[0]), n-1)
+	if n := len(remains.Objects); n > 0 {
+		// The others may only be waiting their turn.
+		first := RefOf(remains.Objects[max(0, slices.IndexFunc(remains.Objects, terminating))]).String()
+		if n > 1 {
+			first += fmt.Sprintf(" and %d more", n-1)
+		}
+		f.Message += ", which waits for " + first + " to go"
 	}
 	for _, gv := range slices.SortedFunc(maps.Keys(remains.Undiscovered), byName) {
 		service := apiService(gv)

@@ -9,7 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
+	"github.com/flyball-io/flyball/api/v1alpha1"
 	"github.com/flyball-io/flyball/internal/composition/graph"
+	"github.com/flyball-io/flyball/internal/federation/kinds"
+	"github.com/flyball-io/flyball/internal/federation/placement"
 	"github.com/flyball-io/flyball/internal/status"
 )
 
@@ -143,6 +146,32 @@ func TestClaimsAndServices(t *testing.T) {
 		{"ready pods and no slice", Service(web, nil, []Object{pod(readyPod), pod(``)}, Event{}), "waiting: has no ready endpoint @endpointslice-controller"},
 		{"serving", Service(web, []Object{endpoints(`endpoints: [{}]`)}, nil, Event{}), "healthy: has a ready endpoint"},
 		{"no balancer", Address(service(`spec: {type: LoadBalancer}`), Event{}), "waiting: has not been given an address → run a cloud controller manager…"},
+	})
+}
+
+func TestDeleting(t *testing.T) {
+	pod, now := maker(t, "v1", "Pod"), time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
+	stopping := pod(`metadata: {deletionTimestamp: "2030-01-01T12:00:00Z", deletionGracePeriodSeconds: 30}, spec: {nodeName: n1}`)
+	check(t, []row{
+		{"within its grace", Deleting(stopping, nil, now.Add(-time.Second)), "waiting: terminating since 2030-01-01T11:59:30Z → wait: it has 30s to stop"},
+		{"past its grace", Deleting(stopping, nil, now), "waiting: terminating since 2030-01-01T11:59:30Z; its node has not reported that it stopped >Node/n1…"},
+		{"what is going is named first", Finalizer(pod(``), "foregroundDeletion", Remains{Objects: []Object{maker(t, "v1", "Service")(``), stopping}}),
+			"waiting: belongs to garbage-collector-controller, which waits for Pod/x and 1 more to go >Pod/x @garbage-collector-controller"},
+	})
+}
+
+func TestMemberReports(t *testing.T) {
+	federated := func(report string) Finding {
+		obj := maker(t, "v1", "ConfigMap")(``)
+		obj.SetFinalizers([]string{v1alpha1.FederationFinalizer})
+		obj.SetAnnotations(map[string]string{kinds.MembersAnnotation: report, placement.RecordAnnotation: `{"members": {"a": {}, "b": {}}}`})
+		return Federated(obj, nil, Event{})
+	}
+	check(t, []row{
+		{"in place", federated("a: in place; b: in place"), "healthy: is in place, in a, b @federation-propagation-controller"},
+		{"unreachable before its probes fail", federated("a: in place; b: unreachable"), "waiting: is in place, in a, b (member b waiting: unreachable >Cluster/b → see that its API server is up…"},
+		{"a refusal keeps its semicolon", federated("a: denied: too big; try less; b: in place"), "waiting: is in place, in a, b (member a waiting: denied: too big; try less >ConfigMap/x → change the object…"},
+		{"taken", federated("a: has an object of its own by this name; b: in place"), "waiting: is in place, in a, b (member a waiting: has an object of its own by this name >ConfigMap/x → delete the member's object…"},
 	})
 }
 

@@ -78,7 +78,7 @@ func Federated(obj Object, away map[string]bool, last Event) Finding {
 			m = found(Waiting, "is not ready").about(m.Subject)
 		}
 		if m.State != Healthy || f.State != Healthy {
-			m.Leads = []Lead{memberLead(obj, name, away[name])}
+			m.Leads = []Lead{memberLead(obj, name, away[name] || unreachable(lines[name]))}
 			f.Causes = append(f.Causes, m)
 		}
 	}
@@ -131,11 +131,16 @@ var (
 	inPlace      = regexp.MustCompile(`^(in place|has the namespace already|complete|\d+ (replicas within|active,) .*)$`)
 )
 
+// unreachable is reported of a member before its Cluster has failed enough probes to say so.
+func unreachable(line string) bool { return strings.HasPrefix(line, "unreachable") }
+
 func memberLine(line string) Finding {
 	f := found(Waiting, "%s", cmp.Or(line, "nothing is reported of it"))
 	switch counts := availability.FindStringSubmatch(line); {
 	case counts != nil && counts[1] == counts[2], inPlace.MatchString(line):
 		f.State = Healthy
+	case unreachable(line):
+		return f.advise("see that its API server is up, and that the hub can reach it")
 	case strings.HasPrefix(line, "has an object of its own"):
 		return f.advise("delete the member's object, or take it over with the annotation %s=true", v1alpha1.AdoptAnnotation)
 	case counts == nil && strings.Contains(line, ": "):

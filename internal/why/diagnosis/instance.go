@@ -100,7 +100,7 @@ func (n Node) finding(all []Node) (f Finding, sources []Node, held bool) {
 	switch {
 	case n.Unread != nil:
 		f = found(Unknown, "its %s could not be read", n.Node.Kind.Kind)
-		f.Causes = []Finding{Unread(n.Node.Resource.String(), n.Unread)}
+		f.Causes = []Finding{Unread(n.Node.String(), n.Unread)}
 	case n.Absent.Name != "" && n.Node.External:
 		f = found(Waiting, "refers to a %s that it does not make", n.Absent.Kind)
 		f.Causes = []Finding{Missing(n.Absent)}
