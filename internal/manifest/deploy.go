@@ -14,7 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	cloudapi "k8s.io/cloud-provider/api"
 
+	"github.com/flyball-io/flyball/internal/core/cloud/nodeinit"
 	"github.com/flyball-io/flyball/internal/engine/claim"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
@@ -88,6 +90,7 @@ func (d Deployment) pod(name string) corev1.PodTemplateSpec {
 		Spec: corev1.PodSpec{
 			ServiceAccountName: name,
 			PriorityClassName:  "system-cluster-critical",
+			Tolerations:        d.tolerations(),
 			NodeSelector:       map[string]string{corev1.LabelOSStable: "linux"},
 			TopologySpreadConstraints: []corev1.TopologySpreadConstraint{{
 				MaxSkew: 1, TopologyKey: corev1.LabelHostname, WhenUnsatisfiable: corev1.ScheduleAnyway,
@@ -115,6 +118,14 @@ func (d Deployment) pod(name string) corev1.PodTemplateSpec {
 			}},
 		},
 	}
+}
+
+// tolerations let the controller that initialises Nodes run on one that waits for it.
+func (d Deployment) tolerations() []corev1.Toleration {
+	if !slices.ContainsFunc(d.Slice.Controllers, func(c loop.Controller) bool { return c.Name == nodeinit.Name }) {
+		return nil
+	}
+	return []corev1.Toleration{{Key: cloudapi.TaintExternalCloudProvider, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}}
 }
 
 // flowSchema gives the slice's Lease requests the API server's priority level for leader election,

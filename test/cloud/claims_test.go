@@ -116,7 +116,7 @@ func TestNoChangeAfterTheClaimRunsOut(t *testing.T) {
 	c := emptyCluster(t)
 	m := c.useMemory()
 	p := testbed.NewProcess(c)
-	c.Start(c, p, loop.Options{Slice: c.slice(routes), Timing: claim.TimingFor(2 * time.Second)})
+	c.Start(c, p, loop.Options{Slice: c.slice(routes), Timing: claim.TimingFor(3 * time.Second)})
 	p.Await(c, health.Active)
 
 	// The list outlasts the claim, and then shows a route to delete and one to create.

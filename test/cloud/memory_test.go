@@ -20,8 +20,8 @@ import (
 type memory struct {
 	// The methods that it lacks panic.
 	cloudprovider.Interface
-	// domain ends its balancers' host names.
-	domain string
+	// domain ends its balancers' host names, and zone is that of its machines.
+	domain, zone string
 
 	mu sync.Mutex
 	// fault runs before each call, such as "ensure web", and can fail it.
@@ -126,7 +126,7 @@ func (m *memory) InstanceShutdown(context.Context, *corev1.Node) (bool, error) {
 }
 
 func (m *memory) InstanceMetadata(ctx context.Context, node *corev1.Node) (*cloudprovider.InstanceMetadata, error) {
-	return &cloudprovider.InstanceMetadata{ProviderID: "memory://" + node.Name}, m.ask(ctx, "describe "+node.Name)
+	return &cloudprovider.InstanceMetadata{ProviderID: "memory://" + node.Name, Zone: m.zone}, m.ask(ctx, "describe "+node.Name)
 }
 
 func (m *memory) GetLoadBalancer(context.Context, string, *corev1.Service) (*corev1.LoadBalancerStatus, bool, error) {

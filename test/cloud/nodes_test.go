@@ -107,3 +107,15 @@ func TestAFailingProviderDeletesNoNode(t *testing.T) {
 	c.await(c.node("gone-1"), "gone")
 	c.awaitHealth(p)
 }
+
+func TestAnswersThatCannotBeStoredAreNamed(t *testing.T) {
+	c := emptyCluster(t)
+	m := c.useMemory()
+	m.domain, m.zone = "no domain", "no label"
+	c.addNode("a", up, uninitialised)
+	c.addService("web", "", "")
+	c.run(initialiser).AwaitProblem(c, "no label")
+	c.run(balancers)
+	c.AwaitEvent(c, c.namespace, "web", "SyncLoadBalancerFailed", "no domain")
+	c.await(c.node("a"), "uninitialized")
+}

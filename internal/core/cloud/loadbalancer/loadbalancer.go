@@ -26,6 +26,8 @@ import (
 // Name is the controller's.
 const Name = "service-lb-controller"
 
+const syncFailed = "SyncLoadBalancerFailed"
+
 // Controller declares the controller, which asks for so many balancers at once.
 func Controller(source *provider.Source, workers int) loop.Controller {
 	return loop.Controller{
@@ -178,7 +180,7 @@ func (c *controller) ensure(ctx context.Context, service *corev1.Service) error 
 	}
 	c.env.Event(service, corev1.EventTypeNormal, "EnsuringLoadBalancer", "Ensuring load balancer")
 	var status *corev1.LoadBalancerStatus
-	elsewhere, err := c.change(ctx, verb, service, "SyncLoadBalancerFailed", func(ctx context.Context) (err error) {
+	elsewhere, err := c.change(ctx, verb, service, syncFailed, func(ctx context.Context) (err error) {
 		if status, err = c.balancers.EnsureLoadBalancer(ctx, c.cloud.Cluster, service.DeepCopy(), nodes); err == nil && status == nil {
 			return errors.New("the provider returned no status")
 		}
@@ -192,9 +194,14 @@ func (c *controller) ensure(ctx context.Context, service *corev1.Service) error 
 		return err
 	}
 	if !elsewhere && !c.env.Client.Dry() {
-		if service, err = c.status.Edit(ctx, service, func(s *corev1.Service) { s.Status.LoadBalancer = asStored(status) }); err != nil {
+		written, err := c.status.Edit(ctx, service, func(s *corev1.Service) { s.Status.LoadBalancer = asStored(status) })
+		if apierrors.IsInvalid(err) {
+			c.env.Eventf(service, corev1.EventTypeWarning, syncFailed, "The provider's answer cannot be stored: %v", err)
+		}
+		if err != nil {
 			return fmt.Errorf("write the load balancer's status: %w", err)
 		}
+		service = written
 		c.env.Event(service, corev1.EventTypeNormal, "EnsuredLoadBalancer", "Ensured load balancer")
 		loop.Log(ctx).Info("ensured load balancer", "hosts", len(nodes))
 	}
@@ -238,7 +245,7 @@ func (c *controller) release(ctx context.Context, service *corev1.Service) error
 
 func (c *controller) remove(ctx context.Context, service *corev1.Service) error {
 	c.env.Event(service, corev1.EventTypeNormal, "DeletingLoadBalancer", "Deleting load balancer")
-	_, err := c.change(ctx, "delete", service, "SyncLoadBalancerFailed", func(ctx context.Context) error {
+	_, err := c.change(ctx, "delete", service, syncFailed, func(ctx context.Context) error {
 		return c.balancers.EnsureLoadBalancerDeleted(ctx, c.cloud.Cluster, service.DeepCopy())
 	})
 	if err == nil {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	cloudprovider "k8s.io/cloud-provider"
@@ -68,20 +69,27 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	}
 	c.env.WakeAfter(key, wait.Jitter(c.period, 0.1))
 	wanted, err := c.ask(ctx, node)
-	c.env.Degrade(key.Name, err)
-	if err != nil {
-		c.env.Event(node, corev1.EventTypeWarning, "CloudNodeSyncFailed", err.Error())
-		return err
+	failure := err
+	if err == nil && wanted != nil {
+		// What the API server refuses to store is the provider's failure too.
+		if err = client.IgnoreGone(c.apply(ctx, node, wanted)); apierrors.IsInvalid(err) {
+			failure = err
+		}
 	}
-	if wanted == nil {
-		return nil
+	c.env.Degrade(key.Name, failure)
+	if failure != nil {
+		c.env.Event(node, corev1.EventTypeWarning, "CloudNodeSyncFailed", failure.Error())
 	}
+	return err
+}
+
+func (c *controller) apply(ctx context.Context, node *corev1.Node, wanted *cloudprovider.InstanceMetadata) (err error) {
 	// The addresses go first, so that no pod is scheduled to a Node without them.
 	if node, err = c.setAddresses(ctx, node, wanted.NodeAddresses); err != nil || !uninitialised(node) {
-		return client.IgnoreGone(err)
+		return err
 	}
 	if _, err := c.api.Edit(ctx, node, func(node *corev1.Node) { initialise(node, wanted) }); err != nil {
-		return client.IgnoreGone(fmt.Errorf("initialise the node: %w", err))
+		return fmt.Errorf("initialise the node: %w", err)
 	}
 	c.env.Event(node, corev1.EventTypeNormal, "Synced", "Initialised the Node from the cloud")
 	loop.Log(ctx).Info("initialised node", "providerID", wanted.ProviderID, "zone", wanted.Zone)

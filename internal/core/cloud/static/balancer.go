@@ -2,12 +2,12 @@ package static
 
 import (
 	"context"
-	"fmt"
 	"net/netip"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	cloudprovider "k8s.io/cloud-provider"
 )
@@ -45,36 +45,29 @@ func (b *balancer) EnsureLoadBalancer(ctx context.Context, _ string, service *co
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	ips, fresh, err := b.book.choose(inv.pools, service)
-	// An address is given or refused only on what the server holds now.
-	if fresh || err != nil {
-		if err := b.read(ctx); err != nil {
-			return nil, fmt.Errorf("list the addresses in use: %w", err)
-		}
-		if ips, _, err = b.book.choose(inv.pools, service); err != nil {
-			return nil, err
-		}
+	ips, err := b.book.assign(inv.pools, service, func() ([]corev1.Service, error) { return b.list(ctx) })
+	if err != nil {
+		return nil, err
 	}
-	b.book.promise(service, ips)
 	return statusOf(ips), nil
 }
 
-func (b *balancer) read(ctx context.Context) error {
+func (b *balancer) list(ctx context.Context) ([]corev1.Service, error) {
 	if b.services == nil {
 		config := b.provider.clients.ConfigOrDie(Name)
 		// The lock already keeps these requests to one at a time.
-		config.QPS = -1
+		config.QPS, config.ContentType = -1, runtime.ContentTypeProtobuf
 		api, err := corev1client.NewForConfig(config)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		b.services = api.Services(metav1.NamespaceAll)
 	}
 	list, err := b.services.List(ctx, metav1.ListOptions{FieldSelector: "spec.type=" + string(corev1.ServiceTypeLoadBalancer)})
-	if err == nil {
-		b.book.read(list.Items)
+	if err != nil {
+		return nil, err
 	}
-	return err
+	return list.Items, nil
 }
 
 // UpdateLoadBalancer has nothing to do: an address belongs to no Node.

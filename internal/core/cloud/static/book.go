@@ -85,6 +85,23 @@ func (b *book) held(s *corev1.Service) (ips []netip.Addr) {
 	return append(ips, slices.DeleteFunc(shownBy(s), func(ip netip.Addr) bool { return b.holderOf(ip) != self })...)
 }
 
+// assign promises the Service its addresses. One is given or refused only on what list says that the server holds now.
+func (b *book) assign(pools []pool, s *corev1.Service, list func() ([]corev1.Service, error)) ([]netip.Addr, error) {
+	ips, fresh, err := b.choose(pools, s)
+	if fresh || err != nil {
+		services, err := list()
+		if err != nil {
+			return nil, fmt.Errorf("list the addresses in use: %w", err)
+		}
+		b.read(services)
+		if ips, _, err = b.choose(pools, s); err != nil {
+			return nil, err
+		}
+	}
+	b.promise(s, ips)
+	return ips, nil
+}
+
 // choose returns an address for each of the Service's IP families, or none. A Service keeps what it has
 // until it asks for something else, even if the pools have changed. fresh says that some address is new to it.
 func (b *book) choose(pools []pool, s *corev1.Service) (ips []netip.Addr, fresh bool, err error) {
