@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"k8s.io/client-go/rest"
 
@@ -58,6 +59,10 @@ func (e *Env) newCluster(ctx context.Context, b *backend, conn *wire.Conn) *Clus
 	return &Cluster{Client: client.New(opts), Discovery: b.discovery, ctx: ctx, env: e, backend: b}
 }
 
+// linger lets the last requests to a cluster end before its connection is closed. A connection that is busy
+// even then is left to the transport's idle time-out.
+const linger = time.Second
+
 // Connect reaches another cluster, under the same claim, until disconnect is called or the claim ends.
 // Controllers that give the same id share its watches, so the id must change with the credentials.
 func (e *Env) Connect(id string, config *rest.Config) (cluster *Cluster, disconnect func(), err error) {
@@ -78,6 +83,7 @@ func (e *Env) Connect(id string, config *rest.Config) (cluster *Cluster, disconn
 		defer engine.mu.Unlock()
 		if b.users--; b.users == 0 {
 			delete(engine.remotes, id)
+			time.AfterFunc(linger, b.conn.CloseIdle)
 		}
 	})
 	return e.newCluster(ctx, b, b.conn), disconnect, nil

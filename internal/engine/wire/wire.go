@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/watch"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
@@ -69,6 +70,9 @@ func Dial(config *rest.Config) (*Conn, error) {
 	}
 	return c, nil
 }
+
+// CloseIdle closes the network connections that carry no request. The Conn stays usable.
+func (c *Conn) CloseIdle() { utilnet.CloseIdleConnectionsFor(c.http.Transport) }
 
 var codecs = serializer.NewCodecFactory(kind.Scheme).WithoutConversion()
 
