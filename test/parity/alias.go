@@ -36,6 +36,11 @@ func aliases(objects []*unstructured.Unstructured) *strings.Replacer {
 			name = hashes.Replace(stem) + "?"
 			known[obj.GetName()] = name
 		}
+		if obj.GetKind() == "ClusterTrustBundle" {
+			// It ends in a checksum of the sandbox's own authority.
+			name = name[:strings.LastIndex(name, ":")+1] + "?"
+			known[obj.GetName()] = name
+		}
 		known[string(obj.GetUID())] = "uid(" + obj.GetKind() + " " + name + ")"
 		ips, _, _ := unstructured.NestedSlice(obj.Object, "status", "podIPs")
 		for i, ip := range ips {

@@ -31,3 +31,16 @@ HorizontalPodAutoscaler:
   spec:
     scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: "${name}"}
     maxReplicas: 10
+PersistentVolume:
+  spec:
+    storageClassName: "${ns}"
+    accessModes: [ReadWriteOnce]
+    capacity: {storage: 2Gi}
+PersistentVolumeClaim:
+  spec:
+    accessModes: [ReadWriteOnce]
+    resources: {requests: {storage: 2Gi}}
+CertificateSigningRequest:
+  spec: {usages: [digital signature, client auth]}
+ResourceClaim:
+  spec: {devices: {requests: [{name: r, exactly: {deviceClassName: gpu}}]}}

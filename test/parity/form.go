@@ -23,7 +23,7 @@ var (
 	// bookkeeping is the fields that name an object or tell of its past.
 	bookkeeping = regexp.MustCompile(`^(apiVersion|kind|metadata\.(name|namespace|uid|resourceVersion|generation|creationTimestamp|managedFields))$`)
 	// unordered is the lists whose order means nothing.
-	unordered = regexp.MustCompile(`(^|\.)(active|addresses|endpoints|finalizers|notReadyAddresses|ownerReferences|ports|subsets|tolerations|volumes)$`)
+	unordered = regexp.MustCompile(`(^|\.)(active|addresses|endpoints|finalizers|notReadyAddresses|ownerReferences|ports|subsets|taints|tolerations|volumes|volumesAttached|volumesInUse)$`)
 )
 
 func normalise(obj *unstructured.Unstructured, aliases *strings.Replacer) form {
@@ -41,7 +41,7 @@ func normalise(obj *unstructured.Unstructured, aliases *strings.Replacer) form {
 		}
 		return f
 	}
-	flattener{aliases, obj.GetGeneration()}.add(f.fields, "", obj.Object)
+	flattener{aliases, obj.GetGeneration()}.add(f.fields, "", readable(obj).Object)
 	return f
 }
 

@@ -30,8 +30,9 @@ func TestScenariosParse(t *testing.T) {
 		text, err := os.ReadFile(file)
 		testbed.Must(t, err)
 		// Without an expectation, two programs that do nothing would agree.
-		if !slices.ContainsFunc(mustParse(t, string(text)).steps, func(s step) bool { return s.verb == "await" }) {
-			t.Errorf("%s awaits nothing", file)
+		s, awaits := mustParse(t, string(text)), func(s step) bool { return s.verb == "await" }
+		if !slices.ContainsFunc(s.steps, awaits) || len(s.stopped)+len(s.swapped) > 0 && !slices.ContainsFunc(s.swapped, awaits) {
+			t.Errorf("%s awaits nothing, before the swap or after it", file)
 		}
 	}
 	for seed := range uint64(20) {
@@ -45,6 +46,7 @@ func TestScenariosParse(t *testing.T) {
 func TestBadScripts(t *testing.T) {
 	for text, want := range map[string]string{
 		"compare\nawiat Pod":     `line 2: unknown step "awiat"`,
+		"also Node":              `"Node" is not KIND/GLOB`,
 		"await 3":                "names no kind",
 		"await Pod ready":        `"ready" is not PATH=VALUE`,
 		"await Pod phase~(":      "missing closing )",

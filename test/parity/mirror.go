@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/tools/cache"
@@ -39,8 +38,29 @@ type scope struct {
 	objects map[types.UID]*unstructured.Unstructured
 	gone    map[types.UID]bool
 	changed time.Time
-	// nodes is set if the scenario has the Nodes too.
-	nodes bool
+	// also is what else it has, in any namespace.
+	also []target
+}
+
+// has reports whether the object is the scenario's. A volume goes with its claim, and Events and attachments with their Node or volume.
+func (s *scope) has(namespace string, obj *unstructured.Unstructured) bool {
+	if obj.GetNamespace() == namespace {
+		return true
+	}
+	text := func(path ...string) string {
+		value, _, _ := unstructured.NestedString(obj.Object, path...)
+		return value
+	}
+	f, clusterWide := form{kind: obj.GetKind(), name: obj.GetName()}, obj.GetNamespace() == ""
+	switch about := text("involvedObject", "kind"); {
+	case about == "Node" || about == "PersistentVolume":
+		f.kind, f.name, clusterWide = about, text("involvedObject", "name"), true
+	case f.kind == "PersistentVolume":
+		f.name += " " + text("spec", "claimRef", "namespace")
+	case f.kind == "VolumeAttachment":
+		f.name = text("spec", "source", "persistentVolumeName") + text("spec", "source", "inlineVolumeSpec", "csi", "volumeHandle")
+	}
+	return clusterWide && strings.Contains(f.name, namespace) || slices.ContainsFunc(s.also, func(t target) bool { return t.kind == f.kind && t.matches(f) })
 }
 
 func newMirror(t *testing.T, bed *testbed.Bed) *mirror {
@@ -87,13 +107,23 @@ func (m *mirror) watchNewKinds(t *testing.T) {
 	m.informers.WaitForCacheSync(m.done)
 }
 
-func (m *mirror) open(namespace string, nodes bool) {
+func (m *mirror) open(t *testing.T, namespace string, also []target) {
 	m.mu.Lock()
-	m.scopes[namespace] = &scope{objects: map[types.UID]*unstructured.Unstructured{}, gone: map[types.UID]bool{}, nodes: nodes}
+	m.scopes[namespace] = &scope{objects: map[types.UID]*unstructured.Unstructured{}, gone: map[types.UID]bool{}, also: also}
 	m.mu.Unlock()
-	for _, node := range m.informers.ForResource(schema.GroupVersionResource{Version: "v1", Resource: "nodes"}).Informer().GetStore().List() {
-		m.record(node, false)
+	for _, wanted := range also {
+		for _, obj := range m.informers.ForResource(m.api(t, wanted.kind).GroupVersionResource).Informer().GetStore().List() {
+			m.record(obj, false)
+		}
 	}
+}
+
+func (m *mirror) forgetNodes(namespace string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	s := m.scopes[namespace]
+	s.also = nil
+	maps.DeleteFunc(s.objects, func(_ types.UID, obj *unstructured.Unstructured) bool { return obj.GetKind() == "Node" })
 }
 
 func (m *mirror) record(seen any, gone bool) {
@@ -104,11 +134,12 @@ func (m *mirror) record(seen any, gone bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for namespace, s := range m.scopes {
-		clusterWide := obj.GetNamespace() == "" && (strings.Contains(obj.GetName(), namespace) || s.nodes && obj.GetKind() == "Node")
-		if obj.GetNamespace() != namespace && !clusterWide {
+		earlier := s.objects[obj.GetUID()]
+		// What open reads from a store may have been overtaken.
+		if !s.has(namespace, obj) || earlier != nil && !gone && kind.Version(earlier.GetResourceVersion()) >= kind.Version(obj.GetResourceVersion()) {
 			continue
 		}
-		if earlier := s.objects[obj.GetUID()]; earlier != nil && obj.GetKind() == "Event" && !gone {
+		if earlier != nil && obj.GetKind() == "Event" && !gone {
 			// Similar Events share one object, which shows only the last message.
 			s.objects[types.UID(fmt.Sprint(obj.GetUID(), earlier.Object["message"]))] = earlier
 		} else {

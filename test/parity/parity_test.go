@@ -14,22 +14,44 @@ import (
 	"github.com/flyball-io/flyball/internal/testbed"
 )
 
-// TestParity plays the scenarios under both programs. Then each program takes over what the other left, and must leave it as it is.
+// TestParity plays the scenarios under both programs. Then each program takes over what the other left, must leave it as it is,
+// and goes on with the scenarios that have a part after the swap.
 func TestParity(t *testing.T) {
+	t.Parallel()
 	for _, p := range pairs {
 		t.Run(p.name, func(t *testing.T) {
 			p.scenarios(t)
 			if *self {
 				p.candidate = p.reference
 			}
-			reference, candidate := newServed(t, p.reference), newServed(t, p.candidate)
-			unchanged := snapshots(p.playAll(t, math.MaxInt, reference.cluster, candidate.cluster)...)
+			reference, candidate := newServed(t, p.reference, p.sandbox...), newServed(t, p.candidate, p.sandbox...)
+			if !*self {
+				candidate.awaitEveryController(t, p.idle...)
+			}
+			first := candidate.processes[0]
+			plays := p.playAll(t, math.MaxInt, reference.cluster, candidate.cluster)
+			unchanged := snapshots(slices.DeleteFunc(slices.Clone(plays), func(p *play) bool { return len(p.script.stopped) > 0 })...)
 			reference.stop(t)
 			candidate.stop(t)
+			for _, played := range plays {
+				played.perform(t, played.script.stopped)
+			}
 			reference.start(t, p.candidate)
 			candidate.start(t, p.reference)
 			time.Sleep(firstPass)
 			t.Run("swap", unchanged)
+			t.Run("swapped", func(t *testing.T) {
+				for _, played := range plays {
+					if len(played.script.swapped) > 0 {
+						t.Run(played.script.name, func(t *testing.T) {
+							t.Parallel()
+							played.run(t, played.script.swapped)
+						})
+					}
+				}
+			})
+			assertNeverRefused(t, first)
+			assertNeverRefused(t, reference.processes[0])
 		})
 	}
 }
@@ -77,6 +99,10 @@ func identified(s side) state {
 	for _, f := range forms {
 		if f.object != nil {
 			f.fields["metadata.uid"] = string(f.object.GetUID())
+		}
+		if f.kind == "Secret" {
+			// A new token would have the old one's normal form.
+			f.fields["version"] = f.object.GetResourceVersion()
 		}
 	}
 	return newState(forms, s.rules)

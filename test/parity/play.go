@@ -22,7 +22,8 @@ const (
 
 // play is one scenario on one cluster or two, step by step.
 type play struct {
-	sides []side
+	script *script
+	sides  []side
 	// reported holds the differences that have failed the test, so that later checkpoints show only new ones.
 	reported map[string]bool
 }
@@ -30,16 +31,16 @@ type play struct {
 func newPlay(t *testing.T, s *script, clusters ...*cluster) *play {
 	rs, err := parseRules(noiseFile + differencesFile)
 	testbed.Must(t, err)
-	if !s.alone {
+	if !slices.ContainsFunc(s.also, func(t target) bool { return t.kind == "Node" }) {
 		anyNode, err := parseRule(`\bnode-\d+\b => <node>`)
 		testbed.Must(t, err)
 		rs = append(rs, anyNode)
 	}
-	p := &play{reported: map[string]bool{}}
+	p := &play{script: s, reported: map[string]bool{}}
 	for _, c := range clusters {
 		// The checksum keeps one scenario's namespace from being part of another's.
 		one := side{cluster: c, namespace: fmt.Sprintf("%s-%02x", s.name, uint8(crc32.ChecksumIEEE([]byte(s.name)))), rules: slices.Concat(rs, s.ignore)}
-		one.open(t, s.alone)
+		one.open(t, s)
 		p.sides = append(p.sides, one)
 	}
 	return p
@@ -47,6 +48,12 @@ func newPlay(t *testing.T, s *script, clusters ...*cluster) *play {
 
 // run plays the steps, and ends with a checkpoint.
 func (p *play) run(t *testing.T, steps []step) {
+	t.Helper()
+	p.perform(t, steps)
+	p.compare(t, "the end", true)
+}
+
+func (p *play) perform(t *testing.T, steps []step) {
 	t.Helper()
 	for _, st := range steps {
 		if st.verb == "compare" {
@@ -57,7 +64,6 @@ func (p *play) run(t *testing.T, steps []step) {
 			s.play(t, st)
 		}
 	}
-	p.compare(t, "the end", true)
 }
 
 // compare waits until all sides have come to rest, and fails the test if they then differ. Events are sent

@@ -14,8 +14,11 @@ import (
 
 // script is a parsed scenario.
 type script struct {
-	name  string
-	steps []step
+	name string
+	// steps come first. stopped are played while no program runs, and swapped once each has the other's cluster.
+	steps, stopped, swapped []step
+	// also is the objects outside its namespace that the scenario has, beside those named after it.
+	also []target
 	// alone is set if the scenario changes what all namespaces share, such as Nodes.
 	alone bool
 	// minor is the oldest minor version of Kubernetes that has what the scenario uses.
@@ -50,20 +53,37 @@ func (t target) matches(f form) bool {
 
 func parseScript(name, text string) (*script, error) {
 	s := &script{name: name}
+	part := &s.steps
 	for _, p := range paragraphs(text) {
-		if err := s.add(p); err != nil {
-			return nil, fmt.Errorf("%s, line %d: %w", name, p.line, err)
+		switch p.head {
+		case "stop":
+			part = &s.stopped
+		case "swap":
+			part = &s.swapped
+		default:
+			if err := s.add(p, part); err != nil {
+				return nil, fmt.Errorf("%s, line %d: %w", name, p.line, err)
+			}
 		}
 	}
 	return s, nil
 }
 
-func (s *script) add(p paragraph) (err error) {
+func (s *script) add(p paragraph, part *[]step) (err error) {
 	verb, rest, _ := strings.Cut(p.head, " ")
 	next := step{line: p.line, verb: verb}
 	switch verb {
 	case "alone":
-		s.alone = true
+		s.alone, s.also = true, append(s.also, target{kind: "Node", name: "*"})
+		return nil
+	case "also":
+		for word := range strings.FieldsSeq(rest) {
+			kind, name, named := strings.Cut(word, "/")
+			if !named {
+				return fmt.Errorf("%q is not KIND/GLOB", word)
+			}
+			s.also = append(s.also, target{kind: kind, name: name})
+		}
 		return nil
 	case "needs":
 		s.minor, err = strconv.Atoi(strings.TrimPrefix(rest, "1."))
@@ -73,7 +93,7 @@ func (s *script) add(p paragraph) (err error) {
 		s.ignore = append(s.ignore, r)
 		return err
 	case "compare":
-	case "create", "patch", "status", "mark", "delete", "evict", "await":
+	case "create", "patch", "status", "approve", "mark", "delete", "evict", "await":
 		if i := strings.Index(rest, " {"); i >= 0 {
 			rest, next.body = rest[:i], rest[i:]
 		}
@@ -83,7 +103,7 @@ func (s *script) add(p paragraph) (err error) {
 		return fmt.Errorf("unknown step %q", verb)
 	}
 	next.text = strings.TrimSpace(verb + " " + rest)
-	s.steps = append(s.steps, next)
+	*part = append(*part, next)
 	return err
 }
 

@@ -1,25 +1,30 @@
 package parity
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
+	"encoding/base64"
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/flyball-io/flyball/internal/testbed"
 )
@@ -44,9 +49,9 @@ type side struct {
 	rules rules
 }
 
-func (s side) open(t *testing.T, nodes bool) {
-	s.mirror.open(s.namespace, nodes)
-	if nodes {
+func (s side) open(t *testing.T, sc *script) {
+	s.mirror.open(t, s.namespace, sc.also)
+	if sc.alone {
 		s.restoreNodesAfter(t)
 	}
 	_, err := s.bed.Client.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}}, metav1.CreateOptions{})
@@ -54,16 +59,22 @@ func (s side) open(t *testing.T, nodes bool) {
 	s.choose(t, step{text: "the namespace's account", target: target{count: anyCount, kind: "ServiceAccount", name: "default"}})
 }
 
-// restoreNodesAfter keeps a scenario that fails half-way from leaving its labels and taints to the others.
+// restoreNodesAfter hands the Nodes on to the other scenarios, without the labels and taints of one that fails half-way.
 func (s side) restoreNodesAfter(t *testing.T) {
 	nodes := s.bed.Client.CoreV1().Nodes()
 	saved, err := nodes.List(t.Context(), metav1.ListOptions{})
 	testbed.Must(t, err)
 	t.Cleanup(func() {
+		s.forgetNodes(s.namespace)
 		for _, node := range saved.Items {
-			node.ResourceVersion = ""
-			_, err := nodes.Update(context.Background(), &node, metav1.UpdateOptions{})
-			testbed.Must(t, err)
+			testbed.Must(t, retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+				now, err := nodes.Get(context.Background(), node.Name, metav1.GetOptions{})
+				if err == nil {
+					now.Labels, now.Spec.Taints = node.Labels, node.Spec.Taints
+					_, err = nodes.Update(context.Background(), now, metav1.UpdateOptions{})
+				}
+				return err
+			}))
 		}
 	})
 }
@@ -120,7 +131,7 @@ func summary(forms []form, step string) string {
 	for _, f := range forms {
 		line := "  " + f.kind + " " + f.name
 		for _, field := range sorted(f.fields) {
-			if path, _, _ := strings.Cut(field, ": "); strings.Contains(step, " "+path) || f.kind != "Pod" && strings.HasPrefix(path, "status.") && !strings.HasSuffix(field, "<time>") {
+			if path, _, _ := strings.Cut(field, ": "); strings.Contains(step, " "+path) || f.kind != "Pod" && f.kind != "Node" && strings.HasPrefix(path, "status.") && !strings.HasSuffix(field, "<time>") {
 				line += "; " + field
 			}
 		}
@@ -130,12 +141,23 @@ func summary(forms []form, step string) string {
 	return strings.Join(slices.Compact(lines), "\n")
 }
 
-// expand replaces ${ns} and ${uid KIND/NAME}.
+// expand replaces the variables that README.md lists.
 func (s side) expand(t *testing.T, text string) string {
 	return os.Expand(text, func(variable string) string {
 		if object, ok := strings.CutPrefix(variable, "uid "); ok {
 			kind, name, _ := strings.Cut(object, "/")
 			return string(s.choose(t, step{text: variable, target: target{count: 1, kind: kind, name: name}})[0].object.GetUID())
+		}
+		if subject, ok := strings.CutPrefix(variable, "request "); ok {
+			return base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: certificateRequest(t, subject)}))
+		}
+		if variable == "stub" {
+			return base64.StdEncoding.EncodeToString(certificateRequest(t, ""))
+		}
+		if offset, ok := strings.CutPrefix(variable, "time "); ok {
+			d, err := time.ParseDuration(offset)
+			testbed.Must(t, err)
+			return time.Now().Add(d).UTC().Format(time.RFC3339)
 		}
 		if variable == "ns" {
 			return s.namespace
@@ -147,24 +169,48 @@ func (s side) expand(t *testing.T, text string) string {
 	})
 }
 
-func (s side) resource(t *testing.T, kind string) (dynamic.ResourceInterface, schema.GroupVersionKind) {
-	api := s.api(t, kind)
-	gvk := api.GroupVersion().WithKind(kind)
+// resource returns where the object is kept: in the scenario's namespace, unless it names another.
+func (s side) resource(t *testing.T, client dynamic.Interface, obj *unstructured.Unstructured) dynamic.ResourceInterface {
+	api := s.api(t, obj.GetKind())
 	if api.Namespaced {
-		return s.bed.Dynamic.Resource(api.GroupVersionResource).Namespace(s.namespace), gvk
+		return client.Resource(api.GroupVersionResource).Namespace(cmp.Or(obj.GetNamespace(), s.namespace))
 	}
-	return s.bed.Dynamic.Resource(api.GroupVersionResource), gvk
+	return client.Resource(api.GroupVersionResource)
+}
+
+// author returns the administrator's client or, for a certificate request that names its requester, one that acts as that user.
+func (s side) author(obj *unstructured.Unstructured) dynamic.Interface {
+	user, _, _ := unstructured.NestedString(obj.Object, "spec", "username")
+	if user == "" || obj.GetKind() != "CertificateSigningRequest" {
+		return s.bed.Dynamic
+	}
+	config := rest.CopyConfig(s.bed.REST)
+	config.Impersonate.UserName = user
+	config.Impersonate.Groups, _, _ = unstructured.NestedStringSlice(obj.Object, "spec", "groups")
+	return dynamic.NewForConfigOrDie(config)
 }
 
 func (s side) create(t *testing.T, st step) error {
-	client, gvk := s.resource(t, st.target.kind)
 	name := s.expand(t, st.target.name)
+	if st.target.count == anyCount {
+		return s.createOne(t, st, name)
+	}
+	for i := range st.target.count {
+		if err := s.createOne(t, st, fmt.Sprintf("%s-%d", name, i)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s side) createOne(t *testing.T, st step, name string) error {
+	gvk := s.api(t, st.target.kind).GroupVersion().WithKind(st.target.kind)
 	obj := &unstructured.Unstructured{}
 	if err := yaml.Unmarshal([]byte(s.expand(t, st.body)), &obj.Object); err != nil {
 		return err
 	}
 	var fixtures map[string]any
-	if err := yaml.Unmarshal([]byte(strings.ReplaceAll(fixturesFile, "${name}", name)), &fixtures); err != nil {
+	if err := yaml.Unmarshal([]byte(s.expand(t, strings.ReplaceAll(fixturesFile, "${name}", name))), &fixtures); err != nil {
 		return err
 	}
 	if fixture, ok := fixtures[gvk.Kind].(map[string]any); ok {
@@ -178,7 +224,7 @@ func (s side) create(t *testing.T, st step) error {
 	}
 	obj.SetGroupVersionKind(gvk)
 	obj.SetName(name)
-	created, err := client.Create(t.Context(), obj, metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict})
+	created, err := s.resource(t, s.author(obj), obj).Create(t.Context(), obj, metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict})
 	if err == nil {
 		s.await(t, s.namespace, created, true)
 	}
@@ -197,8 +243,7 @@ func (s side) change(t *testing.T, st step, obj *unstructured.Unstructured) erro
 		if err := yaml.UnmarshalStrict(body, &options); err != nil {
 			return err
 		}
-		client, _ := s.resource(t, obj.GetKind())
-		if err := client.Delete(t.Context(), obj.GetName(), options); err != nil {
+		if err := s.resource(t, s.bed.Dynamic, obj).Delete(t.Context(), obj.GetName(), options); err != nil {
 			return err
 		}
 	default:
@@ -217,6 +262,8 @@ func (s side) patch(t *testing.T, verb string, obj *unstructured.Unstructured, b
 	switch verb {
 	case "status":
 		patch, subresource = map[string]any{"status": patch}, []string{"status"}
+	case "approve":
+		patch, subresource = map[string]any{"status": map[string]any{"conditions": []any{patch}}}, []string{"approval"}
 	case "mark":
 		annotations := map[string]any{}
 		for key, value := range patch {
@@ -228,12 +275,11 @@ func (s side) patch(t *testing.T, verb string, obj *unstructured.Unstructured, b
 	if err != nil {
 		return err
 	}
-	client, gvk := s.resource(t, obj.GetKind())
 	format := types.MergePatchType
-	if scheme.Scheme.Recognizes(gvk) {
+	if scheme.Scheme.Recognizes(obj.GroupVersionKind()) {
 		format = types.StrategicMergePatchType
 	}
-	patched, err := client.Patch(t.Context(), obj.GetName(), format, data, metav1.PatchOptions{FieldValidation: metav1.FieldValidationStrict}, subresource...)
+	patched, err := s.resource(t, s.bed.Dynamic, obj).Patch(t.Context(), obj.GetName(), format, data, metav1.PatchOptions{FieldValidation: metav1.FieldValidationStrict}, subresource...)
 	if err == nil {
 		s.await(t, s.namespace, patched, true)
 	}

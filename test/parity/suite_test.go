@@ -32,41 +32,38 @@ type pair struct {
 	reference, candidate []program.Program
 	// generated returns further scenarios, by name.
 	generated func() map[string]string
+	// sandbox is the flags of each side's sandbox.
+	sandbox []string
+	// idle is the controllers that these flags leave off.
+	idle []string
 	// rules hold for this pair alone.
 	rules rules
 }
 
 var pairs = []pair{
 	{
-		name: "core", generated: randomScenarios,
+		name: "core", generated: randomScenarios, idle: []string{"node-ipam-controller"},
 		// The real program can miss a new pod in a quota's figures until its next periodic pass.
-		reference: []program.Program{tuned(matched(program.KubeControllerManager)).With("--resource-quota-sync-period=5s")},
+		reference: []program.Program{tuned(program.KubeControllerManager).With("--resource-quota-sync-period=5s")},
 		candidate: []program.Program{tuned(program.Flyball)},
+	},
+	{
+		// These scenarios stop Nodes and make new ones, which would disturb the others' pods.
+		name: "nodes", sandbox: []string{"--nodes=10"},
+		reference: []program.Program{watchful(program.KubeControllerManager)},
+		candidate: []program.Program{watchful(program.Flyball)},
 	},
 }
 
 func tuned(p program.Program) program.Program {
-	return p.With(program.LongLease...).With("--horizontal-pod-autoscaler-sync-period=3s")
+	return p.With(program.LongLease...).With("--horizontal-pod-autoscaler-sync-period=3s", "--legacy-service-account-token-clean-up-period=1s")
 }
 
-// matched switches off the controllers of kube-controller-manager that flyball lacks.
-func matched(p program.Program) program.Program {
-	return program.Program{Name: p.Name, Command: func(t testing.TB, bed *testbed.Bed) []string {
-		argv := p.Command(t, bed)
-		if *self {
-			return argv
-		}
-		help, err := testbed.Command(argv[0], "--help").Output()
-		testbed.Must(t, err)
-		ours, err := testbed.Command(testbed.Root("bin", "flyball"), "controllers", "-o", "name").Output()
-		testbed.Must(t, err)
-		for name := range strings.SplitSeq(string(regexp.MustCompile(`All controllers: (.*)`).FindSubmatch(help)[1]), ", ") {
-			if !slices.Contains(strings.Fields(string(ours)), name) {
-				argv = append(argv, "--controllers=-"+name)
-			}
-		}
-		return argv
-	}}
+// watchful has sixteen IPv4 ranges for Nodes, of which Services take the last. A simulated node renews its Lease every 10 seconds.
+func watchful(p program.Program) program.Program {
+	return p.With(program.LongLease...).With(
+		"--node-monitor-period=1s", "--node-monitor-grace-period=25s", "--node-startup-grace-period=25s", "--node-eviction-rate=5",
+		"--allocate-node-cidrs", "--cluster-cidr=10.244.0.0/20,fd00:244::/56", "--service-cluster-ip-range=10.244.15.0/24")
 }
 
 func randomScenarios() map[string]string {
@@ -97,8 +94,8 @@ func (s *served) start(t *testing.T, programs []program.Program) {
 	s.processes[0].AwaitWork(t, s.bed)
 }
 
-// playAll plays the pair's scenarios that suit the Kubernetes version, and returns those that passed.
-func (p pair) playAll(t *testing.T, minor int, clusters ...*cluster) (passed []*play) {
+// playAll plays the pair's scenarios that suit the Kubernetes version, and returns those that came to their end.
+func (p pair) playAll(t *testing.T, minor int, clusters ...*cluster) (finished []*play) {
 	var mu sync.Mutex
 	texts := p.scenarios(t)
 	t.Run("scenarios", func(t *testing.T) {
@@ -119,15 +116,14 @@ func (p pair) playAll(t *testing.T, minor int, clusters ...*cluster) (passed []*
 					}
 				}()
 				one := newPlay(t, s, clusters...)
-				if one.run(t, s.steps); !t.Failed() {
-					mu.Lock()
-					defer mu.Unlock()
-					passed = append(passed, one)
-				}
+				one.run(t, s.steps)
+				mu.Lock()
+				defer mu.Unlock()
+				finished = append(finished, one)
 			})
 		}
 	})
-	return passed
+	return finished
 }
 
 func (p pair) scenarios(t *testing.T) map[string]string {

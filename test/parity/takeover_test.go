@@ -25,6 +25,7 @@ var lease = []string{"--leader-elect-lease-duration=" + leaseDuration.String(), 
 
 // TestTakeOverAndHandBack changes programs twice with nothing but SIGTERM, as editing a static pod does.
 func TestTakeOverAndHandBack(t *testing.T) {
+	t.Parallel()
 	incumbent, flyball := program.KubeControllerManager.With(lease...), program.Flyball.With(lease...)
 	s := newServed(t, []program.Program{incumbent})
 	old, theirs := s.begin(t, "old", "old-revisions"), s.begin(t, "theirs", "made")
@@ -92,6 +93,7 @@ func (s *served) assertIdle(t *testing.T, waiting, holder string) {
 }
 
 func TestCollectorBesideIncumbent(t *testing.T) {
+	t.Parallel()
 	incumbent := program.KubeControllerManager.With(program.LongLease...).With("--enable-garbage-collector=false", "--controllers=-storage-version-migrator-controller")
 	s := newServed(t, []program.Program{incumbent})
 	holder := s.leaseHolder(t)
