@@ -1,6 +1,8 @@
 // Package results keeps what the comparisons measured, and sums it up.
 package results
 
+//go:generate go test -run TestPage -update
+
 import (
 	"encoding/json"
 	"fmt"

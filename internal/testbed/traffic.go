@@ -14,6 +14,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"github.com/flyball-io/flyball/internal/core/shared/pace"
 )
 
 // Request is one request to the API server.
@@ -45,6 +47,8 @@ type Traffic struct {
 	refused  []string
 	fault    Fault
 	watching map[string]int
+	// slowest is the longest that a write of a paced kind has taken.
+	slowest time.Duration
 }
 
 // Disturb sends later requests through the fault; nil ends that.
@@ -82,7 +86,7 @@ func (tr *Traffic) countWatch(resource string, change int) {
 	tr.watching[resource] += change
 }
 
-// AwaitQuiet waits for a second without a write or live read in the namespace ("" for anywhere). A
+// AwaitQuiet waits out the longest rest that a controller takes, with no write or live read in the namespace ("" for anywhere). A
 // controller that keeps writing to a settled object fails it.
 func (tr *Traffic) AwaitQuiet(t testing.TB, namespace string) {
 	t.Helper()
@@ -92,7 +96,9 @@ func (tr *Traffic) AwaitQuiet(t testing.TB, namespace string) {
 		if len(work) != count {
 			count, since = len(work), time.Now()
 		}
-		if time.Since(since) < time.Second {
+		tr.mu.Lock()
+		defer tr.mu.Unlock()
+		if time.Since(since) < pace.Stretch(pace.Interval, 2*tr.slowest)+100*time.Millisecond {
 			return fmt.Errorf("requests go on, the last being %+v", work[max(0, len(work)-5):])
 		}
 		return nil
@@ -120,9 +126,10 @@ func (tp tap) RoundTrip(req *http.Request) (*http.Response, error) {
 	tp.requests = append(tp.requests, r)
 	tp.mu.Unlock()
 	send := func() (*http.Response, error) {
+		sent := time.Now()
 		response, err := tp.next.RoundTrip(req)
 		if err == nil {
-			tp.answered(i, response)
+			tp.answered(i, response, time.Since(sent))
 		}
 		if err == nil && r.Verb == "watch" {
 			tp.countWatch(r.Resource, 1)
@@ -136,7 +143,7 @@ func (tp tap) RoundTrip(req *http.Request) (*http.Response, error) {
 	return send()
 }
 
-func (tp tap) answered(i int, response *http.Response) {
+func (tp tap) answered(i int, response *http.Response, took time.Duration) {
 	var refusal []byte
 	if response.StatusCode == http.StatusForbidden {
 		refusal, _ = io.ReadAll(response.Body)
@@ -146,6 +153,9 @@ func (tp tap) answered(i int, response *http.Response) {
 	tp.mu.Lock()
 	defer tp.mu.Unlock()
 	tp.requests[i].Code = response.StatusCode
+	if r := tp.requests[i]; r.IsWrite() && (r.Subresource == "status" || strings.HasPrefix(r.Resource, "endpoint")) {
+		tp.slowest = max(tp.slowest, took)
+	}
 	// Quotas and policies refuse with the same code; only the text tells that a role fell short.
 	if bytes.Contains(refusal, []byte("is forbidden: User ")) || bytes.Contains(refusal, []byte("cannot set ")) {
 		tp.refused = append(tp.refused, fmt.Sprintf("%+v", tp.requests[i]))

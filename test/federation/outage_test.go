@@ -99,7 +99,7 @@ func TestOutages(t *testing.T) {
 		})
 		f.hub.Apply(t, ns, "{apiVersion: v1, kind: Secret, metadata: {name: raced, "+optIn+"}, data: {k: aHVi}}")
 		f.hub.AwaitEvent(t, ns, "raced", "Conflict", "b has an object of its own")
-		testbed.Must(t, cmp.Or(at(f.b.Bed, kind.Secret, ns, "raced").is(t, "{.data.k}", "b3du"), testbed.Equal("attempts", f.b.traffic.Count("patch", "secrets", ns), 1)))
+		testbed.Must(t, cmp.Or(at(f.b.Bed, kind.Secret, ns, "raced").is(t, "{.data.k}", "b3du"), testbed.Equal("attempts, before and after the look", f.b.traffic.Count("patch", "secrets", ns), 2)))
 		at(f.hub, kind.Secret, ns, "raced").delete(t)
 	})
 

@@ -1,7 +1,6 @@
 package propagation
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -47,10 +46,10 @@ func (c *controller) deliver(ctx context.Context, k *hubKind, key loop.Key, s *s
 	if before.order.want == nil {
 		gone, err = d.remove(ctx)
 	} else {
-		err = d.apply(ctx, before.order)
+		err = d.apply(ctx, before.order, before.untried)
 	}
 	c.desk.update(key, s.Name, func(e *errand) {
-		if e.order == before.order {
+		if e.untried = false; e.order == before.order {
 			e.gone, e.err = gone, err
 		}
 	})
@@ -102,18 +101,23 @@ func (d delivery) read(ctx context.Context) (obj *kinds.Object, ours bool, err e
 	return obj, obj.GetLabels()[kinds.HubLabel] == d.hubID, nil
 }
 
-// apply takes the name to be free if the watch shows no copy, and reads only if the member says otherwise.
-func (d delivery) apply(ctx context.Context, o *order) error {
+// apply reads an object that the watch does not show. A name that is new to the member is nearly always free, so
+// with untried it first sends an apply that can only create.
+func (d delivery) apply(ctx context.Context, o *order, untried bool) error {
 	have := d.site.look(d.kind, d.key).copy
-	err := d.write(ctx, o, have)
-	if _, refused := errors.AsType[*apierrors.StatusError](err); have != nil || !refused || apierrors.IsNotFound(err) {
+	if have != nil {
+		return d.write(ctx, o, have)
+	}
+	if untried && !d.env.Client.Dry() {
+		if err := d.write(ctx, o, nil); !apierrors.IsConflict(err) {
+			return err
+		}
+	}
+	have, ours, err := d.read(ctx)
+	if err != nil {
 		return err
 	}
-	have, ours, readErr := d.read(ctx)
-	switch {
-	case have == nil:
-		return cmp.Or(readErr, err)
-	case !ours && !o.adopt:
+	if have != nil && !ours && !o.adopt {
 		d.site.link.watchForeign(d.kind)
 		return errTaken
 	}

@@ -43,6 +43,8 @@ type errand struct {
 	gone bool
 	// accepted is the last copy that was known to be right.
 	accepted acceptance
+	// untried means that the object has just been placed in the member, and nothing has been sent there.
+	untried bool
 }
 
 // acceptance lets drift be told from a member's defaults and mutating webhooks, which no apply would undo.
@@ -115,7 +117,7 @@ func (d *desk) update(key loop.Key, member string, change func(*errand)) (result
 func (d *desk) give(key loop.Key, member string, o *order) errand {
 	return d.update(key, member, func(e *errand) {
 		if o == nil || !o.same(e.order) {
-			*e = errand{order: o, given: time.Now(), accepted: e.accepted}
+			*e = errand{order: o, given: time.Now(), accepted: e.accepted, untried: e.untried}
 		}
 	})
 }

@@ -45,6 +45,9 @@ func (p *pass) dispatch(next plan, copies map[string]*kinds.Object) outcome {
 		var s state
 		switch want := copies[m.Name]; {
 		case want != nil:
+			if !p.old.Holds(m.Name) {
+				p.desk.update(p.key, m.Name, func(e *errand) { e.untried = true })
+			}
 			s = p.send(&out, m.Name, &order{want: want, adopt: adopt, scaled: next.scaled.Has(m.Name)})
 		case entry.Leaving || !recorded && p.stray(m.Name):
 			s = p.recall(&out, m.Name)

@@ -1,0 +1,101 @@
+package results
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/flyball-io/flyball/internal/testbed"
+)
+
+var update = flag.Bool("update", false, "rewrite the tables and the chart")
+
+// goal is a measure of a work, and the most that flyball's may be of the tuned incumbent's.
+type goal struct {
+	work, measure, title string
+	most                 float64
+}
+
+var goals = []goal{
+	{"rollout", "time, s", "Rollout: time, s", 0.65},
+	{"rollout", "CPU, s", "Rollout: CPU, s", 0.5},
+	{"rollout", "requests", "Rollout: requests", 0.6},
+	{"start", "peak memory, MB", "Start: peak memory, MB", 0.33},
+	{"start", "first rollout, s", "Start: first rollout, s", 0.5},
+	{"fairness", "time, s", "Fairness: time, s", 0.05},
+	{"graph", "time, s", "Graph: time, s", 0.3},
+	{"graph", "CPU, s", "Graph: CPU, s", 0.3},
+	{"graph", "requests", "Graph: requests", 0.17},
+	{"federation", "time, s", "Federation: time, s", 2},
+}
+
+func (g goal) ratio(f File) Spread {
+	ours, _ := f[g.work].Spread(Flyball, g.measure)
+	theirs, _ := f[g.work].Spread(Tuned, g.measure)
+	return ours.Over(theirs)
+}
+
+func TestPage(t *testing.T) {
+	f, err := Load("results.json")
+	testbed.Must(t, err)
+	path := testbed.Root("docs", "performance.md")
+	text, err := os.ReadFile(path)
+	testbed.Must(t, err)
+	const opening, closing = "<!-- go generate: results -->\n", "<!-- end -->"
+	block := regexp.MustCompile("(?s)" + opening + ".*?" + closing)
+	if !block.Match(text) {
+		t.Fatal("the page has no place for the results")
+	}
+	testbed.Generated(t, path, block.ReplaceAllLiteralString(string(text), opening+table(f)+closing), *update)
+	testbed.Generated(t, testbed.Root("docs", "performance.svg"), chart(f), *update)
+}
+
+func table(f File) string {
+	text := "| Measure | flyball | Tuned | Defaults | flyball ÷ tuned | Target |\n|---|---|---|---|---|---|\n"
+	for _, g := range goals {
+		cells := []string{g.title}
+		for _, contender := range []string{Flyball, Tuned, Defaults} {
+			if s, ok := f[g.work].Spread(contender, g.measure); ok {
+				cells = append(cells, s.String())
+			} else {
+				cells = append(cells, "")
+			}
+		}
+		verdict := "met"
+		if g.ratio(f).Median > g.most {
+			verdict = "**missed**"
+		}
+		text += fmt.Sprintf("| %s | %v | %v: %s |\n", strings.Join(cells, " | "), g.ratio(f), g.most, verdict)
+	}
+	return text
+}
+
+// chart draws each ratio to an incumbent as a bar, with its range and its target.
+func chart(f File) string {
+	const left, width, row = 170, 480, 26
+	x := func(ratio float64) float64 { return left + width*min(ratio, 1) }
+	var body strings.Builder
+	y := 34
+	for _, g := range goals {
+		if g.most > 1 {
+			continue // Its baseline is no incumbent.
+		}
+		r := g.ratio(f)
+		title, _, _ := strings.Cut(g.title, ",")
+		fmt.Fprintf(&body, `<text x="%d" y="%d" text-anchor="end">%s</text>`, left-8, y+13, title)
+		fmt.Fprintf(&body, `<rect x="%d" y="%d" width="%d" height="18" fill="#e4e4e4"/>`, left, y, width)
+		fmt.Fprintf(&body, `<rect x="%d" y="%d" width="%.0f" height="18" fill="#4c8fd6"/>`, left, y, x(r.Median)-left)
+		fmt.Fprintf(&body, `<path d="M%.0f %dH%.0f" stroke="#000"/>`, x(r.Low), y+9, x(r.High))
+		fmt.Fprintf(&body, `<path d="M%.0f %dv22" stroke="#c8401e" stroke-width="2"/>`, x(g.most), y-2)
+		fmt.Fprintf(&body, `<text x="%d" y="%d">%s</text>`+"\n", left+width+8, y+13, rounded(r.Median))
+		y += row
+	}
+	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" width="710" height="%d" font-family="sans-serif" font-size="13">
+<rect width="100%%" height="100%%" fill="#fff"/>
+<text x="10" y="20">flyball (blue: median; black: range) as a share of the tuned incumbent (grey), and the target (red)</text>
+%s</svg>
+`, y+6, &body)
+}
