@@ -22,6 +22,9 @@ const (
 	lingerAnnotation = "sandbox.flyball.io/linger"
 )
 
+// removalPatience is how long the API server gets to remove a pod that nothing holds back.
+const removalPatience = 2 * time.Second
+
 // step is what a kubelet does next with a pod.
 type step struct {
 	status corev1.PodStatus
@@ -65,6 +68,11 @@ func advance(pod *corev1.Pod, now time.Time) step {
 
 func terminate(pod *corev1.Pod, now time.Time) step {
 	grace := time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second
+	if grace == 0 && len(pod.Finalizers) == 0 {
+		// The API server marks a pod and then removes it. A delete that times out between the two leaves it here.
+		left := max(0, pod.DeletionTimestamp.Add(removalPatience).Sub(now))
+		return step{status: pod.Status, wait: left, remove: left == 0}
+	}
 	stopped := pod.DeletionTimestamp.Add(min(duration(pod, lingerAnnotation), grace) - grace)
 	if left := stopped.Sub(now); left > 0 && !finished(pod) {
 		return step{status: pod.Status, wait: left}

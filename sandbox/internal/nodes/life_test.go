@@ -18,6 +18,11 @@ func TestAdvance(t *testing.T) {
 			p.DeletionTimestamp, p.DeletionGracePeriodSeconds = &metav1.Time{Time: now.Add(30 * time.Second)}, ptr.To[int64](30)
 		}
 	}
+	forced := func(ago time.Duration) func(*corev1.Pod) {
+		return func(p *corev1.Pod) {
+			p.DeletionTimestamp, p.DeletionGracePeriodSeconds = &metav1.Time{Time: now.Add(-ago)}, ptr.To[int64](0)
+		}
+	}
 	runs := func(policy corev1.RestartPolicy, command ...string) func(*corev1.Pod) {
 		return func(p *corev1.Pod) { p.Spec.RestartPolicy, p.Spec.Containers[0].Command = policy, command }
 	}
@@ -48,6 +53,8 @@ func TestAdvance(t *testing.T) {
 		{"a closed gate holds readiness", nil, func(p *corev1.Pod) { p.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: "x"}} }, outcome{phase: corev1.PodRunning}},
 		{"deletion is finished", nil, deleted(), outcome{phase: corev1.PodRunning, remove: true}},
 		{"a finalizer's owner sees the end", nil, deleted("a/b"), outcome{phase: corev1.PodFailed, exit: 143, remove: true}},
+		{"a forced delete is left to the API server", nil, forced(0), outcome{phase: corev1.PodPending, wait: removalPatience}},
+		{"a delete that stopped half way is finished", nil, forced(time.Minute), outcome{phase: corev1.PodPending, remove: true}},
 		{"lingers no longer than its grace", map[string]string{lingerAnnotation: "1h"}, deleted(), outcome{phase: corev1.PodRunning, wait: 30 * time.Second}},
 	}
 	for _, tt := range tests {
