@@ -11,4 +11,4 @@ flyball-mutants:
 
 faults-quick: sandbox ## A few seeds of the same, on a flyball built with the race detector
 	go build -race -ldflags '$(LDFLAGS)' -o bin/flyball-race ./cmd/flyball
-	$(FAULTS) -timeout 20m -run TestFaults -flyball $(CURDIR)/bin/flyball-race -width 10 -seeds 0,1,2,3,8
+	$(FAULTS) -timeout 20m -run TestFaults -flyball $(CURDIR)/bin/flyball-race -width 10 -seeds 0,1,2,3,5,8

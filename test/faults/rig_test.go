@@ -79,6 +79,10 @@ func newRig(t *testing.T, b build) *rig {
 		t.FailNow()
 	}
 	g.grant(t, b)
+	for _, account := range g.accounts {
+		// That waits for the new rights to be in force.
+		list(t, account, "faults", "sites")
+	}
 	return g
 }
 
@@ -121,8 +125,8 @@ func (g *rig) keep(t testing.TB, name string, content []byte) {
 }
 
 // list reads resources so that the audit log has their content under the agent's name.
-func (c *cluster) list(t testing.TB, agent string, names ...string) {
-	as := rest.CopyConfig(c.REST)
+func list(t testing.TB, as *rest.Config, agent string, names ...string) {
+	as = rest.CopyConfig(as)
 	as.UserAgent = agent
 	client, err := dynamic.NewForConfig(as)
 	testbed.Must(t, err)

@@ -84,7 +84,7 @@ func (g *rig) newRound(t *testing.T, b build, p plan) *round {
 		rd.audit = append(rd.audit, followAudit(t, name, filepath.Join(c.Dir, "audit.log")))
 	}
 	// The ranges of Nodes that are older than the round are taken too.
-	g.hub.list(t, "faults", "nodes")
+	list(t, g.hub.REST, "faults", "nodes")
 	g.round.Store(rd)
 	t.Cleanup(func() {
 		g.round.Store(nil)
@@ -227,13 +227,13 @@ func (rd *round) settle(want map[string]checker.EndState, quiet time.Duration) (
 		}
 		for name, c := range rd.clusters {
 			if name == checker.Hub {
-				c.list(rd.t, checker.SurveyAgent, slices.Collect(maps.Keys(resources))...)
+				list(rd.t, c.REST, checker.SurveyAgent, slices.Collect(maps.Keys(resources))...)
 			} else {
-				c.list(rd.t, checker.SurveyAgent, "configmaps", "deployments")
+				list(rd.t, c.REST, checker.SurveyAgent, "configmaps", "deployments")
 			}
 		}
 		time.Sleep(quiet)
-		rd.hub.list(rd.t, checker.ClosingAgent, "persistentvolumes")
+		list(rd.t, rd.hub.REST, checker.ClosingAgent, "persistentvolumes")
 		if objections = rd.readAudit().Ending(want, quiet); len(objections) == 0 || time.Now().After(deadline) {
 			return objections
 		}
