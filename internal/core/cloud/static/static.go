@@ -82,7 +82,7 @@ func (p *Provider) InstancesV2() (cloudprovider.InstancesV2, bool) { return p, t
 func (p *Provider) Instances() (cloudprovider.Instances, bool) { return nil, false }
 
 // Zones is superseded by InstancesV2.
-func (p *Provider) Zones() (cloudprovider.Zones, bool) { return nil, false } //nolint:staticcheck // The interface demands it.
+func (p *Provider) Zones() (cloudprovider.Zones, bool) { return nil, false }
 
 // Clusters is not served.
 func (p *Provider) Clusters() (cloudprovider.Clusters, bool) { return nil, false }

@@ -21,7 +21,7 @@ type elder struct {
 
 func (elder) ProviderName() string                           { return "elder" }
 func (elder) InstancesV2() (cloudprovider.InstancesV2, bool) { return nil, false }
-func (elder) Zones() (cloudprovider.Zones, bool)             { return nil, false } //nolint:staticcheck // The interface demands it.
+func (elder) Zones() (cloudprovider.Zones, bool)             { return nil, false }
 func (e elder) Instances() (cloudprovider.Instances, bool)   { return machines{failure: e.failure}, true }
 
 type machines struct {
