@@ -115,9 +115,13 @@ func (c *controller) nodeChanged(change loop.Change[*corev1.Node]) {
 	failed := !change.Added() && readiness(change.Old) == corev1.ConditionTrue && unready(node)
 	if failed {
 		c.justFailed.Store(node.Name, true)
+	}
+	silent := readiness(node) == corev1.ConditionUnknown
+	// A kubelet that reports its own failure records this Event itself.
+	if failed && silent {
 		c.env.Eventf(node, corev1.EventTypeNormal, "NodeNotReady", "Node %s status is now: NodeNotReady", node.Name)
 	}
-	if failed || readiness(node) == corev1.ConditionUnknown {
+	if failed || silent {
 		change.Wake(podsKey(node.Name))
 	}
 }

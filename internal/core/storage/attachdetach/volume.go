@@ -61,7 +61,7 @@ func fcID(source *corev1.FCVolumeSource) volumeID {
 // source is one way in which pods reach a volume. Its id is empty if there is nothing to attach.
 type source struct {
 	id volumeID
-	// name is that of the PersistentVolume, or of the pod's volume.
+	// name is that of the PersistentVolume, or of the pod's volume or its translation.
 	name string
 	// inline describes to the CSI driver a volume that is written into a pod.
 	inline    *corev1.PersistentVolumeSpec
@@ -100,7 +100,8 @@ func inlineSources(pod *corev1.Pod) (sources []source) {
 		case err != nil:
 			s.problem = fmt.Errorf("translate it for its CSI driver: %w", err)
 		case translated != nil:
-			s.id, s.inline, s.exclusive = csiID(translated.Spec.CSI), &translated.Spec, exclusive(translated.Spec.AccessModes)
+			s.id, s.name = csiID(translated.Spec.CSI), translated.Name
+			s.inline, s.exclusive = &translated.Spec, exclusive(translated.Spec.AccessModes)
 		case v.ISCSI != nil:
 			s.id = iscsiID(v.ISCSI.TargetPortal, v.ISCSI.IQN, v.ISCSI.Lun)
 		case v.FC != nil:
