@@ -24,7 +24,15 @@ var (
 )
 
 // areas matches the source files whose every [Conformance] spec must be in specs.txt.
-var areas = regexp.MustCompile(`/e2e/(apps/.*|apimachinery/(garbage_collector|namespace|resource_quota)|auth/(certificates|service_accounts)|network/(endpoint|service).*)\.go$`)
+var areas = regexp.MustCompile(`/e2e/(` + strings.Join([]string{
+	`apimachinery/(garbage_collector|namespace|resource_quota|storage_version_migration|validatingadmissionpolicy)`,
+	`apps/.*`,
+	`auth/(certificates|podcertificaterequest|service_accounts)`,
+	`dra/.*`,
+	`network/(endpoint|service).*`,
+	`node/(node_lifecycle|taints)`,
+	`storage/(persistent_volumes|storageclass|volume_attachment|volumeattributesclass)`,
+}, "|") + `)\.go$`)
 
 // timeout bounds one spec. The longest watch for five minutes that nothing happens.
 const timeout = 8 * time.Minute
@@ -83,15 +91,15 @@ func TestEverySpecIsListed(t *testing.T) {
 			unmatched[name] = true
 		}
 	}
-	reports, _ := ginkgo(t, "--ginkgo.dry-run", "--ginkgo.label-filter=Conformance")
+	reports, _ := ginkgo(t, "--ginkgo.dry-run")
 	for _, r := range reports {
-		if !unmatched[r.name()] && areas.MatchString(r.LeafNodeLocation.FileName) {
+		if !unmatched[r.name()] && strings.Contains(r.name(), "[Conformance]") && areas.MatchString(r.LeafNodeLocation.FileName) {
 			t.Errorf("specs.txt lacks: %s", r.name())
 		}
 		delete(unmatched, r.name())
 	}
 	for name := range unmatched {
-		t.Errorf("specs.txt lists what is no [Conformance] spec: %s", name)
+		t.Errorf("specs.txt lists what is no spec: %s", name)
 	}
 }
 
@@ -121,6 +129,8 @@ func TestConformance(t *testing.T) {
 				subject = program.KubeControllerManager
 			}
 			bed := testbed.Private(t)
+			// Specs that need a volume take it from the default class, and skip themselves without one.
+			bed.Kubectl(t, "annotate", "storageclass/sandbox", "storageclass.kubernetes.io/is-default-class=true")
 			subject.With(program.LongLease...).Start(t, bed).AwaitWork(t, bed)
 			for _, name := range names {
 				t.Run(name, func(t *testing.T) {
