@@ -88,7 +88,7 @@ func (h *holder) start(ctx context.Context, r Range) {
 	go func() {
 		defer close(in.done)
 		defer countHeld(h.Controller, r)()
-		h.Candidate.Run(ctx, Grant{Range: r, Identity: h.identity, Deadline: func() time.Time { return h.deadlineFor(h.Candidate) }})
+		h.Run(ctx, Grant{Range: r, Identity: h.identity, Deadline: func() time.Time { return h.deadlineFor(h.Candidate) }})
 	}()
 }
 
