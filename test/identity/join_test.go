@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"os"
 	"slices"
@@ -29,7 +30,10 @@ import (
 	"github.com/flyball-io/flyball/internal/testbed"
 )
 
-const tokenID, tokenSecret = "joiner", "0123456789abcdef"
+const tokenID = "joiner"
+
+// joinSecret differs between worlds, since the API server remembers a token's groups for some seconds.
+func (w world) joinSecret() string { return fmt.Sprintf("%016x", crc32.ChecksumIEEE([]byte(w.id))) }
 
 func (w world) bind(t *testing.T, group, role string) {
 	w.Apply(t, "", fmt.Sprintf(`
@@ -47,7 +51,7 @@ kind: Secret
 metadata: {name: bootstrap-token-%s}
 type: bootstrap.kubernetes.io/token
 stringData: {token-id: %s, token-secret: %q, usage-bootstrap-signing: %q, expiration: %q, usage-bootstrap-authentication: "true", auth-extra-groups: "system:bootstrappers:%s"}`,
-		name, id, tokenSecret, signing, expiration, w.id))
+		name, id, w.joinSecret(), signing, expiration, w.id))
 }
 
 // prepareJoining does what `kubeadm init` does for nodes to join.
@@ -137,10 +141,10 @@ func testJoining(t *testing.T, w world) {
 		info = cm.Data
 		return cmp.Or(err, testbed.Equal("keys", strings.Join(slices.Sorted(maps.Keys(info)), " "), "jws-kubeconfig-joiner kubeconfig note"))
 	})
-	testbed.Must(t, testbed.Equal("the signature holds", jws.DetachedTokenIsValid(info["jws-kubeconfig-"+tokenID], info["kubeconfig"], tokenID, tokenSecret), true))
+	testbed.Must(t, testbed.Equal("the signature holds", jws.DetachedTokenIsValid(info["jws-kubeconfig-"+tokenID], info["kubeconfig"], tokenID, w.joinSecret()), true))
 	cluster := ok(clientcmd.Load([]byte(info["kubeconfig"])))(t).Clusters["cluster"]
 	bootstrap := ok(kubernetes.NewForConfig(&rest.Config{
-		Host: cluster.Server, BearerToken: tokenID + "." + tokenSecret, TLSClientConfig: rest.TLSClientConfig{CAData: cluster.CertificateAuthorityData},
+		Host: cluster.Server, BearerToken: tokenID + "." + w.joinSecret(), TLSClientConfig: rest.TLSClientConfig{CAData: cluster.CertificateAuthorityData},
 	}))(t)
 
 	// A token is not enough until its group is authorised, and then the waiting request goes through.
@@ -190,6 +194,6 @@ func testJoining(t *testing.T, w world) {
 	}
 	// Not even an administrator's approval gets it issued.
 	w.await(t, w.judge(t, masters, certv1.CertificateApproved, 0), "Approved/Test Failed/SignerValidationFailure")
-	testbed.Must(t, testbed.Equal("the log holds a token", strings.Contains(p.Log(), tokenSecret), false))
+	testbed.Must(t, testbed.Equal("the log holds a token", strings.Contains(p.Log(), w.joinSecret()), false))
 	testbed.Must(t, w.Client.CertificatesV1().CertificateSigningRequests().DeleteCollection(t.Context(), remove, list))
 }
