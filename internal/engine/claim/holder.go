@@ -90,7 +90,7 @@ func (h *holder) start(ctx context.Context, r Range, vacant time.Time) {
 	go func() {
 		defer close(in.done)
 		defer countHeld(h.Controller, r)()
-		h.Candidate.Run(ctx, Grant{Range: r, Identity: h.identity, VacantSince: vacant, Deadline: func() time.Time { return h.deadlineFor(h.Candidate) }})
+		h.Run(ctx, Grant{Range: r, Identity: h.identity, VacantSince: vacant, Deadline: func() time.Time { return h.deadlineFor(h.Candidate) }})
 	}()
 }
 
