@@ -35,8 +35,8 @@ func TestServiceDNSRunsOnlyWithAProvider(t *testing.T) {
 		got := "off"
 		if err != nil {
 			got = err.Error()
-		} else if i := slices.IndexFunc(p.Slice.Controllers, func(c loop.Controller) bool { return slices.Contains(c.Aliases, serviceDNS) }); i >= 0 {
-			got = fmt.Sprintf("on with %d workers", p.Slice.Controllers[i].Workers)
+		} else if i := slices.IndexFunc(p.Controllers, func(c loop.Controller) bool { return slices.Contains(c.Aliases, serviceDNS) }); i >= 0 {
+			got = fmt.Sprintf("on with %d workers", p.Controllers[i].Workers)
 		}
 		if !strings.Contains(got, want) {
 			t.Errorf("%s: got %q, want %q", args, got, want)

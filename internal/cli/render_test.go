@@ -89,7 +89,7 @@ func TestOfflineErrors(t *testing.T) {
 		{"render -f @ -f -", renderSample(t, "definition", "name: site", "name: twin"), `also defined by "site"`},
 		{definition, renderSample(t, "definition", "readyWhen", "readywhen"), `did you mean "readyWhen"`},
 		{definition, renderSample(t, "definition", "port: 80", "prot: 80"), "template.spec.ports[0].prot"},
-		{definition, renderSample(t, "definition", "        address:", "        adress:"), "template.spec.adress"},
+		{definition, renderSample(t, "definition", "        address:", "        addrezs:"), "template.spec.addrezs"},
 		{definition, renderSample(t, "definition", "default=2", "default=20"), "would refuse its CRD"},
 		{definition, renderSample(t, "definition", "dns.example.com/v1", "kro.run/v1alpha1", "Entry", "Site"), "needed to define itself"},
 		{definition, renderSample(t, "definition", "apps/v1", "apps/v1beta1"), "unknown kinds"},

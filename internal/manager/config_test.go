@@ -100,7 +100,7 @@ func TestBadFilesSayWhy(t *testing.T) {
 		{clean + "kind: Config\n", `"kind" already set`},
 		{strings.Replace(clean, "v1alpha1", "v2", 1), "apiVersion must be flyball.io/v1alpha1"},
 		{strings.Replace(clean, "slices", "slice", 1), `unknown key "slice"; did you mean "slices"?`},
-		{strings.Replace(clean, "controllers", "Controlers", 1), `slices[0]: unknown key "Controlers"; did you mean "controllers"?`},
+		{strings.Replace(clean, "controllers", "Controllrs", 1), `slices[0]: unknown key "Controllrs"; did you mean "controllers"?`},
 		{strings.Replace(clean, "replicaset", "replicaste", 1), `slice sets: unknown controller "replicaste"; did you mean "replicaset"?`},
 		{strings.Replace(clean, "[replicaset]", "[]", 1), "chooses no controller"},
 		{strings.Replace(clean, "sets", "My Sets", 1), "lower-case letters"},

@@ -16,7 +16,7 @@ func Unknown(what, name string, known []string) error {
 			nearest = candidate
 		}
 	}
-	return fmt.Errorf("unknown %s %q; did you mean %q?", what, name, nearest) //nolint:staticcheck // It is a question.
+	return fmt.Errorf("unknown %s %q; did you mean %q?", what, name, nearest)
 }
 
 // distance counts the single-character edits between two names.

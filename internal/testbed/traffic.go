@@ -113,7 +113,7 @@ type tap struct {
 	next http.RoundTripper
 }
 
-var paths = request.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")} //nolint:staticcheck // The field's type.
+var paths = request.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}
 
 func (tp tap) RoundTrip(req *http.Request) (*http.Response, error) {
 	info, err := paths.NewRequestInfo(req)

@@ -59,7 +59,7 @@ func TestQueriesReadWhatIsExported(t *testing.T) {
 	bed := testbed.Private(t, "--nodes=0")
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	testbed.Must(t, errors.Join(err, listener.Close()))
-	program.Slice(t, bed, "main", "serviceaccount", "root-ca-cert-publisher").With("--serve=" + listener.Addr().String()).Start(t, bed).AwaitWork(t, bed)
+	program.Slice(t, bed, "main", "serviceaccount", "root-ca-cert-publisher").With("--serve="+listener.Addr().String()).Start(t, bed).AwaitWork(t, bed)
 	testbed.Eventually(t, func() error {
 		answer, err := http.Get("http://" + listener.Addr().String() + "/metrics")
 		if err != nil {

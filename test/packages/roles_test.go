@@ -25,7 +25,9 @@ var (
 func TestChartRoles(t *testing.T) {
 	text, err := os.ReadFile(chart + "/values.yaml")
 	testbed.Must(t, err)
-	var values struct{ Slices map[string]manager.SliceConfig }
+	var values struct {
+		Slices map[string]manager.SliceConfig
+	}
 	testbed.Must(t, yaml.Unmarshal(text, &values))
 	var config manager.Config
 	for _, name := range slices.Sorted(maps.Keys(values.Slices)) {

@@ -66,7 +66,7 @@ func newStore(conn *wire.Conn, source kind.Source) *Store {
 	return &Store{
 		conn:      conn,
 		source:    source,
-		gauge:     cachedObjects.WithLabelValues(source.Resource.String(), source.Form.String()),
+		gauge:     cachedObjects.WithLabelValues(source.String(), source.Form.String()),
 		kick:      make(chan struct{}, 1),
 		objects:   map[string]map[string]kind.Object{},
 		indexes:   map[indexID]*index{},

@@ -123,7 +123,7 @@ func Start[T kind.Object](c *Cluster, k kind.Of[T], handler func(Change[T]), set
 
 	problems := env.runner.health.Reporter()
 	context.AfterFunc(ctx, problems.Close)
-	subject := source.Resource.String()
+	subject := source.String()
 	if c != env.Cluster {
 		subject += " at " + c.backend.conn.Config().Host
 	}

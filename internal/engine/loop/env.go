@@ -140,7 +140,7 @@ func (e *Env) protect(what string, f func()) {
 }
 
 func (e *Env) handler(source kind.Source, handle func(Change[kind.Object])) cache.Handler {
-	what := "handler of " + source.Resource.String()
+	what := "handler of " + source.String()
 	return func(old, current kind.Object, replay bool) {
 		e.protect(what, func() {
 			handle(Change[kind.Object]{Old: old, New: current, Replay: replay, old: old, current: current, env: e})

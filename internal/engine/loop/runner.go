@@ -101,7 +101,7 @@ func (r *runner) warm(ctx context.Context, sources []kind.Source) (*warmth, erro
 	for _, source := range sources {
 		store := r.engine.home.cache.Use(ctx, source)
 		w.stores[source] = store
-		report := func() { problems.Set(source.Resource.String(), failure(store)) }
+		report := func() { problems.Set(source.String(), failure(store)) }
 		store.Observe(ctx, report)
 		report()
 	}
@@ -181,7 +181,7 @@ func (r *runner) runInstance(ctx context.Context, grant claim.Grant, pass *dryPa
 		}
 	}
 	if err := catchingUp.Wait(); err != nil {
-		return nil //nolint:nilerr // The claim or the watches ended first.
+		return nil // The claim or the watches ended first.
 	}
 	if r.Events {
 		env.events = &recorder{env: env}

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	me     owner = "hub-1"
-	global       = "web.shop.fed.svc.example.com"
+	me     owner  = "hub-1"
+	global string = "web.shop.fed.svc.example.com"
 )
 
 func set(t zone.Type, values ...string) zone.Set {

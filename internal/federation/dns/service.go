@@ -80,7 +80,7 @@ func (c *controller) syncService(ctx context.Context, key loop.Key) error {
 		balancers, err := balancersOf(service)
 		if err != nil {
 			c.report(key, service, m, []string{err.Error()})
-			return nil //nolint:nilerr // Only a change of the Service mends it.
+			return nil // Only a change of the Service mends it.
 		}
 		if !slices.Contains(service.Finalizers, Finalizer) {
 			if _, err := services.Edit(ctx, service, func(s *corev1.Service) { s.Finalizers = append(s.Finalizers, Finalizer) }); err != nil {

@@ -56,7 +56,7 @@ func hint(service *corev1.Service, drafts []*slicing.Draft, stored []*discoveryv
 func distribute(drafts []*slicing.Draft, preference string) {
 	sameNode := preference == corev1.ServiceTrafficDistributionPreferSameNode
 	sameZone := sameNode || preference == corev1.ServiceTrafficDistributionPreferSameZone ||
-		preference == corev1.ServiceTrafficDistributionPreferClose //nolint:staticcheck // Deprecated, and still stored.
+		preference == corev1.ServiceTrafficDistributionPreferClose
 	for _, d := range drafts {
 		for i, e := range d.Endpoints {
 			switch {
