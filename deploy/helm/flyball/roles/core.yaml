@@ -163,7 +163,7 @@ rules:
   resources:
   - validatingadmissionpolicies/status
   verbs:
-  - patch
+  - update
 - apiGroups:
   - apiextensions.k8s.io
   resources:
