@@ -47,7 +47,7 @@ type proxy struct {
 var (
 	errCut   = errors.New("the connection is cut")
 	quietLog = log.New(io.Discard, "", 0)
-	paths    = request.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")} //nolint:staticcheck // The field's type.
+	paths    = request.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}
 )
 
 // newProxy passes requests on with the given credentials, in place of those that they come with.
