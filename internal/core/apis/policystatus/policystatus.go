@@ -4,6 +4,7 @@ package policystatus
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -25,6 +26,9 @@ import (
 
 const name = "validatingadmissionpolicy-status-controller"
 
+// manager is kube-controller-manager's field manager. After a hand-back, that program could not withdraw another's warnings.
+const manager = "validatingadmissionpolicy-status"
+
 // schemaLag is how long a new policy waits for the schema of a served kind, as when it came with its CRD.
 const schemaLag = 15 * time.Second
 
@@ -36,7 +40,7 @@ var Controller = loop.Controller{
 	Family: loop.Core, Partition: loop.Singleton, Workers: 2,
 	Summary: "Type-checks the expressions of admission policies",
 	Watches: []loop.Watch{loop.Self(policies)},
-	Rights:  []rbac.Right{rbac.May(policies, rbac.Update).Sub("status")},
+	Rights:  []rbac.Right{rbac.May(policies, rbac.Patch).Sub("status")},
 	New: func(env *loop.Env) (loop.Syncer, error) {
 		source, err := k8sdiscovery.NewDiscoveryClientForConfig(env.Client.Conn.Config())
 		return controller{env, &resolver.ClientDiscoveryResolver{Discovery: source}}, err
@@ -66,9 +70,15 @@ func (c controller) Sync(ctx context.Context, key loop.Key) error {
 		c.env.WakeAfter(key, time.Second)
 		return nil
 	}
-	policy = policy.DeepCopy()
-	policy.Status.ObservedGeneration, policy.Status.TypeChecking = policy.Generation, &admissionv1.TypeChecking{ExpressionWarnings: warnings}
-	if _, err := client.Updating(c.env.Client, policies).UpdateStatus(ctx, policy); err != nil {
+	// An apply with no list at all would prune typeChecking, whose presence says that the check is done.
+	list, err := json.Marshal(append([]admissionv1.ExpressionWarning{}, warnings...))
+	if err != nil {
+		return err
+	}
+	config := fmt.Appendf(nil, `{"apiVersion":%q,"kind":"ValidatingAdmissionPolicy","metadata":{"resourceVersion":%q},`+
+		`"status":{"observedGeneration":%d,"typeChecking":{"expressionWarnings":%s}}}`,
+		admissionv1.SchemeGroupVersion, policy.ResourceVersion, policy.Generation, list)
+	if _, err := client.For(c.env.Client, policies).Sub("status").Apply(ctx, policy, manager, config); err != nil {
 		return fmt.Errorf("report the check: %w", err)
 	}
 	loop.Log(ctx).Info("checked the policy", "warnings", len(warnings))
