@@ -73,7 +73,7 @@ func randomSite(id volumeID, coin func() bool) *site {
 			change()
 		}
 	}
-	if coin() && coin() {
+	if first, second := coin(), coin(); first && second {
 		s.node = nil
 	}
 	return s
