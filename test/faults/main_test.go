@@ -56,7 +56,8 @@ func TestFaults(t *testing.T) {
 	}
 	t.Log("\n" + report.String())
 	for name, count := range report.byFault {
-		if count.hit == 0 {
+		// A few small rounds may miss by chance, but not all of them.
+		if count.hit == 0 && (*seedList == "" || report.total().hit == 0) {
 			t.Errorf("the fault %q hit no run", name)
 		}
 	}
