@@ -246,6 +246,13 @@ func (s side) change(t *testing.T, st step, obj *unstructured.Unstructured) erro
 		if err := s.resource(t, s.bed.Dynamic, obj).Delete(t.Context(), obj.GetName(), options); err != nil {
 			return err
 		}
+		// A newer version would not do: it may be a controller's write from before the delete.
+		testbed.Eventually(t, func() error {
+			objects, _ := s.live(s.namespace)
+			return testbed.Equal("the delete has shown", !slices.ContainsFunc(objects, func(seen *unstructured.Unstructured) bool {
+				return seen.GetUID() == obj.GetUID() && seen.GetDeletionTimestamp() == nil
+			}), true)
+		})
 	default:
 		return s.patch(t, st.verb, obj, body)
 	}
@@ -276,7 +283,8 @@ func (s side) patch(t *testing.T, verb string, obj *unstructured.Unstructured, b
 		return err
 	}
 	format := types.MergePatchType
-	if scheme.Scheme.Recognizes(obj.GroupVersionKind()) {
+	// The scheme also knows flyball's custom resources, which take no strategic patch.
+	if gvk := obj.GroupVersionKind(); scheme.Scheme.Recognizes(gvk) && (!strings.Contains(gvk.Group, ".") || strings.HasSuffix(gvk.Group, ".k8s.io")) {
 		format = types.StrategicMergePatchType
 	}
 	patched, err := s.resource(t, s.bed.Dynamic, obj).Patch(t.Context(), obj.GetName(), format, data, metav1.PatchOptions{FieldValidation: metav1.FieldValidationStrict}, subresource...)
