@@ -43,6 +43,7 @@ type meter struct {
 
 	figures      results.Figures
 	cpuBefore    float64
+	busyBefore   float64
 	lapStart     time.Time
 	awaitProfile func()
 }
@@ -60,7 +61,7 @@ func newMeter(t *testing.T, running *program.Process, c contender, beds ...*test
 		testbed.Must(t, err)
 		m.logs = append(m.logs, log)
 	}
-	m.cpuBefore, m.lapStart = m.cpuSoFar(), time.Now()
+	m.cpuBefore, m.busyBefore, m.lapStart = m.cpuSoFar(), m.machineBusy(), time.Now()
 	m.awaitProfile = profile(t, c.profiles)
 	return m
 }
@@ -71,10 +72,13 @@ func (m *meter) cpuSoFar() float64 {
 	return stat.CPUTime()
 }
 
-func (m *meter) peakMegabytes() float64 {
-	status, err := m.process.NewStatus()
+// machineBusy is the CPU time of every process, the control plane's included.
+func (m *meter) machineBusy() float64 {
+	machine, err := procfs.NewDefaultFS()
 	testbed.Must(m, err)
-	return float64(status.VmHWM) / 1e6
+	stat, err := machine.Stat()
+	testbed.Must(m, err)
+	return stat.CPUTotal.User + stat.CPUTotal.System + stat.CPUTotal.SoftIRQ
 }
 
 // lap ends a phase of the work.
@@ -104,7 +108,10 @@ func (m *meter) finish() results.Figures {
 		m.Fatalf("no request's user agent starts with %q", m.agent)
 	}
 	m.Logf("the commonest requests:\n%s", strings.Join(lines[:min(len(lines), 25)], "\n"))
-	m.figures[cpu], m.figures[memory] = m.cpuSoFar()-m.cpuBefore, m.peakMegabytes()
+	m.figures[cpu], m.figures["CPU of the machine, s"] = m.cpuSoFar()-m.cpuBefore, m.machineBusy()-m.busyBefore
+	status, err := m.process.NewStatus()
+	testbed.Must(m, err)
+	m.figures[memory], m.figures["mapped files, MB"] = float64(status.VmHWM)/1e6, float64(status.RssFile)/1e6
 	m.awaitProfile()
 	return m.figures
 }

@@ -4,9 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
+	"reflect"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
@@ -51,7 +54,9 @@ func (o Objects[T]) Merge(ctx context.Context, obj T, change func(T)) (T, error)
 
 func (o Objects[T]) edit(ctx context.Context, obj T, change func(T), unchanged bool) (result T, _ error) {
 	edited := obj.DeepCopyObject().(T)
-	change(edited)
+	if change(edited); reflect.DeepEqual(obj, edited) {
+		return obj, nil
+	}
 	patchType, patch, err := o.difference(obj, edited)
 	if err != nil {
 		return result, fmt.Errorf("make a patch for %s %s: %w", o.source.Resource, obj.GetName(), err)
@@ -81,11 +86,12 @@ func (o Objects[T]) edit(ctx context.Context, obj T, change func(T), unchanged b
 
 // difference is a strategic patch for built-in kinds, which addresses list items by key, and else a merge patch.
 func (o Objects[T]) difference(old, edited T) (types.PatchType, map[string]any, error) {
-	before, err := json.Marshal(old)
+	from, to := withoutEqualParts(old, edited)
+	before, err := json.Marshal(from)
 	if err != nil {
 		return "", nil, err
 	}
-	after, err := json.Marshal(edited)
+	after, err := json.Marshal(to)
 	if err != nil {
 		return "", nil, err
 	}
@@ -102,4 +108,20 @@ func (o Objects[T]) difference(old, edited T) (types.PatchType, map[string]any, 
 	}
 	var patch map[string]any
 	return patchType, patch, utiljson.Unmarshal(data, &patch)
+}
+
+// withoutEqualParts spares a diff the top-level fields that two untyped objects share, which are most of their bulk.
+func withoutEqualParts(old, edited kind.Object) (from, to any) {
+	untyped, ok := old.(*unstructured.Unstructured)
+	if !ok {
+		return old, edited
+	}
+	a, b := maps.Clone(untyped.Object), maps.Clone(edited.(*unstructured.Unstructured).Object)
+	for key, value := range a {
+		if other, ok := b[key]; ok && reflect.DeepEqual(value, other) {
+			delete(a, key)
+			delete(b, key)
+		}
+	}
+	return a, b
 }

@@ -157,7 +157,7 @@ func (q *Queue) take() (Key, bool) {
 	if q.turn%backlogTurn == backlogTurn-1 {
 		order = [...]Priority{Backlog, Fresh}
 	}
-	open := func(namespace string) bool { return namespace == "" || q.working[namespace] < q.perNamespace }
+	open := func(namespace string) bool { return q.working[namespace] < q.perNamespace }
 	for _, priority := range order {
 		for e := q.lines[priority].pop(open); e != nil; e = q.lines[priority].pop(open) {
 			if e.taken || e.wanted != priority {
@@ -231,14 +231,22 @@ func (q *Queue) signal() {
 	}
 }
 
-// line serves namespaces in turn, and each namespace's entries in order.
+// line serves namespaces in turn, and each namespace's entries in order. Entries of no namespace get every other
+// turn: they are not one tenant's, and the others may be waiting for them.
 type line struct {
 	turns   []string
 	waiting map[string][]*entry
+	// clusterWent says that the last turn went to an entry of cluster.
+	cluster     []*entry
+	clusterWent bool
 }
 
 func (l *line) push(e *entry) {
 	namespace := e.key.Namespace
+	if namespace == "" {
+		l.cluster = append(l.cluster, e)
+		return
+	}
 	if l.waiting == nil {
 		l.waiting = map[string][]*entry{}
 	}
@@ -248,8 +256,20 @@ func (l *line) push(e *entry) {
 	l.waiting[namespace] = append(l.waiting[namespace], e)
 }
 
-// pop returns the first entry of the next namespace that is open, or nil.
-func (l *line) pop(open func(namespace string) bool) *entry {
+// pop returns the entry whose turn it is, or nil.
+func (l *line) pop(open func(namespace string) bool) (e *entry) {
+	if l.clusterWent || len(l.cluster) == 0 {
+		e = l.popNamespaced(open)
+	}
+	if l.clusterWent = e == nil && len(l.cluster) > 0; l.clusterWent {
+		e, l.cluster[0] = l.cluster[0], nil
+		l.cluster = l.cluster[1:]
+	}
+	return e
+}
+
+// popNamespaced returns the first entry of the next namespace that is open, or nil.
+func (l *line) popNamespaced(open func(namespace string) bool) *entry {
 	for range len(l.turns) {
 		namespace := l.turns[0]
 		l.turns = l.turns[1:]

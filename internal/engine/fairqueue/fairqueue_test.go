@@ -14,11 +14,13 @@ type depth int
 func (d *depth) Queued()                { *d++ }
 func (d *depth) Dequeued(time.Duration) { *d-- }
 
-func key(s string) Key { return Key{Namespace: s[:1], Name: s[1:]} }
+// key reads a namespace of one character, or "/" for none, and a name.
+func key(s string) Key { return Key{Namespace: strings.Trim(s[:1], "/"), Name: s[1:]} }
 
 func TestOrder(t *testing.T) {
 	tests := []struct{ name, backlog, fresh, want string }{
 		{"namespaces take turns", "", "a1 a2 a3 b1 c1 c2", "a1 b1 c1 a2 c2 a3"},
+		{"keys of no namespace get every other turn", "", "a1 a2 b1 c1 /1 /2 /3 /4 /5 /6", "1 a1 2 b1 3 c1 4 a2 5 6"},
 		{"fresh changes go before the backlog", "a1 a2", "b1 a3", "b1 a3 a1 a2"},
 		{"a change moves a key out of the backlog", "a1 a2 a3", "a3", "a3 a1 a2"},
 		{"a waiting key is not queued twice", "", "a1 a2 a1", "a1 a2"},
@@ -76,7 +78,7 @@ func TestRandomUse(t *testing.T) {
 			case step > 10000:
 				t.Fatalf("seed %d: never handed out: %v", seed, owed)
 			case op == 0 && step < 300:
-				k := key(fmt.Sprint(r.IntN(3), r.IntN(5)))
+				k := key(fmt.Sprintf("%c%d", "abc/"[r.IntN(4)], r.IntN(5)))
 				q.Add(k, Backlog+Priority(r.IntN(2)))
 				owed[k] = true
 			case op == 1:
@@ -85,7 +87,7 @@ func TestRandomUse(t *testing.T) {
 					continue
 				}
 				working = append(working, k)
-				if busy[k.Namespace]++; out[k] || !owed[k] || len(working) > workers || busy[k.Namespace] > workers/2 {
+				if busy[k.Namespace]++; out[k] || !owed[k] || len(working) > workers || k.Namespace != "" && busy[k.Namespace] > workers/2 {
 					t.Fatalf("seed %d: took %v; working on %v", seed, k, working)
 				}
 				out[k] = true

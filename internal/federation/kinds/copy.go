@@ -5,13 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/flyball-io/flyball/api/v1alpha1"
 	"github.com/flyball-io/flyball/internal/federation/placement"
@@ -57,12 +57,13 @@ func portable(entries map[string]string) map[string]string {
 	return entries
 }
 
-// Copy returns what every member gets of a hub object, before overrides and division.
+// Copy returns what every member gets of a hub object, before overrides and division. Treat it as a Draft.
 func (k Kind) Copy(hub *Object, record placement.Record) *Object {
-	c := &Object{Object: runtime.DeepCopyJSON(content(hub))}
+	c := &Object{Object: content(hub)}
 	c.SetLabels(portable(hub.GetLabels()))
 	c.SetAnnotations(portable(hub.GetAnnotations()))
 	if k.strip != nil {
+		c = c.DeepCopy()
 		k.strip(c, record)
 	}
 	return c
@@ -76,30 +77,51 @@ func content(obj *Object) map[string]any {
 	return fields
 }
 
+// unstable is the field of a spec that digests leave out, since a member's autoscaler may change it at any time.
+const unstable = "replicas"
+
+// Sealer seals the copies of one object.
+type Sealer struct {
+	Hub   *Object
+	HubID string
+
+	// Most copies differ only in their replicas, and so have the digest of the one before.
+	last       map[string]any
+	lastDigest string
+}
+
 // Seal gives a copy its identity and its marks. It comes last, so that no override can change them.
-func Seal(c, hub *Object, hubID string) {
+func (s *Sealer) Seal(c *Object) {
+	hub := s.Hub
 	labels, annotations := portable(c.GetLabels()), portable(c.GetAnnotations())
-	labels[HubLabel], annotations[SourceAnnotation] = hubID, string(hub.GetUID())
+	labels[HubLabel], annotations[SourceAnnotation] = s.HubID, string(hub.GetUID())
 	c.Object = content(c)
 	c.SetGroupVersionKind(hub.GroupVersionKind())
 	c.SetNamespace(hub.GetNamespace())
 	c.SetName(hub.GetName())
 	c.SetLabels(labels)
 	c.SetAnnotations(annotations)
-	annotations[DigestAnnotation] = digest(c.Object)
+	if fields := withoutSpec(Draft(c).Object, unstable); !reflect.DeepEqual(fields, s.last) {
+		s.last, s.lastDigest = fields, digest(fields)
+	}
+	annotations[DigestAnnotation] = s.lastDigest
 	c.SetAnnotations(annotations)
 }
 
 // Fingerprint identifies the content of a copy as a member stores it.
-func Fingerprint(obj *Object) string { return digest(content(obj)) }
+func Fingerprint(obj *Object) string { return digest(withoutSpec(content(obj), unstable)) }
 
-// digest leaves out spec.replicas, which a member's autoscaler may change at any time.
-func digest(fields map[string]any) string {
+// withoutSpec returns an object's fields less one of its spec.
+func withoutSpec(fields map[string]any, name string) map[string]any {
 	if spec, ok := fields["spec"].(map[string]any); ok {
 		fields, spec = maps.Clone(fields), maps.Clone(spec)
-		delete(spec, "replicas")
+		delete(spec, name)
 		fields["spec"] = spec
 	}
+	return fields
+}
+
+func digest(fields map[string]any) string {
 	text, _ := json.Marshal(fields) // It was read from JSON.
 	sum := sha256.Sum256(text)
 	return fmt.Sprintf("%x", sum[:12])

@@ -4,6 +4,7 @@ package kinds
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -174,9 +175,20 @@ func Text(obj *Object, path ...string) string {
 	return s
 }
 
-// SetSpec sets a field of the spec, where the object has one.
+// Draft returns a copy whose metadata may be changed, and whose spec may be through SetSpec. It shares the rest,
+// which also makes comparing the two quick.
+func Draft(obj *Object) *Object {
+	draft := &Object{Object: maps.Clone(obj.Object)}
+	if metadata, ok := obj.Object["metadata"].(map[string]any); ok {
+		draft.Object["metadata"] = maps.Clone(metadata)
+	}
+	return draft
+}
+
+// SetSpec sets a field of the spec, where the object has one, and leaves alone any other object that shares that spec.
 func SetSpec[T int64 | bool](obj *Object, field string, value T) {
 	if spec, ok := obj.Object["spec"].(map[string]any); ok {
-		spec[field] = value
+		spec = maps.Clone(spec)
+		spec[field], obj.Object["spec"] = value, spec
 	}
 }

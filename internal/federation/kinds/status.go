@@ -73,7 +73,8 @@ type part[T any] struct {
 func typed[T any](merge func(hub *T, parts []part[T], m Members)) func(Members) (map[string]any, error) {
 	return func(m Members) (map[string]any, error) {
 		converter, hub := runtime.DefaultUnstructuredConverter, new(T)
-		if err := converter.FromUnstructured(m.Hub.Object, hub); err != nil {
+		// No status depends on the pod template, which is the bulk of a workload.
+		if err := converter.FromUnstructured(withoutSpec(m.Hub.Object, "template"), hub); err != nil {
 			return nil, err
 		}
 		var parts []part[T]

@@ -34,10 +34,15 @@ func (c *controller) deliver(ctx context.Context, k *hubKind, key loop.Key, s *s
 	if before.order == nil || before.gone {
 		return nil
 	}
-	if left := time.Until(before.given.Add(patience)); left > 0 && before.order.want != nil && c.awaitsNamespace(key, s) {
+	if left := c.namespaceWait(key, s, before); left > 0 {
 		c.env.WakeAfter(memberKey(key, s.Name), left)
 		return nil
 	}
+	c.desk.update(key, s.Name, func(e *errand) {
+		if e.order == before.order && e.begun.IsZero() {
+			e.begun = time.Now()
+		}
+	})
 	ctx, cancel := context.WithTimeout(ctx, memberTimeout)
 	defer cancel()
 	d := delivery{controller: c, kind: k, key: key, site: s, api: client.For(s.link.Client, kind.Unstructured(k.resource))}
@@ -47,6 +52,9 @@ func (c *controller) deliver(ctx context.Context, k *hubKind, key loop.Key, s *s
 		gone, err = d.remove(ctx)
 	} else {
 		err = d.apply(ctx, before.order, before.untried)
+	}
+	if err == nil {
+		s.link.noteDelivery()
 	}
 	c.desk.update(key, s.Name, func(e *errand) {
 		if e.untried = false; e.order == before.order {
@@ -65,15 +73,21 @@ func (c *controller) deliver(ctx context.Context, k *hubKind, key loop.Key, s *s
 	return err
 }
 
-// awaitsNamespace reports whether the object's namespace is still on its way to the member, which would refuse the copy.
-func (c *controller) awaitsNamespace(key loop.Key, s *site) bool {
+// namespaceWait returns how long a copy is held back because its namespace is on its way to the member, which would refuse it.
+func (c *controller) namespaceWait(key loop.Key, s *site, waiting errand) time.Duration {
 	namespaces := c.world.Load().kinds[kinds.Namespaces]
 	ns := namespaces.get("", key.Namespace)
-	if ns == nil || key.Namespace == metav1.NamespaceDefault || s.look(namespaces, namespaces.key(ns)).copy != nil {
-		return false
+	if waiting.order.want == nil || ns == nil || key.Namespace == metav1.NamespaceDefault || s.look(namespaces, namespaces.key(ns)).copy != nil {
+		return 0
 	}
-	e := c.desk.errand(namespaces.key(ns), s.Name)
-	return !held(ns) || e.order != nil && e.err == nil && e.accepted == acceptance{}
+	switch e := c.desk.errand(namespaces.key(ns), s.Name); {
+	case e.err != nil || e.accepted != acceptance{} || s.link.taken(namespaces, namespaces.key(ns)):
+	case e.order != nil:
+		return time.Until(e.overdue(s.link.lastDelivery()))
+	case !held(ns) || recordOf(ns).Holds(s.Name):
+		return time.Until(waiting.given.Add(patience))
+	}
+	return 0
 }
 
 // wakeContents wakes the deliveries that may have awaited a namespace.
@@ -126,7 +140,7 @@ func (d delivery) apply(ctx context.Context, o *order, untried bool) error {
 
 // write brings the member's object, which is nil if there is none, in line with the order.
 func (d delivery) write(ctx context.Context, o *order, have *kinds.Object) error {
-	want := o.want.DeepCopy()
+	want := kinds.Draft(o.want)
 	replicas := kinds.Int(have, "spec", "replicas")
 	if o.scaled && replicas > 0 {
 		kinds.SetSpec(want, "replicas", replicas)
@@ -134,7 +148,7 @@ func (d delivery) write(ctx context.Context, o *order, have *kinds.Object) error
 	if have != nil && have.GetDeletionTimestamp() != nil || d.desk.holds(d.key, d.site.Name, have, want) {
 		return nil
 	}
-	config := want.DeepCopy()
+	config := kinds.Draft(want)
 	switch {
 	case have == nil:
 		config.SetResourceVersion(noVersion)

@@ -37,14 +37,34 @@ func version(want *kinds.Object) string {
 type errand struct {
 	// order is nil while there is nothing to do.
 	order *order
-	given time.Time
+	// given is when the order was, and begun when it was first sent.
+	given, begun time.Time
 	// err is why the order last failed, and gone says that a read has shown there to be no copy.
 	err  error
 	gone bool
 	// accepted is the last copy that was known to be right.
 	accepted acceptance
+	// checked spares comparing the same copy with the same version again.
+	checked check
 	// untried means that the object has just been placed in the member, and nothing has been sent there.
 	untried bool
+}
+
+type check struct {
+	resourceVersion string
+	found           acceptance
+}
+
+// overdue returns from when the errand is worth a report. One that is still in line is not while the line moves, which
+// it last did at moved. The allowance grows with the wait, so that a long line causes few wake-ups.
+func (e errand) overdue(moved time.Time) time.Time {
+	switch {
+	case !e.begun.IsZero():
+		return e.begun.Add(patience)
+	case moved.Before(e.given):
+		return e.given.Add(patience)
+	}
+	return moved.Add(max(patience, moved.Sub(e.given)))
 }
 
 // acceptance lets drift be told from a member's defaults and mutating webhooks, which no apply would undo.
@@ -117,7 +137,7 @@ func (d *desk) update(key loop.Key, member string, change func(*errand)) (result
 func (d *desk) give(key loop.Key, member string, o *order) errand {
 	return d.update(key, member, func(e *errand) {
 		if o == nil || !o.same(e.order) {
-			*e = errand{order: o, given: time.Now(), accepted: e.accepted, untried: e.untried}
+			*e = errand{order: o, given: time.Now(), accepted: e.accepted, checked: e.checked, untried: e.untried}
 		}
 	})
 }
@@ -127,8 +147,13 @@ func (d *desk) holds(key loop.Key, member string, have, want *kinds.Object) bool
 	if have == nil {
 		return false
 	}
-	now, holds := accept(have, want), false
+	last, holds := d.errand(key, member).checked, false
+	now := last.found
+	if last.resourceVersion != have.GetResourceVersion() || now.version != version(want) {
+		now = accept(have, want)
+	}
 	d.update(key, member, func(e *errand) {
+		e.checked = check{have.GetResourceVersion(), now}
 		if e.accepted.version != now.version && !now.altered {
 			e.accepted = now
 		}

@@ -145,7 +145,7 @@ func (p *pass) follow(out *outcome, member string, o *order, doing string) state
 	}
 	// A namespace that is missing, say, is usually on its way.
 	passing := e.err == nil || apierrors.IsNotFound(e.err) || apierrors.IsConflict(e.err)
-	switch until := e.given.Add(patience); {
+	switch until := e.overdue(p.seen[member].link.lastDelivery()); {
 	case errors.Is(e.err, errTaken):
 		return p.conflict(member)
 	case passing && until.After(p.now):

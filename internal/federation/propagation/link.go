@@ -38,6 +38,24 @@ type link struct {
 	copies map[*hubKind]*copyWatch
 	// foreign watches the member's own objects of a kind, once one of them has been in the way.
 	foreign map[*hubKind]*loop.Dynamic[kind.Object]
+	// delivered is when an order was last carried out.
+	delivered time.Time
+}
+
+func (l *link) noteDelivery() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.delivered = time.Now()
+}
+
+// lastDelivery is zero if there has been none. The link may be nil.
+func (l *link) lastDelivery() time.Time {
+	if l == nil {
+		return time.Time{}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.delivered
 }
 
 type copyWatch struct {

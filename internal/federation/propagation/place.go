@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -120,8 +121,9 @@ func (p *pass) given(ctx context.Context) (map[string]bool, error) {
 
 func (p *pass) render(rules placement.Rules, next plan) (map[string]*kinds.Object, error) {
 	base, copies := p.kind.Copy(p.obj, next.record), map[string]*kinds.Object{}
+	sealer := kinds.Sealer{Hub: p.obj, HubID: p.hubID}
 	for _, name := range slices.Sorted(maps.Keys(next.shapes)) {
-		c, site := base.DeepCopy(), p.seen[name].Site
+		c, site := kinds.Draft(base), p.seen[name].Site
 		if rules.Overrides(site) {
 			text, err := json.Marshal(c.Object)
 			if err == nil {
@@ -140,7 +142,7 @@ func (p *pass) render(rules placement.Rules, next plan) (map[string]*kinds.Objec
 		if shape := next.shapes[name]; shape != nil {
 			shape(c)
 		}
-		kinds.Seal(c, p.obj, p.hubID)
+		sealer.Seal(c)
 		copies[name] = c
 	}
 	return copies, nil
@@ -189,9 +191,13 @@ func (p *pass) record(ctx context.Context, next plan) (err error) {
 	return err
 }
 
-// edit changes the object on the hub. After an error it returns the object as it was.
+// edit changes the object on the hub, as a kinds.Draft may be. After an error it returns the object as it was.
 func (p *pass) edit(ctx context.Context, change func(*kinds.Object)) (*kinds.Object, error) {
-	edited, err := p.kind.api.Edit(ctx, p.obj, change)
+	draft := kinds.Draft(p.obj)
+	if change(draft); reflect.DeepEqual(draft, p.obj) {
+		return p.obj, nil
+	}
+	edited, err := p.kind.api.Edit(ctx, p.obj, func(obj *kinds.Object) { obj.Object = draft.Object })
 	if err != nil {
 		return p.obj, err
 	}

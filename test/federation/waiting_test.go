@@ -1,0 +1,32 @@
+package federation
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/manager"
+	"github.com/flyball-io/flyball/internal/testbed"
+)
+
+// The slow member takes eight copies at a time, so the last wait for longer than a report does for a silent one.
+func TestALongLineCostsNoFurtherWrites(t *testing.T) {
+	const objects = 56
+	f := federate(t, manager.FederationSettings{})
+	ns := f.namespace(t)
+	f.b.traffic.Disturb(func(r testbed.Request, send func() (*http.Response, error)) (*http.Response, error) {
+		if r.IsWrite() {
+			time.Sleep(2 * time.Second)
+		}
+		return send()
+	})
+	for i := range objects {
+		f.hub.Apply(t, ns, configMap(fmt.Sprint("c-", i), ""))
+	}
+	for i := range objects {
+		at(f.hub, kind.ConfigMap, ns, fmt.Sprint("c-", i)).await(t, members, "a: in place; b: in place")
+	}
+	testbed.Must(t, testbed.Equal("writes", f.writes(ns), objects*(2+2)))
+}
