@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -46,6 +47,9 @@ func contest(t *testing.T, work string, contenders []contender, run func(*testin
 			}
 			t.Run(fmt.Sprint(c.name, "-", round+1), func(t *testing.T) {
 				figures := run(t, c)
+				for measure, value := range figures {
+					figures[measure] = math.Round(value*1000) / 1000
+				}
 				t.Log(figures)
 				runs[c.name] = append(runs[c.name], figures)
 			})

@@ -3,8 +3,11 @@ package results
 import (
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -44,12 +47,16 @@ func TestPage(t *testing.T) {
 	path := testbed.Root("docs", "performance.md")
 	text, err := os.ReadFile(path)
 	testbed.Must(t, err)
-	const opening, closing = "<!-- go generate: results -->\n", "<!-- end -->"
-	block := regexp.MustCompile("(?s)" + opening + ".*?" + closing)
-	if !block.Match(text) {
-		t.Fatal("the page has no place for the results")
+	page := string(text)
+	for name, table := range map[string]string{"results": table(f), "shares": shares(f), "growth": growth(f)} {
+		opening, closing := "<!-- go generate: "+name+" -->\n", "<!-- end -->"
+		block := regexp.MustCompile("(?s)" + opening + ".*?" + closing)
+		if !block.MatchString(page) {
+			t.Fatalf("the page has no place for the %s", name)
+		}
+		page = block.ReplaceAllLiteralString(page, opening+table+closing)
 	}
-	testbed.Generated(t, path, block.ReplaceAllLiteralString(string(text), opening+table(f)+closing), *update)
+	testbed.Generated(t, path, page, *update)
 	testbed.Generated(t, testbed.Root("docs", "performance.svg"), chart(f), *update)
 }
 
@@ -69,6 +76,45 @@ func table(f File) string {
 			verdict = "**missed**"
 		}
 		text += fmt.Sprintf("| %s | %v | %v: %s |\n", strings.Join(cells, " | "), g.ratio(f), g.most, verdict)
+	}
+	return text
+}
+
+func (f File) median(work, contender, measure string) float64 {
+	s, _ := f[work].Spread(contender, measure)
+	return s.Median
+}
+
+// shares sets what each program uses beside what the control plane does meanwhile.
+func shares(f File) string {
+	text := "| Work | Program | Its CPU, s | The rest of the machine's, s | Peak memory, MB | Of that, mapped files |\n|---|---|--:|--:|--:|--:|\n"
+	for _, work := range []string{"rollout", "start", "graph", "federation"} {
+		for _, contender := range []string{Flyball, Tuned} {
+			of := func(measure string) float64 { return f.median(work, contender, measure) }
+			if own := of("CPU, s"); own > 0 {
+				text += fmt.Sprintf("| %s | %s | %s | %s | %.0f | %.0f |\n", work, contender, rounded(own), rounded(of("CPU of the machine, s")-own), of("peak memory, MB"), of("mapped files, MB"))
+			}
+		}
+	}
+	return text
+}
+
+// growth sets each work of another shape beside its usual one.
+func growth(f File) string {
+	text := "| Work and flags | CPU, s | Peak memory, MB | CPU an object ÷ usual | Memory an object ÷ usual |\n|---|--:|--:|--:|--:|\n"
+	for _, work := range slices.Sorted(maps.Keys(f)) {
+		usual, flags, shaped := strings.Cut(work, " ")
+		if !shaped {
+			continue
+		}
+		size := 1.0
+		if _, factor, sized := strings.Cut(flags, "-size="); sized {
+			size, _ = strconv.ParseFloat(factor, 64) // It comes last, and has been a flag's value.
+		}
+		cpu := func(work string) float64 { return f.median(work, Flyball, "CPU, s") }
+		peak := func(work string) float64 { return f.median(work, Flyball, "peak memory, MB") }
+		unmapped := func(work string) float64 { return peak(work) - f.median(work, Flyball, "mapped files, MB") }
+		text += fmt.Sprintf("| %s `%s` | %s | %.0f | %.2f | %.2f |\n", usual, flags, rounded(cpu(work)), peak(work), cpu(work)/size/cpu(usual), unmapped(work)/size/unmapped(usual))
 	}
 	return text
 }

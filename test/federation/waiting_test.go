@@ -30,3 +30,25 @@ func TestALongLineCostsNoFurtherWrites(t *testing.T) {
 	}
 	testbed.Must(t, testbed.Equal("writes", f.writes(ns), objects*(2+2)))
 }
+
+// Copies wait for their namespace, for up to 10 s if nothing tells them that it is there.
+func TestANewProcessDoesNotWaitForANamespaceThatIsThere(t *testing.T) {
+	f := federate(t, manager.FederationSettings{})
+	ns := f.namespace(t)
+	f.flyball.Stop()
+	f.hub.Apply(t, ns, configMap("late", ""))
+	// That lets the copy be ordered before the member's namespaces are known.
+	f.a.traffic.Disturb(func(r testbed.Request, send func() (*http.Response, error)) (*http.Response, error) {
+		if r.Verb == "list" && r.Resource == "namespaces" {
+			time.Sleep(2 * time.Second)
+		}
+		return send()
+	})
+	f.start(t)
+	at(f.b.Bed, kind.ConfigMap, ns, "late").awaitCopy(t)
+	since := time.Now()
+	at(f.a.Bed, kind.ConfigMap, ns, "late").awaitCopy(t)
+	if took := time.Since(since); took > 8*time.Second {
+		t.Errorf("the second member's copy came %v after the first's", took)
+	}
+}

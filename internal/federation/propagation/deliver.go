@@ -65,7 +65,7 @@ func (c *controller) deliver(ctx context.Context, k *hubKind, key loop.Key, s *s
 		c.env.Wake(key)
 	}
 	if k.name == kinds.Namespaces {
-		c.wakeContents(key.Name, s)
+		c.wakeContents(key.Name, s.Name)
 	}
 	if errors.Is(err, errTaken) {
 		return nil
@@ -84,17 +84,18 @@ func (c *controller) namespaceWait(key loop.Key, s *site, waiting errand) time.D
 	case e.err != nil || e.accepted != acceptance{} || s.link.taken(namespaces, namespaces.key(ns)):
 	case e.order != nil:
 		return time.Until(e.overdue(s.link.lastDelivery()))
-	case !held(ns) || recordOf(ns).Holds(s.Name):
+	case !held(ns) || c.env.Owns(namespaces.key(ns)) && recordOf(ns).Holds(s.Name):
+		// Of a namespace in another range it is not known here whether the member has one of its own.
 		return time.Until(waiting.given.Add(patience))
 	}
 	return 0
 }
 
 // wakeContents wakes the deliveries that may have awaited a namespace.
-func (c *controller) wakeContents(namespace string, s *site) {
+func (c *controller) wakeContents(namespace, member string) {
 	for _, k := range c.world.Load().kinds {
 		for _, obj := range k.in(namespace) {
-			c.env.Wake(memberKey(k.key(obj), s.Name))
+			c.env.Wake(memberKey(k.key(obj), member))
 		}
 	}
 }

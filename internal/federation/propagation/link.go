@@ -29,7 +29,7 @@ const gather = 50 * time.Millisecond
 type link struct {
 	*loop.Cluster
 	c          *controller
-	id         string
+	member, id string
 	disconnect func()
 	waiting    func() *loop.Dynamic[*corev1.Pod]
 	endpoints  func() *loop.Dynamic[*discoveryv1.EndpointSlice]
@@ -63,12 +63,12 @@ type copyWatch struct {
 	started time.Time
 }
 
-func (c *controller) connect(id string, config *rest.Config) (*link, error) {
+func (c *controller) connect(member, id string, config *rest.Config) (*link, error) {
 	remote, disconnect, err := c.env.Connect(id, config)
 	if err != nil {
 		return nil, err
 	}
-	l := &link{Cluster: remote, c: c, id: id, disconnect: disconnect, copies: map[*hubKind]*copyWatch{}, foreign: map[*hubKind]*loop.Dynamic[kind.Object]{}}
+	l := &link{Cluster: remote, c: c, member: member, id: id, disconnect: disconnect, copies: map[*hubKind]*copyWatch{}, foreign: map[*hubKind]*loop.Dynamic[kind.Object]{}}
 	l.waiting = sync.OnceValue(func() *loop.Dynamic[*corev1.Pod] {
 		return loop.Start(remote, kind.Pod.Only(kind.Scope{Fields: "spec.nodeName="}), c.waitingPodChanged, func() {
 			for _, k := range c.world.Load().kinds {
@@ -89,8 +89,19 @@ func (l *link) copiesOf(k *hubKind) *copyWatch {
 	defer l.mu.Unlock()
 	if l.copies[k] == nil {
 		ours := kind.Unstructured(k.resource).Only(kind.Scope{Labels: kinds.HubLabel + "=" + l.c.hubID})
-		changed := func(change loop.Change[*kinds.Object]) { change.WakeAfter(k.key(change.Object()), gather) }
-		l.copies[k] = &copyWatch{loop.Start(l.Cluster, ours, changed, func() { l.c.wakeKind(k) }), time.Now()}
+		changed := func(change loop.Change[*kinds.Object]) {
+			if change.WakeAfter(k.key(change.Object()), gather); k.name == kinds.Namespaces && change.Added() {
+				l.c.wakeContents(change.New.GetName(), l.member)
+			}
+		}
+		settled := func() {
+			if l.c.wakeKind(k); k.name == kinds.Namespaces {
+				for _, ns := range k.in("") {
+					l.c.wakeContents(ns.GetName(), l.member)
+				}
+			}
+		}
+		l.copies[k] = &copyWatch{loop.Start(l.Cluster, ours, changed, settled), time.Now()}
 	}
 	return l.copies[k]
 }

@@ -130,7 +130,7 @@ func (c *controller) setUpMember(cluster *v1alpha1.Cluster, old *site) *site {
 	}
 	config, err := member.Config(cluster, secret)
 	if err == nil {
-		s.link, err = c.connect(cluster.Status.Connection, config)
+		s.link, err = c.connect(cluster.Name, cluster.Status.Connection, config)
 	}
 	c.env.Degrade("member "+cluster.Name, err)
 	return s
