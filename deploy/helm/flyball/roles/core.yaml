@@ -163,7 +163,7 @@ rules:
   resources:
   - validatingadmissionpolicies/status
   verbs:
-  - update
+  - patch
 - apiGroups:
   - apiextensions.k8s.io
   resources:
