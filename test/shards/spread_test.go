@@ -48,6 +48,11 @@ func metricsAgree(t *testing.T, f *Fleet, report status.Report) {
 
 // holdersServe takes from `flyball status --namespace` who should answer each probe, and from the logs who did.
 func holdersServe(t *testing.T, f *Fleet, probes []Probe) {
+	// The first replica to start may have served any namespace before the others came.
+	var before []int
+	for _, r := range f.Replicas {
+		before = append(before, len(r.Log(t)))
+	}
 	Play(t, probes, 1)
 	reports, worked := map[string]status.Report{}, map[string][]string{}
 	for _, p := range probes {
@@ -60,8 +65,8 @@ func holdersServe(t *testing.T, f *Fleet, probes []Probe) {
 		holders := report.Controllers[slices.IndexFunc(report.Controllers, func(c status.Controller) bool { return c.Name == p.Controller })].Holders
 		testbed.Eventually(t, func() error {
 			var writers []string
-			for _, r := range f.Replicas {
-				for line := range strings.Lines(r.Log(t)) {
+			for i, r := range f.Replicas {
+				for line := range strings.Lines(r.Log(t)[before[i]:]) {
 					if strings.Contains(line, "controller="+p.Controller+" ") && strings.Contains(line, p.Namespace+"/") {
 						writers = append(writers, r.Identity(t))
 						break
