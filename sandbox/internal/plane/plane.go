@@ -27,6 +27,8 @@ type Options struct {
 	Dir, Name string
 	// Member is a member's number, and 0 for the hub.
 	Member int
+	// Planes is how many the sandbox has.
+	Planes int
 	Nodes  nodes.Options
 	// Audit logs the metadata of every request to Dir/Name/audit.log.
 	Audit bool
@@ -90,8 +92,9 @@ func (p *Plane) HoldFile() string { return p.Path("stopped") }
 func (p *Plane) Spawn(name string, grace time.Duration, argv ...string) *child.Process {
 	spec := child.Spec{Dir: p.Path(), Name: name, Argv: argv, Grace: grace}
 	if argv[0] == p.self || argv[0] == p.APIServer {
-		// The control plane shares a few cores with whatever is tried on it, so it trades memory for CPU.
-		spec.Env = []string{"GOGC=400", "GOMEMLIMIT=6GiB"}
+		// The control plane shares a few cores with whatever is tried on it, so it trades memory for CPU,
+		// until the API servers together hold 12 GiB.
+		spec.Env = []string{"GOGC=400", fmt.Sprintf("GOMEMLIMIT=%dMiB", 12<<10/max(2, p.Planes))}
 	}
 	if p.Member > 0 && name == "kube-apiserver" {
 		spec.Hold = p.HoldFile()

@@ -110,7 +110,7 @@ func (o *options) startPlanes(ctx context.Context, flyball string) ([]*plane.Pla
 	group, ctx := errgroup.WithContext(ctx)
 	for i := range planes {
 		opts := o.plane
-		opts.Name = "hub"
+		opts.Name, opts.Planes = "hub", len(planes)
 		if i > 0 {
 			opts.Name, opts.Member = fmt.Sprintf("member-%d", i), i
 		}
