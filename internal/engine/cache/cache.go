@@ -31,7 +31,7 @@ type lent struct {
 // New returns an empty cache. planned are the watches that the process is known to need, so that
 // needs for metadata can share them whichever comes first.
 func New(conn *wire.Conn, planned ...kind.Source) *Cache {
-	c := &Cache{conn: conn, typed: map[schema.GroupResource]kind.Source{}, stores: map[kind.Source]*lent{}}
+	c := &Cache{conn: conn.Sifting(), typed: map[schema.GroupResource]kind.Source{}, stores: map[kind.Source]*lent{}}
 	for _, source := range planned {
 		if (source.Form == kind.Protobuf || source.Form == kind.JSON) && !source.Scoped() {
 			c.typed[source.GroupResource()] = source

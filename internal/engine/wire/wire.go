@@ -40,7 +40,8 @@ var (
 type Conn struct {
 	config *rest.Config
 	http   *http.Client
-	forms  map[kind.Form]*rest.RESTClient
+	// sifting is what Sifting puts in place of forms.
+	forms, sifting map[kind.Form]*rest.RESTClient
 }
 
 // Dial prepares a connection. It sends nothing.
@@ -56,32 +57,40 @@ func Dial(config *rest.Config) (*Conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", config.Host, err)
 	}
-	c := &Conn{config: config, http: client, forms: map[kind.Form]*rest.RESTClient{}}
-	for form, formConfig := range map[kind.Form]*rest.Config{
-		kind.Protobuf:     typed(config, cmp.Or(config.ContentType, runtime.ContentTypeProtobuf)),
-		kind.JSON:         typed(config, runtime.ContentTypeJSON),
-		kind.MetadataOnly: metadata.ConfigFor(config),
-		kind.Untyped:      dynamic.ConfigFor(config),
-	} {
-		formConfig.GroupVersion = &schema.GroupVersion{}
-		if c.forms[form], err = rest.RESTClientForConfigAndClient(formConfig, client); err != nil {
-			return nil, fmt.Errorf("connect to %s: %w", config.Host, err)
-		}
+	c, codecs := &Conn{config: config, http: client}, serializer.NewCodecFactory(kind.Scheme).WithoutConversion()
+	if c.forms, err = c.clients(codecs); err == nil {
+		c.sifting, err = c.clients(siftingCodecs{codecs})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("connect to %s: %w", config.Host, err)
 	}
 	return c, nil
 }
 
+func (c *Conn) clients(codecs runtime.NegotiatedSerializer) (_ map[kind.Form]*rest.RESTClient, err error) {
+	typed := func(contentType string) *rest.Config {
+		config := c.Config()
+		config.ContentType, config.AcceptContentTypes = contentType, contentType+","+runtime.ContentTypeJSON
+		config.NegotiatedSerializer = codecs
+		return config
+	}
+	clients := map[kind.Form]*rest.RESTClient{}
+	for form, config := range map[kind.Form]*rest.Config{
+		kind.Protobuf:     typed(cmp.Or(c.config.ContentType, runtime.ContentTypeProtobuf)),
+		kind.JSON:         typed(runtime.ContentTypeJSON),
+		kind.MetadataOnly: metadata.ConfigFor(c.config),
+		kind.Untyped:      dynamic.ConfigFor(c.config),
+	} {
+		config.GroupVersion = &schema.GroupVersion{}
+		if clients[form], err = rest.RESTClientForConfigAndClient(config, c.http); err != nil {
+			return nil, err
+		}
+	}
+	return clients, nil
+}
+
 // CloseIdle closes the network connections that carry no request. The Conn stays usable.
 func (c *Conn) CloseIdle() { utilnet.CloseIdleConnectionsFor(c.http.Transport) }
-
-var codecs = serializer.NewCodecFactory(kind.Scheme).WithoutConversion()
-
-func typed(config *rest.Config, contentType string) *rest.Config {
-	config = rest.CopyConfig(config)
-	config.ContentType, config.AcceptContentTypes = contentType, contentType+","+runtime.ContentTypeJSON
-	config.NegotiatedSerializer = codecs
-	return config
-}
 
 // Config returns a copy of the connection's settings, for libraries that make their own clients.
 func (c *Conn) Config() *rest.Config { return rest.CopyConfig(c.config) }
