@@ -43,13 +43,7 @@ func newFederation(t *testing.T, settings manager.FederationSettings) *federatio
 	settings.ProbeTimeout = seconds(60)
 	f := &federation{hub: hub, a: newMember(t, hub.Member(t, 1), "a"), b: newMember(t, hub.Member(t, 2), "b"), config: &manager.Config{}}
 	f.config.Federation = settings
-	for _, crd := range member.CRDs() {
-		hub.ApplyObject(t, "", crd)
-	}
-	testbed.Eventually(t, func() error {
-		served := hub.Discover(t)
-		return testbed.Equal("CRDs served", served.Serves(member.Cluster.Source().Resource) && served.Serves(member.Policy.Source().Resource), true)
-	})
+	serveCRDs(t, hub)
 	t.Cleanup(func() {
 		for _, name := range []string{"a", "b"} {
 			_, err := f.command(context.Background(), "unjoin", name)
@@ -57,6 +51,17 @@ func newFederation(t *testing.T, settings manager.FederationSettings) *federatio
 		}
 	})
 	return f
+}
+
+func serveCRDs(t *testing.T, hub *testbed.Bed) {
+	t.Helper()
+	for _, crd := range member.CRDs() {
+		hub.ApplyObject(t, "", crd)
+	}
+	testbed.Eventually(t, func() error {
+		served := hub.Discover(t)
+		return testbed.Equal("CRDs served", served.Serves(member.Cluster.Source().Resource) && served.Serves(member.Policy.Source().Resource), true)
+	})
 }
 
 // federate starts federation with both members ready.

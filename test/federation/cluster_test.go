@@ -15,6 +15,19 @@ import (
 	"github.com/flyball-io/flyball/internal/testbed"
 )
 
+// The hub is private, since the shared one holds what other tests have federated.
+func TestWithNoMemberNothingIsWrittenAndNoCredentialRead(t *testing.T) {
+	f := &federation{hub: testbed.Private(t, "--nodes=0"), config: &manager.Config{}}
+	serveCRDs(t, f.hub)
+	f.start(t)
+	f.flyball.AwaitQuiet(t, "")
+	if r := f.flyball.Requests(func(r testbed.Request) bool {
+		return r.IsWrite() && r.Resource != "leases" || r.Resource == "secrets" && r.Namespace != ""
+	}); len(r) > 0 {
+		t.Errorf("requests: %+v", r)
+	}
+}
+
 func TestClusters(t *testing.T) {
 	f := newFederation(t, manager.FederationSettings{ProbePeriod: seconds(0.2), ProbeFailures: 2})
 	f.start(t)
@@ -25,15 +38,6 @@ func TestClusters(t *testing.T) {
 		return kubeconfig
 	}
 	exec := withUser(clientcmdapi.AuthInfo{Exec: &clientcmdapi.ExecConfig{APIVersion: "client.authentication.k8s.io/v1", Command: "false", InteractiveMode: "Never"}})
-
-	t.Run("with no member nothing is written and no credential is read", func(t *testing.T) {
-		f.flyball.AwaitQuiet(t, "")
-		if r := f.flyball.Requests(func(r testbed.Request) bool {
-			return r.IsWrite() && r.Resource != "leases" || r.Resource == "secrets" && r.Namespace != ""
-		}); len(r) > 0 {
-			t.Errorf("requests: %+v", r)
-		}
-	})
 
 	t.Run("status follows the nodes and is written only on change", func(t *testing.T) {
 		f.join(t, f.a)

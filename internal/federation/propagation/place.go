@@ -195,7 +195,7 @@ func (p *pass) record(ctx context.Context, next plan) (err error) {
 func (p *pass) edit(ctx context.Context, change func(*kinds.Object)) (*kinds.Object, error) {
 	draft := kinds.Draft(p.obj)
 	if change(draft); reflect.DeepEqual(draft, p.obj) {
-		return p.obj, nil
+		return p.obj, nil // Edit would find the same, but only after a deep copy.
 	}
 	edited, err := p.kind.api.Edit(ctx, p.obj, func(obj *kinds.Object) { obj.Object = draft.Object })
 	if err != nil {
