@@ -26,3 +26,30 @@ func TestPaceHeapFollowsTheLiveHeap(t *testing.T) {
 	runtime.KeepAlive(cache)
 	await("a small heap", func(percent uint64) bool { return percent > 100 })
 }
+
+func TestALargeHeapDoublesOnlyWhileCollectingIsCostly(t *testing.T) {
+	var p pacer
+	now, spent := time.Now(), 0.0
+	for _, phase := range []struct {
+		name    string
+		seconds int
+		cores   float64
+		want    int
+	}{
+		{"a short burst", 3, 0.5, 50},
+		{"an hour of light work", 3600, 0.02, 50},
+		{"a minute of heavy work", 60, 0.12, 100},
+		{"an hour of it", 3600, 0.12, 100},
+		{"a lull", 10, 0, 100},
+		{"two quiet minutes", 120, 0, 50},
+	} {
+		var got int
+		for range phase.seconds {
+			now, spent = now.Add(time.Second), spent+phase.cores
+			got = p.percent(now, 1<<30, spent)
+		}
+		if got != phase.want {
+			t.Errorf("after %s the heap may grow by %d%%, want %d%%", phase.name, got, phase.want)
+		}
+	}
+}
