@@ -132,7 +132,7 @@ func oneRollout(t *testing.T, bed *testbed.Bed, namespace string) func() {
 // shaped names a work after the flags that change it.
 func shaped(work string) string {
 	flag.Visit(func(f *flag.Flag) {
-		if slices.Contains([]string{"size", "nodes", "per-namespace"}, f.Name) {
+		if slices.Contains([]string{"lean", "size", "nodes", "per-namespace"}, f.Name) {
 			work += fmt.Sprintf(" -%s=%s", f.Name, f.Value)
 		}
 	})

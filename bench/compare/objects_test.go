@@ -3,6 +3,7 @@
 package compare
 
 import (
+	"flag"
 	"fmt"
 	"strings"
 	"testing"
@@ -22,12 +23,17 @@ const (
 	ofTheWork = "app"
 )
 
+var lean = flag.Bool("lean", false, "pods of one bare container, for sizes that the machine would not hold")
+
 func meta(name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Name: name, Labels: map[string]string{ofTheWork: name}}
 }
 
 // template is a pod of production size: two containers with probes and a dozen variables each.
 func template(app string) corev1.PodTemplateSpec {
+	if *lean {
+		return testbed.Template(app)
+	}
 	pod := testbed.Template(app, "prometheus.io/scrape", "true", "prometheus.io/port", "9090")
 	pod.Labels["app.kubernetes.io/part-of"], pod.Labels["app.kubernetes.io/version"] = "storefront", "4.12.7"
 	pod.Spec.Containers = []corev1.Container{container("main", 8080), container("proxy", 9090)}

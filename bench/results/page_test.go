@@ -99,22 +99,23 @@ func shares(f File) string {
 	return text
 }
 
-// growth sets each work of another shape beside its usual one.
+// growth sets each work of another shape beside its usual one, and a larger one beside the same shape at the usual size.
 func growth(f File) string {
 	text := "| Work and flags | CPU, s | Peak memory, MB | CPU an object ÷ usual | Memory an object ÷ usual |\n|---|--:|--:|--:|--:|\n"
 	for _, work := range slices.Sorted(maps.Keys(f)) {
-		usual, flags, shaped := strings.Cut(work, " ")
+		name, flags, shaped := strings.Cut(work, " ")
 		if !shaped {
 			continue
 		}
-		size := 1.0
-		if _, factor, sized := strings.Cut(flags, "-size="); sized {
+		usual, size := name, 1.0
+		if smaller, factor, sized := strings.Cut(work, " -size="); sized {
+			usual = smaller
 			size, _ = strconv.ParseFloat(factor, 64) // It comes last, and has been a flag's value.
 		}
 		cpu := func(work string) float64 { return f.median(work, Flyball, "CPU, s") }
 		peak := func(work string) float64 { return f.median(work, Flyball, "peak memory, MB") }
 		unmapped := func(work string) float64 { return peak(work) - f.median(work, Flyball, "mapped files, MB") }
-		text += fmt.Sprintf("| %s `%s` | %s | %.0f | %.2f | %.2f |\n", usual, flags, rounded(cpu(work)), peak(work), cpu(work)/size/cpu(usual), unmapped(work)/size/unmapped(usual))
+		text += fmt.Sprintf("| %s `%s` | %s | %.0f | %.2f | %.2f |\n", name, flags, rounded(cpu(work)), peak(work), cpu(work)/size/cpu(usual), unmapped(work)/size/unmapped(usual))
 	}
 	return text
 }
