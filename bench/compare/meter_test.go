@@ -41,11 +41,11 @@ type meter struct {
 	logs    []*os.File
 	counts  map[string]int
 
-	figures      results.Figures
-	cpuBefore    float64
-	busyBefore   float64
-	lapStart     time.Time
-	awaitProfile func()
+	figures       results.Figures
+	cpuBefore     float64
+	machineBefore procfs.CPUStat
+	lapStart      time.Time
+	awaitProfile  func()
 }
 
 // newMeter starts measuring now.
@@ -61,7 +61,7 @@ func newMeter(t *testing.T, running *program.Process, c contender, beds ...*test
 		testbed.Must(t, err)
 		m.logs = append(m.logs, log)
 	}
-	m.cpuBefore, m.busyBefore, m.lapStart = m.cpuSoFar(), m.machineBusy(), time.Now()
+	m.cpuBefore, m.machineBefore, m.lapStart = m.cpuSoFar(), m.machine(), time.Now()
 	m.awaitProfile = profile(t, c.profiles)
 	return m
 }
@@ -72,14 +72,16 @@ func (m *meter) cpuSoFar() float64 {
 	return stat.CPUTime()
 }
 
-// machineBusy is the CPU time of every process, the control plane's included.
-func (m *meter) machineBusy() float64 {
+// machine is the CPU time of every process, the control plane's included.
+func (m *meter) machine() procfs.CPUStat {
 	machine, err := procfs.NewDefaultFS()
 	testbed.Must(m, err)
 	stat, err := machine.Stat()
 	testbed.Must(m, err)
-	return stat.CPUTotal.User + stat.CPUTotal.System + stat.CPUTotal.SoftIRQ
+	return stat.CPUTotal
 }
+
+func busy(s procfs.CPUStat) float64 { return s.User + s.System + s.SoftIRQ }
 
 // lap ends a phase of the work.
 func (m *meter) lap(phase string) {
@@ -108,7 +110,10 @@ func (m *meter) finish() results.Figures {
 		m.Fatalf("no request's user agent starts with %q", m.agent)
 	}
 	m.Logf("the commonest requests:\n%s", strings.Join(lines[:min(len(lines), 25)], "\n"))
-	m.figures[cpu], m.figures["CPU of the machine, s"] = m.cpuSoFar()-m.cpuBefore, m.machineBusy()-m.busyBefore
+	machine := m.machine()
+	m.figures[cpu], m.figures["CPU of the machine, s"] = m.cpuSoFar()-m.cpuBefore, busy(machine)-busy(m.machineBefore)
+	// A virtual machine's neighbours can spoil a run.
+	m.figures["CPU withheld by the host, s"] = machine.Steal - m.machineBefore.Steal
 	status, err := m.process.NewStatus()
 	testbed.Must(m, err)
 	m.figures[memory], m.figures["mapped files, MB"] = float64(status.VmHWM)/1e6, float64(status.RssFile)/1e6

@@ -101,11 +101,11 @@ func shares(f File) string {
 
 // growth sets each work of another shape beside its usual one, and a larger one beside the same shape at the usual size.
 func growth(f File) string {
-	text := "| Work and flags | CPU, s | Peak memory, MB | CPU an object ÷ usual | Memory an object ÷ usual |\n|---|--:|--:|--:|--:|\n"
+	text := "| Work and flags | CPU, s | Peak memory, MB | Memory an object ÷ usual | CPU an object ÷ usual | The same for the rest of the machine |\n|---|--:|--:|--:|--:|--:|\n"
 	for _, work := range slices.Sorted(maps.Keys(f)) {
 		name, flags, shaped := strings.Cut(work, " ")
-		if !shaped {
-			continue
+		if !shaped || flags == "-lean=true" {
+			continue // Lean pods alone are no growth.
 		}
 		usual, size := name, 1.0
 		if smaller, factor, sized := strings.Cut(work, " -size="); sized {
@@ -113,9 +113,11 @@ func growth(f File) string {
 			size, _ = strconv.ParseFloat(factor, 64) // It comes last, and has been a flag's value.
 		}
 		cpu := func(work string) float64 { return f.median(work, Flyball, "CPU, s") }
+		rest := func(work string) float64 { return f.median(work, Flyball, "CPU of the machine, s") - cpu(work) }
+		ratio := func(of func(string) float64) float64 { return of(work) / size / of(usual) }
 		peak := func(work string) float64 { return f.median(work, Flyball, "peak memory, MB") }
 		unmapped := func(work string) float64 { return peak(work) - f.median(work, Flyball, "mapped files, MB") }
-		text += fmt.Sprintf("| %s `%s` | %s | %.0f | %.2f | %.2f |\n", name, flags, rounded(cpu(work)), peak(work), cpu(work)/size/cpu(usual), unmapped(work)/size/unmapped(usual))
+		text += fmt.Sprintf("| %s `%s` | %s | %.0f | %.2f | %.2f | %.2f |\n", name, flags, rounded(cpu(work)), peak(work), ratio(unmapped), ratio(cpu), ratio(rest))
 	}
 	return text
 }
