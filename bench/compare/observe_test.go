@@ -65,7 +65,8 @@ func matching[T any](store cache.Store, test func(T) bool) func() int {
 	}
 }
 
-// await waits until the count is the wanted one, and fails once it has stood still for five minutes.
+// await waits until the count is the wanted one, and fails once it has stood still for a quarter of an hour.
+// A thousand rollouts advance side by side, so the first ends little before the last.
 func await(t *testing.T, what string, want int, count func() int) {
 	t.Helper()
 	last, moved := count(), time.Now()
@@ -73,7 +74,7 @@ func await(t *testing.T, what string, want int, count func() int) {
 		time.Sleep(25 * time.Millisecond)
 		if now := count(); now != last {
 			last, moved = now, time.Now()
-		} else if time.Since(moved) > 5*time.Minute {
+		} else if time.Since(moved) > 15*time.Minute {
 			t.Fatalf("%s: stuck at %d, want %d", what, last, want)
 		}
 	}
