@@ -73,7 +73,9 @@ type Candidate struct {
 // Options configure a Process.
 type Options struct {
 	// Conn carries the renewals, which wait behind no cap.
-	Conn       *wire.Conn
+	Conn *wire.Conn
+	// MakeWay holds the process's other requests back, from the given time until resume is called.
+	MakeWay    func(from time.Time) (resume func())
 	Cache      *cache.Cache
 	Namespace  string
 	Slice      string

@@ -170,7 +170,7 @@ func (t *term) sentBefore(version uint64) time.Time {
 
 // keepRenewing returns nil when ctx ends, and otherwise why the Lease is lost.
 func (t *term) keepRenewing(ctx context.Context) error {
-	for pause := gather; ; pause = t.Timing.Period {
+	for pause := gather; ; {
 		changed := t.readiness.Next()
 		if said, _ := ReadMember(t.lease); !slices.Equal(said.Ready, t.record().Ready) {
 			pause = 0
@@ -178,15 +178,22 @@ func (t *term) keepRenewing(ctx context.Context) error {
 		if !signal.Sleep(ctx, pause-gather, changed) || !signal.Sleep(ctx, gather, nil) {
 			return nil
 		}
+		began := time.Now()
 		if err := t.renewInTime(ctx); err != nil && ctx.Err() == nil {
 			return err
 		}
+		// The deadline counts from the sending, so the period has to as well.
+		pause = t.Timing.Period - time.Since(began)
 	}
 }
 
 func (t *term) renewInTime(ctx context.Context) error {
 	ctx, cancel := context.WithDeadline(ctx, t.deadline())
 	defer cancel()
+	// The process's own load may be what slows the server down. Losing the Lease would add every list to it.
+	if !mutant.NoFencing {
+		defer t.MakeWay(time.Now().Add((t.Timing.Deadline - t.Timing.Period) / 4))()
+	}
 	for {
 		err := t.renew(ctx, t.lease)
 		if apierrors.IsConflict(err) {

@@ -3,10 +3,13 @@ package client
 import (
 	"context"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/signal"
 )
 
 // The caps on requests in flight to one cluster. They nest, so that neither one busy namespace nor
@@ -21,6 +24,12 @@ const (
 type Limiter struct {
 	mu    sync.Mutex
 	pools map[poolID]*pool
+	halt  atomic.Pointer[halt]
+}
+
+type halt struct {
+	from time.Time
+	over chan struct{}
 }
 
 type poolID struct {
@@ -36,6 +45,13 @@ type pool struct {
 
 // NewLimiter returns a limiter with every place free.
 func NewLimiter() *Limiter { return &Limiter{pools: map[poolID]*pool{}} }
+
+// MakeWay admits no request from the given time until resume is called. It serves one caller at a time.
+func (l *Limiter) MakeWay(from time.Time) (resume func()) {
+	h := &halt{from, make(chan struct{})}
+	l.halt.Store(h)
+	return func() { close(h.over) }
+}
 
 // acquire waits for a place in each pool, narrowest first.
 func (l *Limiter) acquire(ctx context.Context, r kind.Resource, namespace string) (release func(), err error) {
@@ -75,6 +91,10 @@ func (l *Limiter) acquire(ctx context.Context, r kind.Resource, namespace string
 			release()
 			return nil, ctx.Err()
 		}
+	}
+	if h := l.halt.Load(); h != nil && time.Now().After(h.from) && !signal.Sleep(ctx, signal.Forever, h.over) {
+		release()
+		return nil, ctx.Err()
 	}
 	return release, nil
 }

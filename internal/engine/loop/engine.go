@@ -141,7 +141,7 @@ func New(ctx context.Context, opts Options) (*Engine, error) {
 		}
 	}
 	e.process = claim.New(claim.Options{
-		Conn: e.home.conn, Cache: e.home.cache, Namespace: e.leaseNamespace(), Slice: e.Name,
+		Conn: e.home.conn, MakeWay: e.home.limiter.MakeWay, Cache: e.home.cache, Namespace: e.leaseNamespace(), Slice: e.Name,
 		Shards: e.Shards, Timing: e.Timing, Candidates: e.candidates(), Log: e.Log,
 	})
 	return e, nil
