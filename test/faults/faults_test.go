@@ -134,12 +134,18 @@ func loseAnswers(_ *round, c call) (*http.Response, error) {
 	return nil, errors.Join(errCut, response.Body.Close())
 }
 
+// longestRefusal ends a burst early. Backoff doubles, so a whole burst on a key that has failed before can outlast a round.
+const longestRefusal = 30 * time.Second
+
 // refuse answers some of the run's requests in a row with the code, every third with Retry-After.
 func refuse(code int) func(*round, call) (*http.Response, error) {
 	return func(_ *round, c call) (*http.Response, error) {
 		var nth int
 		c.update(func(t *tally) {
-			if (t.spent > 0 || c.counts && t.writes+1 >= c.at) && t.spent <= c.burst {
+			if t.spent == 0 && c.counts && t.writes+1 >= c.at {
+				t.refusedUntil = time.Now().Add(longestRefusal)
+			}
+			if time.Now().Before(t.refusedUntil) && t.spent <= c.burst {
 				t.spent++
 				nth = t.spent
 			}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -43,6 +44,7 @@ type run struct {
 type tally struct {
 	// writes counts those of flyball's that succeeded, Events aside, and spent the requests that a burst has taken.
 	writes, spent int
+	refusedUntil  time.Time
 	// writers holds the identity that last wrote for each controller.
 	writers map[string]string
 	// moving is set from a move's first action until all that it awaits holds, and finished after the last move.
