@@ -29,6 +29,8 @@ const (
 	bookmarkWatch = 3 * time.Second
 	// suspectAfter is how long a write may go unseen before the watch has to prove itself current.
 	suspectAfter = 15 * time.Second
+	// steadyAfter is how long a watch has to work for earlier failures to be forgotten.
+	steadyAfter = time.Second
 
 	firstRetry, lastRetry = 100 * time.Millisecond, 10 * time.Second
 )
@@ -69,10 +71,14 @@ func (s *Store) follow(ctx context.Context) {
 	f := follower{Store: s, siblings: map[types.UID]*corev1.Pod{}}
 	delay := firstRetry
 	for ctx.Err() == nil {
+		started := time.Now()
 		err := f.step(ctx)
 		if err == nil || ctx.Err() != nil {
 			delay = firstRetry
 			continue
+		}
+		if s.Err() == nil && time.Since(started) > steadyAfter {
+			delay = firstRetry
 		}
 		if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge) {
 			f.position = ""
