@@ -50,7 +50,10 @@ func NewLimiter() *Limiter { return &Limiter{pools: map[poolID]*pool{}} }
 func (l *Limiter) MakeWay(from time.Time) (resume func()) {
 	h := &halt{from, make(chan struct{})}
 	l.halt.Store(h)
-	return func() { close(h.over) }
+	return func() {
+		l.halt.Store(nil)
+		close(h.over)
+	}
 }
 
 // acquire waits for a place in each pool, narrowest first.
