@@ -43,8 +43,8 @@ func core(t *testing.T) []contender {
 	}
 }
 
-func newPlane(t *testing.T) *testbed.Bed {
-	return testbed.Private(t, "--audit", fmt.Sprint("--nodes=", *nodes))
+func newPlane(t *testing.T, nodes int) *testbed.Bed {
+	return testbed.Private(t, "--audit", fmt.Sprint("--nodes=", nodes))
 }
 
 // startIdle starts the contender, and waits until its start-up is over.
@@ -59,7 +59,7 @@ func startIdle(t *testing.T, bed *testbed.Bed, c contender) *program.Process {
 // TestRollout takes Deployments with Services through their life.
 func TestRollout(t *testing.T) {
 	contest(t, shaped("rollout"), core(t), func(t *testing.T, c contender) results.Figures {
-		bed, n := newPlane(t), sized(100)
+		bed, n := newPlane(t, *nodes), sized(100)
 		process, client, ctx := startIdle(t, bed, c), user(t, bed), t.Context()
 		spaces := max(1, n / *perNamespace)
 		in, watches := namespaces(t, bed, spaces), informers.NewSharedInformerFactory(client, 0)
@@ -104,7 +104,7 @@ func TestRollout(t *testing.T) {
 // TestFairness times one rollout while another namespace asks for 300.
 func TestFairness(t *testing.T) {
 	contest(t, shaped("fairness"), core(t), func(t *testing.T, c contender) results.Figures {
-		bed := newPlane(t)
+		bed := newPlane(t, *nodes)
 		startIdle(t, bed, c)
 		client, busy, quiet := user(t, bed), bed.Namespace(t), bed.Namespace(t)
 		rollOut := oneRollout(t, bed, quiet)

@@ -20,8 +20,10 @@ import (
 
 // TestStart starts each contender on a large, settled cluster. They share it, since a start leaves it as it was.
 func TestStart(t *testing.T) {
-	bed := newPlane(t)
-	populate(t, bed, sized(1000))
+	// A simulated node holds 5,000 pods, and the first rollout needs room too.
+	hosts := max(*nodes, sized(3))
+	bed := newPlane(t, hosts)
+	populate(t, bed, sized(1000), hosts)
 	contest(t, shaped("start"), core(t), func(t *testing.T, c contender) results.Figures {
 		// No contender waits for its predecessor's Lease.
 		testbed.Must(t, bed.Client.CoordinationV1().Leases(metav1.NamespaceSystem).DeleteCollection(t.Context(), metav1.DeleteOptions{},
@@ -39,7 +41,7 @@ func TestStart(t *testing.T) {
 }
 
 // populate makes n ReplicaSets with running pods, and as many Secrets and ConfigMaps of 16 KB.
-func populate(t *testing.T, bed *testbed.Bed, n int) {
+func populate(t *testing.T, bed *testbed.Bed, n, hosts int) {
 	client, ctx, in := user(t, bed), t.Context(), namespaces(t, bed, max(1, n / *perNamespace))
 	maker := program.Flyball.With(program.LongLease...).Start(t, bed)
 	each(t, n, func(i int) error {
@@ -48,7 +50,7 @@ func populate(t *testing.T, bed *testbed.Bed, n int) {
 			Spec:       appsv1.ReplicaSetSpec{Replicas: new(int32(replicas)), Selector: testbed.Selector(name(i)), Template: template(name(i))},
 		}
 		// That spares the scheduler's requests.
-		set.Spec.Template.Spec.NodeName = fmt.Sprint("node-", i%*nodes+1)
+		set.Spec.Template.Spec.NodeName = fmt.Sprint("node-", i%hosts+1)
 		large := settings(name(i), 16<<10)
 		_, noSet := client.AppsV1().ReplicaSets(in(i)).Create(ctx, set, metav1.CreateOptions{})
 		_, noSettings := client.CoreV1().ConfigMaps(in(i)).Create(ctx, large, metav1.CreateOptions{})
