@@ -5,7 +5,6 @@ package compare
 import (
 	_ "embed"
 	"fmt"
-	"slices"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,20 +21,13 @@ import (
 //go:embed five.yaml
 var five string
 
-func withKroFlags(name string, command ...string) program.Program {
-	return program.Program{Name: name, Command: func(_ testing.TB, bed *testbed.Bed) []string {
-		return slices.Concat(command, []string{"--kubeconfig", bed.Kubeconfig, "--metrics-bind-address=0", "--health-probe-bind-address=0", "--zap-log-level=info"})
-	}}
-}
-
 // TestGraph takes instances of a graph through their life. No core controller runs.
 func TestGraph(t *testing.T) {
-	kro := withKroFlags("kro", testbed.Root("bin", "tools", "kro"))
 	address := "127.0.0.1:" + program.FreePort(t)
 	contenders := []contender{
-		{results.Flyball, ours, withKroFlags("flyball", testbed.Root("bin", "flyball"), "kro", "--pprof-bind-address="+address), "http://" + address},
-		{results.Tuned, "kro/", kro.With("--dynamic-controller-concurrent-reconciles=16", "--client-qps=5000", "--client-burst=5000"), ""},
-		{results.Defaults, "kro/", kro, ""},
+		{results.Flyball, ours, program.FlyballAsKro.With("--pprof-bind-address=" + address), "http://" + address},
+		{results.Tuned, "kro/", program.Kro.With("--dynamic-controller-concurrent-reconciles=16", "--client-qps=5000", "--client-burst=5000"), ""},
+		{results.Defaults, "kro/", program.Kro, ""},
 	}
 	contest(t, shaped("graph"), contenders, func(t *testing.T, c contender) results.Figures {
 		bed, n, ctx := testbed.Private(t, "--audit", "--nodes=0"), sized(200), t.Context()

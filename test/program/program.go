@@ -27,6 +27,10 @@ var (
 	KubeControllerManager = Stock.With("--kube-api-qps=1000", "--kube-api-burst=1000")
 	// Flyball is the drop-in front end, with kubeadm's command line.
 	Flyball = kubeadm("flyball", testbed.Root("bin", "flyball"), "kube-controller-manager")
+	// Kro is the real kro, as the administrator.
+	Kro = asKro("kro", testbed.Root("bin", "tools", "kro"))
+	// FlyballAsKro is the drop-in front end, with the same command line.
+	FlyballAsKro = asKro("flyball", testbed.Root("bin", "flyball"), "kro")
 )
 
 // LongLease is flags that keep a leader in office on an overloaded machine.
@@ -60,6 +64,12 @@ func kubeadm(name string, command ...string) Program {
 			"--use-service-account-credentials=true",
 			"--secure-port=" + FreePort(t),
 		})
+	}}
+}
+
+func asKro(name string, command ...string) Program {
+	return Program{Name: name, Command: func(_ testing.TB, bed *testbed.Bed) []string {
+		return slices.Concat(command, []string{"--kubeconfig", bed.Kubeconfig, "--metrics-bind-address=0", "--health-probe-bind-address=0", "--zap-log-level=info"})
 	}}
 }
 

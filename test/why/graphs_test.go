@@ -46,44 +46,47 @@ func TestGraphs(t *testing.T) {
 
 	run(t, first.Bed, config, "graph-instance", "deployment-controller", "replicaset-controller", "resourcequota-controller")
 	first.why("site/blog", healthy, "Site/blog is healthy")
-	scenes(t, map[string]func(scene){
-		"quota": func(s scene) {
-			s.apply(noPods)
-			s.why("quota/small", healthy)
-			s.apply(`{apiVersion: kro.run/v1alpha1, kind: WebApp, metadata: {name: shop}, spec: {image: "example.com/shop:1"}}`,
-				`{apiVersion: kro.run/v1alpha1, kind: Site, metadata: {name: blog}}`)
-			s.why("webapp/shop", held, "WebApp/shop is waiting", "node app: readyWhen[0]", "${app.status.readyReplicas > 0}", "app.status.readyReplicas is not set",
-				"Deployment/shop", "ReplicaSet/shop-", "ResourceQuota/small: exceeded quota", "limited: pods=0", "→ ask for less, or raise the quota")
-			s.why("site/blog", held, "ACTIVE, but", "Deployment/blog", "ReplicaSet/blog-", "ResourceQuota/small")
-			s.as("sites, deployments, replicasets, pods").why("site/blog", held, "Deployment/blog", "ResourceQuota/small", "ResourceGraphDefinition/site: unknown")
-		},
-		"a child is refused": func(s scene) {
-			s.apply(strings.Replace(noPods, "pods", "count/deployments.apps", 1))
-			s.why("quota/small", healthy)
-			s.apply(`{apiVersion: kro.run/v1alpha1, kind: Site, metadata: {name: blog}}`)
-			s.why("site/blog", held, "ERROR", "node app: Deployment", "has not been made", "ResourceQuota/small: exceeded quota")
-		},
-		"readyWhen and fields": func(s scene) {
-			const settings = `{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: `
-			s.apply(`{apiVersion: kro.run/v1alpha1, kind: Gate, metadata: {name: g}}`, `{apiVersion: v1, kind: Secret, metadata: {name: password}, stringData: {value: hunter2hunter2}}`)
-			s.why("gate/g", held, "node settings", "ConfigMap/settings: does not exist")
-			s.apply(settings + `{phase: starting}}`)
-			out := s.why("gate/g", held, `node settings: readyWhen[0] ${settings.data.phase == "done"} is false; settings.data.phase is "starting"`,
-				"node password: readyWhen[0]", "password.data.value is set, and is not shown")
-			asJSON, _ := s.flyball("why", "gate/g", "-n", s.ns, "-o", "json")
-			if both := out + asJSON; strings.Contains(both, "hunter2") || strings.Contains(both, "aHVudGVy") {
-				s.t.Errorf("the Secret shows in:\n%s", both)
-			}
-			s.apply(settings + `{phase: done}}`)
-			s.why("gate/g", held, "node result: template.data.url waits for ${settings.data.host}; settings.data.host is not set")
-		},
-		"a child will not go": func(s scene) {
-			s.apply(`{apiVersion: kro.run/v1alpha1, kind: Site, metadata: {name: blog}}`)
-			s.why("site/blog", healthy)
-			s.apply(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: blog, finalizers: [example.com/drain]}}`)
-			sites := convention.Definition.Source().GroupVersion().WithResource("sites")
-			testbed.Must(s.t, s.Dynamic.Resource(sites).Namespace(s.ns).Delete(s.t.Context(), "blog", metav1.DeleteOptions{}))
-			s.why("site/blog", held, "finalizer kro.run/finalizer: belongs to graph-instance", "Deployment/blog: terminating", "finalizer example.com/drain")
-		},
-	})
+	scenes(t, graphScenes)
+}
+
+// graphScenes hold whichever program runs the controllers.
+var graphScenes = map[string]func(scene){
+	"quota": func(s scene) {
+		s.apply(noPods)
+		s.why("quota/small", healthy)
+		s.apply(`{apiVersion: kro.run/v1alpha1, kind: WebApp, metadata: {name: shop}, spec: {image: "example.com/shop:1"}}`,
+			`{apiVersion: kro.run/v1alpha1, kind: Site, metadata: {name: blog}}`)
+		s.why("webapp/shop", held, "WebApp/shop is waiting", "node app: readyWhen[0]", "${app.status.readyReplicas > 0}", "app.status.readyReplicas is not set",
+			"Deployment/shop", "ReplicaSet/shop-", "ResourceQuota/small: exceeded quota", "limited: pods=0", "→ ask for less, or raise the quota")
+		s.why("site/blog", held, "ACTIVE, but", "Deployment/blog", "ReplicaSet/blog-", "ResourceQuota/small")
+		s.as("sites, deployments, replicasets, pods").why("site/blog", held, "Deployment/blog", "ResourceQuota/small", "ResourceGraphDefinition/site: unknown")
+	},
+	"a child is refused": func(s scene) {
+		s.apply(strings.Replace(noPods, "pods", "count/deployments.apps", 1))
+		s.why("quota/small", healthy)
+		s.apply(`{apiVersion: kro.run/v1alpha1, kind: Site, metadata: {name: blog}}`)
+		s.why("site/blog", held, "ERROR", "node app: Deployment", "has not been made", "ResourceQuota/small: exceeded quota")
+	},
+	"readyWhen and fields": func(s scene) {
+		const settings = `{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: `
+		s.apply(`{apiVersion: kro.run/v1alpha1, kind: Gate, metadata: {name: g}}`, `{apiVersion: v1, kind: Secret, metadata: {name: password}, stringData: {value: hunter2hunter2}}`)
+		s.why("gate/g", held, "node settings", "ConfigMap/settings: does not exist")
+		s.apply(settings + `{phase: starting}}`)
+		out := s.why("gate/g", held, `node settings: readyWhen[0] ${settings.data.phase == "done"} is false; settings.data.phase is "starting"`,
+			"node password: readyWhen[0]", "password.data.value is set, and is not shown")
+		asJSON, _ := s.flyball("why", "gate/g", "-n", s.ns, "-o", "json")
+		if both := out + asJSON; strings.Contains(both, "hunter2") || strings.Contains(both, "aHVudGVy") {
+			s.t.Errorf("the Secret shows in:\n%s", both)
+		}
+		s.apply(settings + `{phase: done}}`)
+		s.why("gate/g", held, "node result: template.data.url waits for ${settings.data.host}; settings.data.host is not set")
+	},
+	"a child will not go": func(s scene) {
+		s.apply(`{apiVersion: kro.run/v1alpha1, kind: Site, metadata: {name: blog}}`)
+		s.why("site/blog", healthy)
+		s.apply(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: blog, finalizers: [example.com/drain]}}`)
+		sites := convention.Definition.Source().GroupVersion().WithResource("sites")
+		testbed.Must(s.t, s.Dynamic.Resource(sites).Namespace(s.ns).Delete(s.t.Context(), "blog", metav1.DeleteOptions{}))
+		s.why("site/blog", held, "finalizer kro.run/finalizer: belongs to graph-instance", "Deployment/blog: terminating", "finalizer example.com/drain")
+	},
 }
