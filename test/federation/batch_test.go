@@ -13,7 +13,9 @@ const (
 	job = `{apiVersion: batch/v1, kind: Job, metadata: {name: j, ` + optIn + `},
 spec: {parallelism: 2, completions: 6, ttlSecondsAfterFinished: 9, template: {spec: {restartPolicy: Never, containers: [{name: main, image: app}]}}}}`
 	started = `"startTime":"2020-01-01T00:00:00Z"`
-	ended   = `{.status.conditions[?(@.type=="Complete")].type}{.status.conditions[?(@.type=="Failed")].reason}`
+	failed  = `{` + started + `,"failed":7,"conditions":[
+{"type":"FailureTarget","status":"True","reason":"BackoffLimitExceeded"},{"type":"Failed","status":"True","reason":"BackoffLimitExceeded"}]}`
+	ended = `{.status.conditions[?(@.type=="Complete")].type}{.status.conditions[?(@.type=="Failed")].reason}`
 )
 
 func testJobCompletes(t *testing.T, f *federation, ns string) {
@@ -39,8 +41,7 @@ func testJobFails(t *testing.T, f *federation, ns string) {
 	f.hub.Apply(t, ns, job)
 	b.setStatus(t, `{`+started+`,"active":1}`)
 	hub.await(t, "{.status.active}", "1")
-	a.setStatus(t, `{`+started+`,"failed":7,"conditions":[
-{"type":"FailureTarget","status":"True","reason":"BackoffLimitExceeded"},{"type":"Failed","status":"True","reason":"BackoffLimitExceeded"}]}`)
+	a.setStatus(t, failed)
 	b.await(t, "{.spec.suspend}", "true")
 	hub.await(t, `{.status.conditions[?(@.type=="FailureTarget")].status} `+ended, "True ")
 	b.setStatus(t, `{"active":0}`)

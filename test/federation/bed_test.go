@@ -68,12 +68,18 @@ func serveCRDs(t *testing.T, hub *testbed.Bed) {
 func federate(t *testing.T, settings manager.FederationSettings) *federation {
 	t.Helper()
 	f := newFederation(t, settings)
+	f.begin(t)
+	return f
+}
+
+// begin joins both members, starts flyball and waits until they are ready.
+func (f *federation) begin(t *testing.T) {
+	t.Helper()
 	f.join(t, f.a)
 	f.join(t, f.b)
 	f.start(t)
 	f.awaitCluster(t, "a", "ClusterReady")
 	f.awaitCluster(t, "b", "ClusterReady")
-	return f
 }
 
 func (f *federation) controllers(t *testing.T, names ...string) []loop.Controller {

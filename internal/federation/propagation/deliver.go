@@ -31,8 +31,11 @@ func (c *controller) deliver(ctx context.Context, k *hubKind, key loop.Key, s *s
 		return nil
 	}
 	before := c.desk.errand(key, s.Name)
-	if before.order == nil || before.gone {
-		return nil
+	ctx, cancel := context.WithTimeout(ctx, memberTimeout)
+	defer cancel()
+	d := delivery{controller: c, kind: k, key: key, site: s, api: client.For(s.link.Client, kind.Unstructured(k.resource))}
+	if err := d.readLeftover(ctx, before.leftover); err != nil || before.order == nil || before.gone {
+		return err
 	}
 	if left := c.namespaceWait(key, s, before); left > 0 {
 		c.env.WakeAfter(memberKey(key, s.Name), left)
@@ -43,9 +46,6 @@ func (c *controller) deliver(ctx context.Context, k *hubKind, key loop.Key, s *s
 			e.begun = time.Now()
 		}
 	})
-	ctx, cancel := context.WithTimeout(ctx, memberTimeout)
-	defer cancel()
-	d := delivery{controller: c, kind: k, key: key, site: s, api: client.For(s.link.Client, kind.Unstructured(k.resource))}
 	var gone bool
 	var err error
 	if before.order.want == nil {

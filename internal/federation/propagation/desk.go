@@ -47,7 +47,8 @@ type errand struct {
 	// checked spares comparing the same copy with the same version again.
 	checked check
 	// untried means that the object has just been placed in the member, and nothing has been sent there.
-	untried bool
+	untried  bool
+	leftover leftover
 }
 
 type check struct {
@@ -137,7 +138,7 @@ func (d *desk) update(key loop.Key, member string, change func(*errand)) (result
 func (d *desk) give(key loop.Key, member string, o *order) errand {
 	return d.update(key, member, func(e *errand) {
 		if o == nil || !o.same(e.order) {
-			*e = errand{order: o, given: time.Now(), accepted: e.accepted, checked: e.checked, untried: e.untried}
+			*e = errand{order: o, given: time.Now(), accepted: e.accepted, checked: e.checked, untried: e.untried, leftover: e.leftover}
 		}
 	})
 }

@@ -112,6 +112,10 @@ func (p *pass) run(ctx context.Context) (err error) {
 	case p.hubOnly() || !own && len(dependents) == 0:
 		return p.withdraw(ctx)
 	}
+	if wait := p.doubtLeftovers(); wait > 0 {
+		p.wakeAfter(wait)
+		return nil
+	}
 	if refusal, err := p.refusal(ctx); err != nil || refusal != "" {
 		if err != nil {
 			return err
