@@ -26,6 +26,8 @@ func ownNetwork(t *testing.T) (path string, kernel *netlink.Handle) {
 		var err error
 		namespace, err = netns.New()
 		made <- err
+		// Nor does it end: that would kill a sandbox that it happens to have started, by the parent-death signal.
+		select {}
 	}()
 	err := <-made
 	if errors.Is(err, syscall.EPERM) {
