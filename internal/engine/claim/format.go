@@ -49,6 +49,8 @@ type Record struct {
 	Singletons []string `json:"singletons,omitempty"`
 	// Guards are the incumbents' Leases that it would renew, as namespace/name.
 	Guards []string `json:"guards,omitempty"`
+	// Unwanted are the controllers that its operator wants nobody to run.
+	Unwanted []string `json:"unwanted,omitempty"`
 	// Problems holds the first few of each controller.
 	Problems map[string][]health.Problem `json:"problems,omitempty"`
 }

@@ -155,6 +155,7 @@ func (p *Process) Run(ctx context.Context) {
 	defer surveying.Wait()
 	all := slices.Collect(maps.Values(rosters))
 	surveying.Go(func() { p.survey(ctx, all) })
+	surveying.Go(func() { countUnheld(ctx, own) })
 	var last *term
 	for own.store.Filled(ctx) == nil {
 		t := &term{Process: p, identity: newIdentity(), roster: own, guards: map[*Incumbent]*guard{}}
