@@ -109,6 +109,7 @@ func (c *Config) cloudControllers() []loop.Controller {
 	}
 	for i := range controllers {
 		controllers[i].OptIn = controllers[i].OptIn || s.Provider == ""
+		controllers[i].FieldManager = "cloud-controller-manager"
 	}
 	return controllers
 }

@@ -23,6 +23,9 @@ const Finalizer = "kro.run/finalizer"
 // FieldManager applies children. Under any other name, fields that kro applied could never be dropped.
 const FieldManager = "kro.run/applyset"
 
+// InstanceManager owns an instance's finalizer and labels, as under kro, and the annotations that are written with them.
+const InstanceManager = "kro.run/labeller"
+
 // Labels.
 const (
 	KroPrefix      = "kro.run/"

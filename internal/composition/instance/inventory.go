@@ -107,7 +107,7 @@ func (p *pass) save(ctx context.Context, inv inventory, record string) error {
 	if !changed {
 		return nil
 	}
-	saved, err := client.For(p.env.Client, kind.Unstructured(p.served.resource)).Edit(ctx, p.instance, func(obj object) { obj.Object["metadata"] = next.Object["metadata"] })
+	saved, err := client.For(p.env.Client, kind.Unstructured(p.served.resource)).As(convention.InstanceManager).Edit(ctx, p.instance, func(obj object) { obj.Object["metadata"] = next.Object["metadata"] })
 	if err != nil {
 		return fmt.Errorf("write the finalizer and the inventory: %w", err)
 	}

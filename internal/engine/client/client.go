@@ -42,6 +42,8 @@ type Options struct {
 	Conn *wire.Conn
 	// Controller labels the metrics, and UserAgent names the writer in audit logs.
 	Controller, UserAgent string
+	// FieldManager owns the fields that are written. If empty, the server takes the start of the user agent.
+	FieldManager string
 	// Deadline returns the time past which nothing may be written.
 	Deadline func() time.Time
 	// Limiter caps the requests in flight, and Rate, if set, their rate.

@@ -22,11 +22,12 @@ type Objects[T kind.Object] struct {
 	client      *Client
 	source      kind.Source
 	subresource string
+	manager     string
 }
 
 // For returns the requests that are safe for any kind.
 func For[T kind.Object](c *Client, k kind.Of[T]) Objects[T] {
-	return Objects[T]{client: c, source: k.Source()}
+	return Objects[T]{client: c, source: k.Source(), manager: c.FieldManager}
 }
 
 // Sub directs patches to a subresource, such as "status".
@@ -35,10 +36,20 @@ func (o Objects[T]) Sub(subresource string) Objects[T] {
 	return o
 }
 
+// As has the written fields owned by another field manager than the client's.
+func (o Objects[T]) As(manager string) Objects[T] {
+	o.manager = manager
+	return o
+}
+
 func (o Objects[T]) request(method, namespace, name string) *rest.Request {
 	r := o.client.Conn.Request(method, o.source, namespace, name)
 	if o.subresource != "" {
 		r.SubResource(o.subresource)
+	}
+	setsFields := method != http.MethodGet && method != http.MethodDelete
+	if setsFields && o.manager != "" {
+		r.Param("fieldManager", o.manager)
 	}
 	return r
 }
@@ -223,6 +234,9 @@ func Updating[T kind.Object](c *Client, k kind.Whole[T]) Updater[T] { return Upd
 
 // Sub directs updates and patches to a subresource.
 func (u Updater[T]) Sub(subresource string) Updater[T] { return Updater[T]{u.Objects.Sub(subresource)} }
+
+// As has the written fields owned by another field manager than the client's.
+func (u Updater[T]) As(manager string) Updater[T] { return Updater[T]{u.Objects.As(manager)} }
 
 var errUnversioned = errors.New("an update needs the object's name and resourceVersion")
 

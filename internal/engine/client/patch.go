@@ -34,7 +34,7 @@ func (o Objects[T]) patchRequest(obj T, patchType types.PatchType, patch []byte)
 func (o Objects[T]) Apply(ctx context.Context, obj T, manager string, config []byte) (T, error) {
 	w := o.call("apply", obj, func() *rest.Request {
 		// An apply refuses unknown fields whatever the validation, which would only parse the body again to warn of repeated keys.
-		return o.patchRequest(obj, types.ApplyYAMLPatchType, config).Param("fieldManager", manager).Param("force", "true").Param("fieldValidation", "Ignore")
+		return o.As(manager).patchRequest(obj, types.ApplyYAMLPatchType, config).Param("force", "true").Param("fieldValidation", "Ignore")
 	})
 	w.Old, w.Patch, w.PatchType = o.client.cached(w.Resource, w.Namespace, w.Name), config, types.ApplyYAMLPatchType
 	return o.send(ctx, w, obj)

@@ -82,6 +82,8 @@ type Controller struct {
 	Events bool
 	// EventSource is the component that its Events name, where the program it replaces did not use Name.
 	EventSource string
+	// FieldManager owns the fields that it writes, where that is not the program that its family replaces.
+	FieldManager string
 	// Discovered are its rights to kinds that only discovery can name.
 	Discovered []rbac.Discovered
 	// FollowsDiscovery asks to hear of new kinds at once, as Discovered does, with no rights to them.
@@ -108,6 +110,20 @@ func (c Controller) Validate() error {
 		}
 	}
 	return nil
+}
+
+// fieldManager is the name of the program that is replaced, because deployment tools are told by that
+// name which fields to leave alone.
+func (c Controller) fieldManager() string {
+	switch {
+	case c.FieldManager != "":
+		return c.FieldManager
+	case c.Family == Core:
+		return "kube-controller-manager"
+	case c.Family == Composition:
+		return "kro"
+	}
+	return "flyball"
 }
 
 // WatchRights are what the process's own identity needs for the controller.

@@ -15,6 +15,9 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 )
 
+// definitionManager owns what a migration writes to a CRD's status, as upstream.
+const definitionManager = "migration-runner-controller"
+
 var errRedefined = errors.New("the CRD has changed since the walk began")
 
 // readDefinition returns the resource's CRD, or nil if it has none.
@@ -68,7 +71,7 @@ func (p *pass) mark(ctx context.Context, crd *apiextensionsv1.CustomResourceDefi
 	if err != nil {
 		return err
 	}
-	_, err = client.For(p.env.Client, kind.CustomResourceDefinition).Sub("status").Edit(ctx, crd, func(crd *apiextensionsv1.CustomResourceDefinition) {
+	_, err = client.For(p.env.Client, kind.CustomResourceDefinition).Sub("status").As(definitionManager).Edit(ctx, crd, func(crd *apiextensionsv1.CustomResourceDefinition) {
 		condition := apiextensionsv1.CustomResourceDefinitionCondition{
 			Type: apiextensionsv1.StorageMigrating, Status: apiextensionsv1.ConditionFalse, Reason: o.reason(), Message: o.message,
 		}

@@ -113,7 +113,7 @@ func (p *pass) rewritePage(ctx context.Context) error {
 
 // rewrite sends a patch that changes nothing. The server stores the result only if its bytes differ from those stored.
 func rewrite(ctx context.Context, api client.Objects[kind.Object], obj kind.Object) error {
-	_, err := api.Patch(ctx, obj, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q}}`, obj.GetResourceVersion()))
+	_, err := api.As(name).Patch(ctx, obj, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q}}`, obj.GetResourceVersion()))
 	// A conflict means that someone else has stored it since. A bare 404 may mean that only this version of the API has gone.
 	if err == nil || apierrors.IsConflict(err) || apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) {
 		return nil

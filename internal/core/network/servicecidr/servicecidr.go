@@ -18,6 +18,8 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/rbac"
 )
 
+const name = "service-cidr-controller"
+
 const (
 	finalizer = "networking.k8s.io/service-cidr-finalizer"
 	// grace gives every API server time to see that a range is going, and to stop allocating from it.
@@ -33,7 +35,7 @@ var (
 
 // Controller serves ServiceCIDRs.
 var Controller = loop.Controller{
-	Name: "service-cidr-controller", Account: "service-cidrs-controller", Queue: "ipaddresses",
+	Name: name, Account: "service-cidrs-controller", Queue: "ipaddresses",
 	Summary: "Keeps each ServiceCIDR until no Service's address depends on it",
 	Family:  loop.Core, Partition: loop.Singleton,
 	Watches: []loop.Watch{
@@ -104,7 +106,7 @@ func (c *controller) setReady(ctx context.Context, r *networkingv1.ServiceCIDR, 
 	if meta.IsStatusConditionPresentAndEqual(r.Status.Conditions, ready.Type, ready.Status) {
 		return nil
 	}
-	if _, err := c.api.Sub("status").Edit(ctx, r, func(r *networkingv1.ServiceCIDR) { meta.SetStatusCondition(&r.Status.Conditions, ready) }); err != nil {
+	if _, err := c.api.Sub("status").As(name).Edit(ctx, r, func(r *networkingv1.ServiceCIDR) { meta.SetStatusCondition(&r.Status.Conditions, ready) }); err != nil {
 		return fmt.Errorf("update status: %w", err)
 	}
 	return nil

@@ -20,6 +20,8 @@ import (
 	"github.com/flyball-io/flyball/kit"
 )
 
+const name = "device-taint-eviction-controller"
+
 var (
 	resourceSlice = kind.Define[resourcev1.ResourceSlice]("resourceslices", kind.ClusterScoped, kind.Protobuf)
 	taintRule     = kind.Define[resourcev1.DeviceTaintRule]("devicetaintrules", kind.ClusterScoped, kind.Protobuf)
@@ -27,7 +29,7 @@ var (
 
 // Controller declares the controller.
 var Controller = loop.Controller{
-	Name: "device-taint-eviction-controller", Account: "device-taint-eviction-controller",
+	Name: name, Account: name,
 	Summary: "Evicts pods whose devices have a NoExecute taint",
 	Family:  loop.Core, Partition: loop.Singleton, Events: true,
 	Watches: []loop.Watch{

@@ -73,7 +73,7 @@ func (c *controller) syncRule(ctx context.Context, key loop.Key) error {
 	if rule = rule.DeepCopy(); !write || !meta.SetStatusCondition(&rule.Status.Conditions, condition) {
 		return nil
 	}
-	if _, err := client.Updating(c.env.Client, taintRule).UpdateStatus(ctx, rule); err != nil {
+	if _, err := client.Updating(c.env.Client, taintRule).As(name).UpdateStatus(ctx, rule); err != nil {
 		return fmt.Errorf("report the rule's progress: %w", err)
 	}
 	return nil

@@ -15,6 +15,9 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/loop"
 )
 
+// statusManager owns a pod's resourceClaimStatuses, as upstream.
+const statusManager = "ResourceClaimController"
+
 const failedCreation = "FailedResourceClaimCreation"
 
 func (c *controller) syncPod(ctx context.Context, pod *corev1.Pod) error {
@@ -36,7 +39,7 @@ func (c *controller) syncPod(ctx context.Context, pod *corev1.Pod) error {
 		}
 	}
 	if changed {
-		if _, err := c.podAPI.Sub("status").Merge(ctx, pod, func(pod *corev1.Pod) { pod.Status.ResourceClaimStatuses = statuses }); err != nil {
+		if _, err := c.podAPI.Sub("status").As(statusManager).Merge(ctx, pod, func(pod *corev1.Pod) { pod.Status.ResourceClaimStatuses = statuses }); err != nil {
 			return fmt.Errorf("record the pod's claims: %w", err)
 		}
 	}
