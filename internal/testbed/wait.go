@@ -20,14 +20,20 @@ func Must(t testing.TB, err error) {
 // Eventually polls until check returns nil, and fails the test with its last error if it never does.
 func Eventually(t testing.TB, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(Patience)
+	Within(t, Patience, check)
+}
+
+// Within is Eventually for what takes longer than Patience, or must take less.
+func Within(t testing.TB, limit time.Duration, check func() error) {
+	t.Helper()
+	deadline := time.Now().Add(limit)
 	for pause := 20 * time.Millisecond; ; pause = min(pause*3/2, 300*time.Millisecond) {
 		err := check()
 		if err == nil {
 			return
 		}
 		if time.Now().After(deadline) {
-			t.Fatalf("still, after %v: %v", Patience, err)
+			t.Fatalf("still, after %v: %v", limit, err)
 		}
 		time.Sleep(pause)
 	}
