@@ -9,7 +9,8 @@ groups:
         annotations:
           summary: No flyball process is being scraped.
       - alert: FlyballControllerNotRunning
-        expr: sum by (controller) (flyball_ranges_held) < max by (controller) (flyball_ranges)
+        # The first half tells of a slice that is gone, through the others. The second, of a controller that has no claim yet.
+        expr: max by (controller) (flyball_ranges_unheld) > 0 or sum by (controller) (flyball_ranges_held) < max by (controller) (flyball_ranges)
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -27,7 +28,12 @@ groups:
         annotations:
           summary: More than a tenth of the syncs of {{ $labels.controller }} fail. Its log names the objects.
       - alert: FlyballSyncPanics
-        expr: sum by (controller) (increase(flyball_syncs_total{result="panic"}[15m])) > 0
+        # A series appears with its first panic, which is no increase.
+        expr: >-
+          sum by (controller) (
+            increase(flyball_syncs_total{result="panic"}[15m]) > 0
+            or (flyball_syncs_total{result="panic"} > 0 unless flyball_syncs_total{result="panic"} offset 15m)
+          )
         labels: {severity: warning}
         annotations:
           summary: A sync of {{ $labels.controller }} panicked, which is a bug. The log has the stack.
