@@ -1,8 +1,10 @@
 package manifest
 
 import (
+	"slices"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	cloudapi "k8s.io/cloud-provider/api"
 
 	"github.com/flyball-io/flyball/internal/core/cloud/nodeinit"
@@ -12,7 +14,8 @@ import (
 func TestOnlyTheInitialiserRunsOnNodesThatWaitForIt(t *testing.T) {
 	for name, want := range map[string]bool{nodeinit.Name: true, Collector: false} {
 		tolerations := Deployment{Slice: loop.Slice{Controllers: []loop.Controller{{Name: name}}}}.pod("p").Spec.Tolerations
-		if got := len(tolerations) == 1 && tolerations[0].Key == cloudapi.TaintExternalCloudProvider; got != want {
+		got := slices.ContainsFunc(tolerations, func(t corev1.Toleration) bool { return t.Key == cloudapi.TaintExternalCloudProvider })
+		if got != want {
 			t.Errorf("%s tolerates %v", name, tolerations)
 		}
 	}

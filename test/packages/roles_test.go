@@ -5,6 +5,7 @@ import (
 	"flag"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -17,9 +18,15 @@ import (
 )
 
 var (
-	update = flag.Bool("update", false, "rewrite the chart's roles")
+	update = flag.Bool("update", false, "rewrite the chart's roles and schema")
 	chart  = testbed.Root("deploy", "helm", "flyball")
 )
+
+func save(t *testing.T, text string) string {
+	path := filepath.Join(t.TempDir(), "file.yaml")
+	testbed.Must(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
 
 // TestChartRoles holds the chart's roles to what `flyball rbac` prints for a cluster whose kinds are not yet known.
 func TestChartRoles(t *testing.T) {
@@ -29,7 +36,14 @@ func TestChartRoles(t *testing.T) {
 		Slices map[string]manager.SliceConfig
 	}
 	testbed.Must(t, yaml.Unmarshal(text, &values))
-	var config manager.Config
+	// The roles cover the controllers that keys and ranges switch on, so that giving those takes no roles of one's own.
+	config, err := manager.Load(save(t, `
+apiVersion: flyball.io/v1alpha1
+kind: Config
+identity: {rootCAFile: ca.crt, serviceAccountKeyFile: sa.key, signingCA: {certFile: ca.crt, keyFile: ca.key}}
+nodes: {allocateCIDRs: true, clusterCIDR: 10.244.0.0/16}
+`))
+	testbed.Must(t, err)
 	for _, name := range slices.Sorted(maps.Keys(values.Slices)) {
 		config.Slices = append(config.Slices, manager.SliceConfig{Name: name, Controllers: values.Slices[name].Controllers})
 	}

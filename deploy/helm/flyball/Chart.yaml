@@ -1,5 +1,5 @@
 apiVersion: v2
 name: flyball
 description: One Kubernetes controller manager, deployed as slices, each under its own least-privilege role
-version: 0.1.0
+version: 0.2.0
 kubeVersion: ">=1.34.0-0"

@@ -25,6 +25,12 @@ metadata:
 rules:
 - apiGroups:
   - ""
+  resources:
+  - configmaps
+  verbs:
+  - create
+- apiGroups:
+  - ""
   resourceNames:
   - kube-root-ca.crt
   resources:
@@ -33,13 +39,6 @@ rules:
   - list
   - update
   - watch
-- apiGroups:
-  - ""
-  resources:
-  - configmaps
-  - serviceaccounts
-  verbs:
-  - create
 - apiGroups:
   - ""
   resources:
@@ -141,6 +140,27 @@ rules:
   - resourcequotas
   verbs:
   - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - secrets
+  verbs:
+  - delete
+  - get
+  - list
+  - patch
+  - update
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - serviceaccounts
+  verbs:
+  - create
+  - get
+  - list
+  - update
   - watch
 - apiGroups:
   - ""
@@ -289,8 +309,27 @@ rules:
   - certificates.k8s.io
   resources:
   - certificatesigningrequests/approval
+  - certificatesigningrequests/status
   verbs:
   - update
+- apiGroups:
+  - certificates.k8s.io
+  resources:
+  - clustertrustbundles
+  verbs:
+  - create
+  - delete
+  - list
+  - update
+  - watch
+- apiGroups:
+  - certificates.k8s.io
+  resourceNames:
+  - kubernetes.io/kube-apiserver-client
+  resources:
+  - signers
+  verbs:
+  - sign
 - apiGroups:
   - certificates.k8s.io
   resourceNames:
@@ -299,6 +338,31 @@ rules:
   - signers
   verbs:
   - approve
+  - sign
+- apiGroups:
+  - certificates.k8s.io
+  resourceNames:
+  - kubernetes.io/kube-apiserver-serving
+  resources:
+  - signers
+  verbs:
+  - attest
+- apiGroups:
+  - certificates.k8s.io
+  resourceNames:
+  - kubernetes.io/kubelet-serving
+  resources:
+  - signers
+  verbs:
+  - sign
+- apiGroups:
+  - certificates.k8s.io
+  resourceNames:
+  - kubernetes.io/legacy-unknown
+  resources:
+  - signers
+  verbs:
+  - sign
 - apiGroups:
   - custom.metrics.k8s.io
   resources:
@@ -495,8 +559,62 @@ metadata:
     app.kubernetes.io/name: flyball
     flyball.io/slice: core
   name: flyball:core
+  namespace: kube-public
+rules:
+- apiGroups:
+  - ""
+  resourceNames:
+  - cluster-info
+  resources:
+  - configmaps
+  verbs:
+  - list
+  - update
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: flyball
+    flyball.io/slice: core
+  name: flyball:core
+  namespace: kube-public
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: flyball:core
+subjects:
+- kind: ServiceAccount
+  name: flyball-core
+  namespace: flyball-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/name: flyball
+    flyball.io/slice: core
+  name: flyball:core
   namespace: kube-system
 rules:
+- apiGroups:
+  - ""
+  resourceNames:
+  - kube-apiserver-legacy-service-account-token-tracking
+  resources:
+  - configmaps
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - secrets
+  verbs:
+  - delete
+  - list
+  - watch
 - apiGroups:
   - coordination.k8s.io
   resources:

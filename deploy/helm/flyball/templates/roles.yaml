@@ -5,6 +5,7 @@
 {{- if $slice.enabled }}
 {{- $roles := $slice.roles | default ($.Files.Get (printf "roles/%s.yaml" $name)) }}
 {{- $roles = required (printf "slices.%s.roles must hold the output of `flyball rbac --slice=%s`" $name $name) $roles }}
+{{- $account := (include "flyball.podValues" (list $.Values $slice) | fromJson).serviceAccount | default dict }}
 {{- range regexSplit "(?m)^---\\s*$" $roles -1 }}
 {{- $object := fromYaml . }}
 {{- if $object.Error }}
@@ -14,6 +15,9 @@
 {{- /* An upgrade must leave alone the rules that role-follower has filled in. */}}
 {{- if not $object.rules }}
 {{- $object = omit $object "rules" }}
+{{- end }}
+{{- if and $account.annotations (eq $object.kind "ServiceAccount") (eq $object.metadata.name (printf "flyball-%s" $name)) }}
+{{- $_ := set $object.metadata "annotations" (merge (dict) $account.annotations ($object.metadata.annotations | default dict)) }}
 {{- end }}
 ---
 {{ toYaml $object }}

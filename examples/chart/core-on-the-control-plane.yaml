@@ -1,0 +1,24 @@
+# Values with which the chart does all of kube-controller-manager's work. The keys stay on kubeadm's control-plane nodes.
+# Pod Security must allow privileged pods in flyball-system, since these have a hostPath.
+slices:
+  gc:
+    enabled: true
+  core:
+    enabled: true
+    nodeSelector: {node-role.kubernetes.io/control-plane: ""}
+    # Like a static pod, it stays on a node that is unready: it may have nowhere else to go, and only it lifts that taint.
+    tolerations: [{operator: Exists, effect: NoExecute}]
+    # Only root may read the keys.
+    podSecurityContext: {runAsUser: 0}
+    extraVolumes: [{name: pki, hostPath: {path: /etc/kubernetes/pki, type: Directory}}]
+    extraVolumeMounts: [{name: pki, mountPath: /pki, readOnly: true}]
+settings:
+  identity:
+    rootCAFile: /pki/ca.crt
+    serviceAccountKeyFile: /pki/sa.key
+    signingCA: {certFile: /pki/ca.crt, keyFile: /pki/ca.key}
+  # Copy these from kube-controller-manager's flags.
+  nodes:
+    allocateCIDRs: true
+    clusterCIDR: 10.244.0.0/16
+    serviceCIDR: 10.96.0.0/12
