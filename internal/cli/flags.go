@@ -52,6 +52,7 @@ const defaultSlice = "default"
 type sliceFlags struct {
 	file string
 	manager.SliceConfig
+	unwanted   []string
 	federation federationFlags
 }
 
@@ -62,6 +63,7 @@ func (f *sliceFlags) add(cmd *cobra.Command) {
 	fs.StringSliceVar(&f.Controllers, "controllers", nil, "controllers by name, family (core, composition, federation) or *; -NAME leaves one out (default *)")
 	fs.StringSliceVar(&f.Exclude, "exclude", nil, "resources to leave alone, such as secrets or widgets.example.com")
 	fs.StringSliceVar(&f.BesideIncumbent, "beside-incumbent", nil, "controllers that are switched off in the program they replace, and so need not wait for its Lease")
+	fs.StringSliceVar(&f.unwanted, "unwanted", nil, "controllers that the cluster is to do without; while any other is not run, the program that flyball replaces may take its Lease")
 	fs.IntVar(&f.Shards, "shards", 0, "ranges into which each controller's namespaces are divided between the slice's replicas (default 1)")
 	f.federation.add(fs, "shared")
 	// Registering fails only for a flag that does not exist.
@@ -84,6 +86,9 @@ func (f *sliceFlags) config() (*manager.Config, []string, error) {
 		}
 	}
 	f.federation.override(&config.Federation)
+	if f.unwanted != nil {
+		config.Unwanted = f.unwanted
+	}
 	var names []string
 	for _, s := range config.Slices {
 		names = append(names, s.Name)

@@ -81,6 +81,26 @@ func statusText(p *page, r status.Report) {
 	p.table(strings.Fields("PROCESS SLICE STATE SHARDS CLAIMS VERSION RENEWED"), processes)
 	p.table([]string{"INCUMBENT'S LEASE", "STATE", "HOLDER"}, incumbents)
 	p.table(strings.Fields("CONTROLLER PROCESS PROBLEM"), problemRows(r.Controllers))
+	for _, in := range r.Incumbents {
+		missingText(p, in)
+	}
+}
+
+// missingText names the controllers of an incumbent's that flyball does not run, and says what follows from that.
+func missingText(p *page, in status.Incumbent) {
+	if len(in.Missing) == 0 {
+		return
+	}
+	var rows [][]string
+	for _, m := range in.Missing {
+		rows = append(rows, []string{m.Controller, m.Reason, m.Remedy})
+	}
+	p.table([]string{"MISSING FOR " + in.Lease, "REASON", "REMEDY"}, rows)
+	if in.State == status.Foreign {
+		p.line("flyball cannot run these, so it would not replace all of the program that holds that Lease.")
+	} else {
+		p.line("flyball does not run these, so the program that it replaces may take that Lease at any time.")
+	}
 }
 
 // problemRows states once a problem that several controllers share, such as a wait for the incumbent.

@@ -24,7 +24,10 @@ type Config struct {
 	Slices          []SliceConfig `json:"slices"`
 	// LeaseDuration is how long a process that falls silent keeps its claims.
 	LeaseDuration metav1.Duration `json:"leaseDuration,omitzero"`
-	Settings      `json:",inline"`
+	// Unwanted names controllers of an incumbent's that the cluster is to do without. While any other is not run, flyball
+	// leaves that program its Lease. It takes the terms of a slice's controllers, and counts for none that a slice chooses.
+	Unwanted []string `json:"unwanted,omitempty"`
+	Settings `json:",inline"`
 }
 
 // SliceConfig is a named set of controllers with its own process, account and role.
@@ -100,13 +103,17 @@ func (c *Config) resolve(s SliceConfig) (loop.Slice, error) {
 	controllers, selectErr := Select(catalog, s.Controllers)
 	beside, besideErr := Select(catalog, s.BesideIncumbent)
 	exclude, excludeErr := discovery.ParseExclusions(s.Exclude)
-	if err := cmp.Or(selectErr, besideErr, excludeErr, c.validateCloud(controllers)); err != nil {
+	unwanted, unwantedErr := c.unwanted(catalog)
+	if err := cmp.Or(selectErr, besideErr, excludeErr, unwantedErr, c.validateCloud(controllers)); err != nil {
 		return loop.Slice{}, err
 	}
 	if len(controllers) == 0 {
 		return loop.Slice{}, fmt.Errorf("%q chooses no controller; see `flyball controllers`", strings.Join(s.Controllers, ","))
 	}
-	slice := loop.Slice{Name: s.Name, Controllers: controllers, Shards: s.Shards, Exclude: exclude, Incumbents: map[string]claim.Incumbent{}}
+	slice := loop.Slice{
+		Name: s.Name, Controllers: controllers, Shards: s.Shards, Exclude: exclude,
+		Incumbents: map[string]claim.Incumbent{}, Duties: c.duties(catalog), Unwanted: unwanted, Remedies: remedies,
+	}
 	for _, controller := range controllers {
 		incumbent, replaces := c.incumbent(controller)
 		if replaces && !slices.ContainsFunc(beside, func(b loop.Controller) bool { return b.Name == controller.Name }) {

@@ -35,7 +35,7 @@ func Routes(engine *loop.Engine, profiling bool) *http.ServeMux {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
 		if r.URL.Query().Has("verbose") {
-			verdict = details + verdict + "\n"
+			verdict = details + missingDetails(engine.Missing()) + verdict + "\n"
 		}
 		_, _ = io.WriteString(w, verdict)
 	})

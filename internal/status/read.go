@@ -39,7 +39,7 @@ func Read(ctx context.Context, config *rest.Config, expected loop.Slice) (Report
 		namespace, short, _ := strings.Cut(name, "/")
 		switch lease, err := client.For(c, kind.Lease).Get(ctx, namespace, short); {
 		case err == nil:
-			report.Incumbents = append(report.Incumbents, incumbent(lease, now))
+			report.Incumbents = append(report.Incumbents, incumbent(lease, report.Processes, now))
 		case apierrors.IsNotFound(err):
 			report.Incumbents = append(report.Incumbents, Incumbent{Lease: name, State: Free})
 		case apierrors.IsForbidden(err):
@@ -47,6 +47,10 @@ func Read(ctx context.Context, config *rest.Config, expected loop.Slice) (Report
 		default:
 			return Report{}, fmt.Errorf("read Lease %s: %w", name, err)
 		}
+	}
+	unrun := missing(leases, now)
+	for i, in := range report.Incumbents {
+		report.Incumbents[i].Missing = expected.Explain(unrun[in.Lease])
 	}
 	report.Controllers = controllers(expected, leases, report)
 	report.countClaims()

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -117,6 +116,10 @@ type Incumbent struct {
 	Lease  string `json:"lease"`
 	State  State  `json:"state"`
 	Holder string `json:"holder,omitempty"`
+	// Open says that flyball works without renewing the Lease, so that the program can take it.
+	Open bool `json:"open,omitempty"`
+	// Missing are the program's controllers that flyball, which holds the Lease or waits for it, does not run.
+	Missing []loop.Missing `json:"missing,omitempty"`
 }
 
 func processes(leases []*coordinationv1.Lease, now time.Time) []Process {
@@ -153,14 +156,25 @@ func incumbentLeases(expected loop.Slice, processes []Process) []string {
 	return sets.List(names)
 }
 
-func incumbent(lease *coordinationv1.Lease, now time.Time) Incumbent {
+// missing returns, by incumbent's Lease, what the live processes leave unrun.
+func missing(leases []*coordinationv1.Lease, now time.Time) map[string][]claim.Missing {
+	return claim.FindMissing(slices.DeleteFunc(slices.Clone(leases), func(lease *coordinationv1.Lease) bool {
+		_, process := claim.ReadMember(lease)
+		return process && expired(lease, now)
+	}))
+}
+
+func incumbent(lease *coordinationv1.Lease, processes []Process, now time.Time) Incumbent {
 	in := Incumbent{Lease: lease.Namespace + "/" + lease.Name, State: Foreign, Holder: ptr.Deref(lease.Spec.HolderIdentity, "")}
-	switch {
+	guarded := slices.ContainsFunc(processes, func(p Process) bool { return p.State == Live && slices.Contains(p.record.Guards, in.Lease) })
+	switch standing := claim.ReadStanding(lease); {
 	case in.Holder == "":
 		in.State = Free
+	case standing == claim.Open && guarded:
+		in.State, in.Open = Ours, true
 	case expired(lease, now):
 		in.State = Expired
-	case strings.HasPrefix(in.Holder, "flyball_"):
+	case standing != claim.Foreign:
 		in.State = Ours
 	}
 	return in

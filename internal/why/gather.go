@@ -110,7 +110,7 @@ func (g *gatherer) local(ctx context.Context, r *reader, obj object) diagnosis.F
 	case "Cluster.flyball.io":
 		return diagnosis.Cluster(obj)
 	default:
-		return r.other(ctx, obj)
+		return g.unserved(ctx, r, obj, r.other(ctx, obj))
 	}
 	return doubting(r.withEvent(ctx, obj, judge), unread)
 }

@@ -35,7 +35,7 @@ func (g *gatherer) blame(ctx context.Context, member string, f diagnosis.Finding
 	if incumbent, replaces := r.leases.incumbents[f.Controller]; replaces {
 		lease = incumbent.String()
 	}
-	return diagnosis.Blame(f, r.leases.report, lease)
+	return withOtherMissing(diagnosis.Blame(f, r.leases.report, lease), r.leases.report)
 }
 
 func (r *reader) readLeases(ctx context.Context, expected loop.Slice) *leases {

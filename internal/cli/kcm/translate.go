@@ -84,6 +84,7 @@ func (o *options) engineOptions() (opts loop.Options, err error) {
 func (o *options) elect(opts *loop.Options, m migration) error {
 	e := o.election
 	opts.Incumbents, opts.Timing = map[string]claim.Incumbent{}, claim.IncumbentTiming
+	opts.Duties = nil // The real program would run just what these flags choose.
 	if !e.LeaderElect {
 		return nil
 	}

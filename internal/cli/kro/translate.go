@@ -93,6 +93,7 @@ func (o *options) addElection(opts *loop.Options, namespace string) error {
 	}
 	// That is the one namespace in which any role for kro has rights to Leases.
 	opts.LeaseNamespace, opts.Incumbents, opts.Timing = namespace, map[string]claim.Incumbent{}, claim.IncumbentTiming
+	opts.Duties = nil // The real program would run just what these flags choose.
 	if !o.elect {
 		return nil
 	}

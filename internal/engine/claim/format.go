@@ -1,8 +1,3 @@
-// Package claim decides which process runs each controller, and until when it may write.
-//
-// Each process renews one Lease. Each controller has one more Lease, its claim, which names the
-// holder of each range of namespaces and is written only on change. A holder counts for as long as
-// some process Lease bears its identity.
 package claim
 
 import (
@@ -24,6 +19,7 @@ const (
 	claimPrefix       = "flyball-claim-"
 	recordAnnotation  = "flyball.io/process"
 	holdersAnnotation = "flyball.io/holders"
+	noteAnnotation    = "flyball.io/guard"
 	roleLabel         = "flyball.io/lease"
 )
 
@@ -49,6 +45,12 @@ type Record struct {
 	Singletons []string `json:"singletons,omitempty"`
 	// Guards are the incumbents' Leases that it would renew, as namespace/name.
 	Guards []string `json:"guards,omitempty"`
+	// Duties has an entry for each of Guards.
+	Duties map[string]Duties `json:"duties,omitempty"`
+	// Stopped has, for each of Guards that is closing, the version of it for which the process has stopped writing.
+	Stopped map[string]string `json:"stopped,omitempty"`
+	// Unable says, for each controller that it could not run if it held the claim, why not.
+	Unable map[string]string `json:"unable,omitempty"`
 	// Unwanted are the controllers that its operator wants nobody to run.
 	Unwanted []string `json:"unwanted,omitempty"`
 	// Problems holds the first few of each controller.
@@ -94,6 +96,11 @@ func durationOf(lease *coordinationv1.Lease) time.Duration {
 }
 
 func (m Member) readyFor(controller string) bool { return slices.Contains(m.Ready, controller) }
+
+// has reports whether the member is configured with the controller.
+func (m Member) has(controller string) bool {
+	return m.readyFor(controller) || slices.Contains(m.Waiting, controller)
+}
 
 // serves reports whether the member is ready for the controller, or on its way to be.
 func (m Member) serves(controller string) bool {

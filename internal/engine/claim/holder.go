@@ -32,7 +32,7 @@ func (h *holder) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		members, readiness := h.roster.changed.Next(), h.readiness.Next()
 		if g := h.guards[h.Incumbent]; g != nil {
-			problems.Set("incumbent", g.obstacle())
+			problems.Set("incumbent", g.current().blocked)
 		}
 		var retry <-chan time.Time
 		err := h.step(ctx)
@@ -87,10 +87,15 @@ func (h *holder) start(ctx context.Context, r Range, vacant time.Time) {
 	in := &instance{cancel: cancel, done: make(chan struct{})}
 	h.running[r] = in
 	h.Log.Info("took a claim", "controller", h.Controller, "range", r.Index, "of", r.Of)
+	ended := func() {}
+	if g := h.guards[h.Incumbent]; g != nil {
+		ended = g.countInstance()
+	}
 	go func() {
 		defer close(in.done)
+		defer ended()
 		defer countHeld(h.Controller, r)()
-		h.Run(ctx, Grant{Range: r, Identity: h.identity, VacantSince: vacant, Deadline: func() time.Time { return h.deadlineFor(h.Candidate) }})
+		h.Run(ctx, Grant{Range: r, Identity: h.identity, VacantSince: vacant, Deadline: func() time.Time { return h.writeDeadline(h.Candidate) }})
 	}()
 }
 

@@ -20,6 +20,9 @@ var (
 	rangesUnheld = metrics.New.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "flyball_ranges_unheld", Help: "Ranges of a controller that no live process holds. It covers every controller that has a claim, in any slice, unless that is named as unwanted.",
 	}, []string{"controller"})
+	controllersMissing = metrics.New.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "flyball_incumbent_controllers_missing", Help: "Controllers of the incumbent's that no flyball process can run, and that are not named as unwanted, for each Lease that flyball holds or waits for.",
+	}, []string{"lease"})
 	claimInfo = metrics.New.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "flyball_claim_info", Help: "1 for each range of a controller that this process holds.",
 	}, []string{"controller", "range"})
@@ -39,21 +42,31 @@ func countHeld(controller string, r Range) (end func()) {
 	}
 }
 
-// countUnheld keeps flyball_ranges_unheld in step with the Leases until ctx ends.
-func countUnheld(ctx context.Context, r *roster) {
-	var shown map[string]int
+// countShortfalls keeps the gauges of what nobody runs in step with the Leases, until ctx ends.
+func countShortfalls(ctx context.Context, r *roster) {
+	var unheld, missing map[string]int
 	for ctx.Err() == nil {
 		changed := r.changed.Next()
-		unheld := r.latest().unheld()
-		for controller := range shown {
-			if _, still := unheld[controller]; !still {
-				rangesUnheld.DeleteLabelValues(controller)
-			}
+		scene := r.latest()
+		counts := map[string]int{}
+		for lease, controllers := range scene.missing {
+			counts[lease] = len(controllers)
 		}
-		for controller, count := range unheld {
-			rangesUnheld.WithLabelValues(controller).Set(float64(count))
-		}
-		shown = unheld
+		unheld = replaceSeries(rangesUnheld, unheld, scene.unheld())
+		missing = replaceSeries(controllersMissing, missing, counts)
 		signal.Sleep(ctx, signal.Forever, changed)
 	}
+}
+
+// replaceSeries sets a gauge that has one label, and returns the new values. Unlike Reset, it leaves no gap for a scrape to see.
+func replaceSeries(gauge *prometheus.GaugeVec, old, values map[string]int) map[string]int {
+	for label := range old {
+		if _, still := values[label]; !still {
+			gauge.DeleteLabelValues(label)
+		}
+	}
+	for label, value := range values {
+		gauge.WithLabelValues(label).Set(float64(value))
+	}
+	return values
 }

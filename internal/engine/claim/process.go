@@ -54,6 +54,7 @@ type Grant struct {
 	// VacantSince, unless it is zero, is a time since which nobody has worked on the range.
 	VacantSince time.Time
 	// Deadline returns the time past which nothing may be written. It moves on with each renewal.
+	// Call it for each write: it may first have to read the incumbent's Lease.
 	Deadline func() time.Time
 }
 
@@ -82,7 +83,11 @@ type Options struct {
 	Shards     int
 	Timing     Timing
 	Candidates []*Candidate
-	Log        *slog.Logger
+	// Duties has an entry for each of the candidates' incumbents, by namespace/name.
+	Duties map[string]Duties
+	// Unwanted are the controllers that the operator wants nobody to run.
+	Unwanted []string
+	Log      *slog.Logger
 }
 
 // Rights returns what a process needs for its Leases. They cannot be narrowed by name, since taking
@@ -128,6 +133,14 @@ func (p *Process) Joined() error {
 	return nil
 }
 
+// Missing returns the missing controllers of each incumbent's Lease, while the process is a member.
+func (p *Process) Missing() map[string][]Missing {
+	if t := p.term.Load(); t != nil {
+		return t.roster.latest().missing
+	}
+	return nil
+}
+
 // Run takes and gives up claims until ctx ends, and then drains and releases them. A process that
 // loses its Lease stops its controllers and joins again under a new identity.
 func (p *Process) Run(ctx context.Context) {
@@ -155,13 +168,13 @@ func (p *Process) Run(ctx context.Context) {
 	defer surveying.Wait()
 	all := slices.Collect(maps.Values(rosters))
 	surveying.Go(func() { p.survey(ctx, all) })
-	surveying.Go(func() { countUnheld(ctx, own) })
+	surveying.Go(func() { countShortfalls(ctx, own) })
 	var last *term
 	for own.store.Filled(ctx) == nil {
 		t := &term{Process: p, identity: newIdentity(), roster: own, guards: map[*Incumbent]*guard{}}
 		for _, c := range p.Candidates {
 			if in := c.Incumbent; in != nil {
-				t.guards[in] = &guard{Incumbent: *in, term: t, leases: leasesOf(in)}
+				t.guards[in] = &guard{Incumbent: *in, permit: permit{readiness: &p.readiness}, term: t, leases: leasesOf(in)}
 			}
 		}
 		if !t.join(ctx, last) {
@@ -192,7 +205,7 @@ func (t *term) serve(ctx, lasting context.Context) {
 	})
 	upkeep.Go(func() { t.voidExpired(upkeepCtx, own) })
 	for _, g := range t.guards {
-		upkeep.Go(func() { g.keep(upkeepCtx) })
+		upkeep.Go(func() { g.run(upkeepCtx) })
 	}
 	for _, c := range t.Candidates {
 		h := &holder{term: t, Candidate: c, running: map[Range]*instance{}}
@@ -225,7 +238,10 @@ const problemsShown, problemLength = 3, 300
 
 // record describes the process as it now stands.
 func (t *term) record() Record {
-	r := Record{Slice: t.Slice, Version: version.String(), Shards: t.Shards, Started: t.started, Problems: map[string][]health.Problem{}}
+	r := Record{
+		Slice: t.Slice, Version: version.String(), Shards: t.Shards, Started: t.started, Duties: t.Duties, Unwanted: t.Unwanted,
+		Stopped: map[string]string{}, Unable: map[string]string{}, Problems: map[string][]health.Problem{},
+	}
 	for _, c := range t.Candidates {
 		report := c.Health.Report()
 		if t.canRun(c) {
@@ -238,6 +254,8 @@ func (t *term) record() Record {
 		}
 		if report.State == health.Dormant {
 			r.Dormant = append(r.Dormant, c.Controller)
+		} else if report.Unable != "" {
+			r.Unable[c.Controller] = report.Unable[:min(len(report.Unable), problemLength)]
 		}
 		problems := report.Problems
 		if report.Stuck != "" {
@@ -253,6 +271,9 @@ func (t *term) record() Record {
 	}
 	for _, g := range t.guards {
 		r.Guards = append(r.Guards, g.String())
+		if version := g.stoppedFor(); version != "" {
+			r.Stopped[g.String()] = version
+		}
 	}
 	slices.Sort(r.Guards)
 	return r
@@ -269,9 +290,19 @@ func (t *term) canRun(c *Candidate) bool {
 
 // deadlineFor is the earlier of the process's deadline and the incumbent's.
 func (t *term) deadlineFor(c *Candidate) time.Time {
-	deadline := t.deadline()
-	if g := t.guards[c.Incumbent]; g != nil && g.deadline().Before(deadline) && !mutant.NoFencing {
-		return g.deadline()
+	g := t.guards[c.Incumbent]
+	if g == nil || mutant.NoFencing {
+		return t.deadline()
 	}
-	return deadline
+	return earlier(t.deadline(), g.current().until)
+}
+
+// writeDeadline is deadlineFor, for a write that is about to be sent.
+func (t *term) writeDeadline(c *Candidate) time.Time {
+	g := t.guards[c.Incumbent]
+	if g == nil || mutant.NoFencing {
+		return t.deadline()
+	}
+	guarded := g.writeDeadline(t.deadline(), g.Timing.Deadline)
+	return earlier(t.deadline(), guarded)
 }

@@ -14,6 +14,8 @@ type scene struct {
 	claims map[string]*coordinationv1.Lease
 	// singletons has the crew of each controller that some member cannot divide. Releases may differ in that.
 	singletons map[string][]string
+	// missing is by incumbent's Lease, and has each that a member states duties for.
+	missing map[string][]Missing
 }
 
 func readScene(leases []*coordinationv1.Lease) scene {
@@ -34,6 +36,7 @@ func readScene(leases []*coordinationv1.Lease) scene {
 			}
 		}
 	}
+	s.missing = s.findMissing()
 	return s
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"net/http"
 	"slices"
@@ -172,7 +173,8 @@ func (t *term) sentBefore(version uint64) time.Time {
 func (t *term) keepRenewing(ctx context.Context) error {
 	for pause := gather; ; {
 		changed := t.readiness.Next()
-		if said, _ := ReadMember(t.lease); !slices.Equal(said.Ready, t.record().Ready) {
+		said, _ := ReadMember(t.lease)
+		if now := t.record(); !slices.Equal(said.Ready, now.Ready) || !maps.Equal(said.Stopped, now.Stopped) {
 			pause = 0
 		}
 		if !signal.Sleep(ctx, pause-gather, changed) || !signal.Sleep(ctx, gather, nil) {

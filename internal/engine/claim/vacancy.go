@@ -32,6 +32,8 @@ func (r *roster) unchangedSince(name string) time.Time {
 
 func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
 
+func earlier(a, b time.Time) time.Time { return slices.MinFunc([]time.Time{a, b}, time.Time.Compare) }
+
 // latest is later for a first time that is zero while it is unknown.
 func latest(known, other time.Time) time.Time {
 	if known.IsZero() {

@@ -45,6 +45,8 @@ type Report struct {
 	Problems   []Problem
 	// Stuck names a key whose sync has not ended, or whose writes have not shown, for too long.
 	Stuck string
+	// Unable says why the controller could not do its work at all, claim or no claim.
+	Unable string
 }
 
 // Board holds the health of a process's controllers. The zero value is ready for use.
@@ -57,7 +59,10 @@ type Board struct {
 func (b *Board) Add(controller string, log *slog.Logger) *Entry {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	e := &Entry{controller: controller, log: log, state: Starting, problems: map[problemID]string{}, reporters: map[string]int{}, probes: map[*func() string]struct{}{}}
+	e := &Entry{
+		controller: controller, log: log, state: Starting,
+		problems: map[problemID]string{}, reporters: map[string]int{}, probes: map[*func() string]struct{}{}, unable: map[problemID]string{},
+	}
 	degraded.WithLabelValues(controller)
 	b.entries = append(b.entries, e)
 	return e
@@ -87,6 +92,7 @@ type Entry struct {
 	reporters map[string]int
 	// probes has one member for each running instance of the controller.
 	probes map[*func() string]struct{}
+	unable map[problemID]string
 }
 
 type problemID struct {
@@ -117,6 +123,9 @@ func (e *Entry) Activate(stuck func() string) (deactivate func()) {
 func (e *Entry) Report() Report {
 	e.mu.Lock()
 	r := Report{Controller: e.controller, State: e.state}
+	if len(e.unable) > 0 {
+		r.Unable = slices.Min(slices.Collect(maps.Values(e.unable)))
+	}
 	for id, message := range e.problems {
 		r.Problems = append(r.Problems, Problem{Subject: id.subject, Message: message})
 	}
@@ -163,6 +172,18 @@ func (r *Reporter) Set(subject string, problem error) {
 	}
 }
 
+// SetUnable records that the subject keeps the controller from all of its work or, given nil, that it no longer does.
+func (r *Reporter) SetUnable(subject string, cause error) {
+	e := r.entry
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if id := (problemID{r, subject}); cause == nil || r.closed {
+		delete(e.unable, id)
+	} else {
+		e.unable[id] = cause.Error()
+	}
+}
+
 // count changes how many reporters have a problem with the subject, and returns the new number.
 func (e *Entry) count(subject string, change int) int {
 	if e.reporters[subject] += change; e.reporters[subject] == 0 {
@@ -178,6 +199,7 @@ func (r *Reporter) Close() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	r.closed = true
+	maps.DeleteFunc(e.unable, func(id problemID, _ string) bool { return id.reporter == r })
 	for id := range e.problems {
 		if id.reporter == r {
 			delete(e.problems, id)

@@ -93,6 +93,10 @@ type Controller struct {
 	// Warm picks discovered kinds whose metadata is kept watched, on standbys too. Env.Watch shares those watches.
 	Warm func(discovery.API) bool
 
+	// Equipped, if set, returns what the controller lacks to work at all, such as a key. Standbys ask it too,
+	// from time to time, since the incumbent's Lease is kept only for controllers that can work.
+	Equipped func() error
+
 	// New builds an instance each time the process gains a claim, once the caches are current. An
 	// instance may keep memory that it can rebuild. Its handlers hear of every object before the first Sync.
 	New func(env *Env) (Syncer, error)

@@ -36,6 +36,13 @@ type Slice struct {
 	Shards int
 	// Incumbents holds, by controller, the Lease of another program that would run it too.
 	Incumbents map[string]claim.Incumbent
+	// Duties holds, by the namespace/name of such a Lease, the controllers that the program is taken to run. For a Lease
+	// with no entry they are exactly the slice's own behind it, as when the slice follows from that program's command line.
+	Duties map[string][]string
+	// Unwanted are the controllers that nobody need run.
+	Unwanted []string
+	// Remedies say, by controller, how to have it run if that takes more than a slice of its family.
+	Remedies map[string]string
 	// LeaseNamespace holds the process Leases and claims; empty means kube-system. Only processes
 	// that agree on it exclude each other.
 	LeaseNamespace string
@@ -142,7 +149,7 @@ func New(ctx context.Context, opts Options) (*Engine, error) {
 	}
 	e.process = claim.New(claim.Options{
 		Conn: e.home.conn, MakeWay: e.home.limiter.MakeWay, Cache: e.home.cache, Namespace: e.leaseNamespace(), Slice: e.Name,
-		Shards: e.Shards, Timing: e.Timing, Candidates: e.candidates(), Log: e.Log,
+		Shards: e.Shards, Timing: e.Timing, Candidates: e.candidates(), Duties: e.duties(), Unwanted: e.Unwanted, Log: e.Log,
 	})
 	return e, nil
 }
@@ -162,6 +169,10 @@ func (e *Engine) addRunner(c Controller) error {
 		if err != nil {
 			return fmt.Errorf("use the account of %s: %w", c.Name, err)
 		}
+	}
+	r.ability = r.health.Reporter()
+	if c.Equipped != nil {
+		r.checkEquipment()
 	}
 	e.runners = append(e.runners, r)
 	return nil
@@ -213,6 +224,9 @@ func (e *Engine) Run(ctx context.Context) {
 	signal.Sleep(ctx, time.Second, e.process.Surveyed())
 	for i, r := range e.runners {
 		running.Go(func() { r.keepWarm(ctx, func(ready bool) { e.process.SetReady(e.process.Candidates[i], ready) }) })
+		if r.Equipped != nil {
+			running.Go(func() { r.keepCheckingEquipment(ctx) })
+		}
 		if r.Warm != nil {
 			running.Go(func() { r.keepDiscoveredWarm(ctx) })
 		}

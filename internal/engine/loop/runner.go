@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/flowcontrol"
 
 	"github.com/flyball-io/flyball/internal/engine/cache"
@@ -37,6 +38,8 @@ type runner struct {
 	rate    flowcontrol.RateLimiter
 	// warmth is set while the declared watches are filled.
 	warmth atomic.Pointer[warmth]
+	// ability reports what outlasts an instance, so that losing the claim does not make the controller look able again.
+	ability *health.Reporter
 }
 
 // warmth is a controller's declared watches, for as long as the cluster serves the same ones of them.
@@ -98,18 +101,31 @@ func (r *runner) warm(ctx context.Context, sources []kind.Source) (*warmth, erro
 	}
 	problems := r.health.Reporter()
 	context.AfterFunc(ctx, problems.Close)
+	var filled atomic.Bool
 	for _, source := range sources {
 		store := r.engine.home.cache.Use(ctx, source)
 		w.stores[source] = store
-		report := func() { problems.Set(source.String(), failure(store)) }
+		report := func() {
+			err := failure(store)
+			problems.Set(source.String(), err)
+			// A watch that has worked and fails for another cause than rights would fail in the incumbent too.
+			if filled.Load() && !apierrors.IsForbidden(err) {
+				err = nil
+			}
+			problems.SetUnable(source.String(), err)
+		}
 		store.Observe(ctx, report)
 		report()
 	}
+	filling := r.health.Reporter()
+	defer filling.Close()
+	defer time.AfterFunc(fillPatience, func() { filling.SetUnable("caches", errSlowFill) }).Stop()
 	for _, source := range sources {
 		if err := w.stores[source].Filled(ctx); err != nil {
 			return nil, err
 		}
 	}
+	filled.Store(true)
 	return w, nil
 }
 
@@ -143,9 +159,13 @@ func (r *runner) keepDiscoveredWarm(ctx context.Context) {
 func (r *runner) hold(ctx context.Context, grant claim.Grant) {
 	problems := r.health.Reporter()
 	defer problems.Close()
+	report := func(err error) {
+		problems.Set("start", err)
+		r.ability.SetUnable("start", err)
+	}
 	for pause := firstBackoff; ctx.Err() == nil; pause = min(2*pause, 10*time.Second) {
-		if err := r.runInstance(ctx, grant, nil, func() { problems.Set("start", nil) }); err != nil && ctx.Err() == nil {
-			problems.Set("start", err)
+		if err := r.runInstance(ctx, grant, nil, func() { report(nil) }); err != nil && ctx.Err() == nil {
+			report(err)
 		}
 		grant.VacantSince = time.Time{}
 		signal.Sleep(ctx, pause, nil)

@@ -3,6 +3,7 @@ package accounttoken
 
 import (
 	"context"
+	"crypto"
 	"errors"
 	"fmt"
 	"maps"
@@ -31,13 +32,14 @@ func Controller(keyFile, rootCAFile string) loop.Controller {
 		Summary: "Fills ServiceAccount token Secrets, and deletes them with their account",
 		Watches: []loop.Watch{loop.Self(tokensecret.Kind), loop.On(kind.ServiceAccount, (*controller).accountChanged)},
 		Rights:  []rbac.Right{rbac.May(kind.Secret, rbac.Get, rbac.Update, rbac.Delete), rbac.May(kind.ServiceAccount, rbac.Get, rbac.Update)},
+		Equipped: func() error {
+			_, err := readKey(keyFile)
+			return err
+		},
 		New: func(env *loop.Env) (loop.Syncer, error) {
-			if keyFile == "" {
-				return nil, errors.New("no key is configured; set identity.serviceAccountKeyFile (--service-account-private-key-file)")
-			}
-			key, err := pemfile.Key(keyFile)
+			key, err := readKey(keyFile)
 			if err != nil {
-				return nil, fmt.Errorf("read the key for tokens: %w", err)
+				return nil, err
 			}
 			c := &controller{
 				secrets: loop.Cached(env, tokensecret.Kind), accounts: loop.Cached(env, kind.ServiceAccount),
@@ -50,6 +52,17 @@ func Controller(keyFile, rootCAFile string) loop.Controller {
 			return c, err
 		},
 	}
+}
+
+func readKey(file string) (crypto.Signer, error) {
+	if file == "" {
+		return nil, errors.New("no key is configured; set identity.serviceAccountKeyFile (--service-account-private-key-file)")
+	}
+	key, err := pemfile.Key(file)
+	if err != nil {
+		return nil, fmt.Errorf("read the key for tokens: %w", err)
+	}
+	return key, nil
 }
 
 var byAccount = &cache.Index[*corev1.Secret]{Values: func(s *corev1.Secret) []string {

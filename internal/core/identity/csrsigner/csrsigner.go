@@ -25,7 +25,7 @@ import (
 const idleCheck, waitingCheck = 30 * time.Second, 2 * time.Second
 
 // Controller serves each signer that has an authority, with certificates that last at most life.
-// Only a process that holds its claim opens the files.
+// Only a process that is configured with the controller opens the files.
 func Controller(authorities map[string]Files, life time.Duration) loop.Controller {
 	rights := []rbac.Right{rbac.May(certrequest.Kind, rbac.Update).Sub("status")}
 	for _, signer := range slices.Sorted(maps.Keys(authorities)) {
@@ -34,16 +34,17 @@ func Controller(authorities map[string]Files, life time.Duration) loop.Controlle
 	return loop.Controller{
 		Name: "certificatesigningrequest-signing-controller", Aliases: []string{"csrsigning"}, Account: certrequest.Account, Queue: "certificate",
 		Family: loop.Core, Partition: loop.Singleton, OptIn: len(authorities) == 0,
-		Summary: "Issues the certificates of approved requests",
-		Watches: []loop.Watch{loop.Self(certrequest.Kind)},
-		Rights:  rights,
+		Summary:  "Issues the certificates of approved requests",
+		Watches:  []loop.Watch{loop.Self(certrequest.Kind)},
+		Rights:   rights,
+		Equipped: func() error { return checkFiles(authorities) },
 		New: func(env *loop.Env) (loop.Syncer, error) {
 			c := &controller{
 				env: env, authorities: authorities, life: life,
 				requests: loop.Cached(env, certrequest.Kind), api: client.Updating(env.Client, certrequest.Kind),
 			}
 			if len(authorities) == 0 {
-				env.Degrade("CA", errors.New("none is configured; set identity.signingCA (--cluster-signing-cert-file and --cluster-signing-key-file)"))
+				env.Degrade("CA", errNoCA)
 			}
 			c.checkAuthorities()
 			env.Go(func(ctx context.Context) {
@@ -54,6 +55,21 @@ func Controller(authorities map[string]Files, life time.Duration) loop.Controlle
 			return c, nil
 		},
 	}
+}
+
+var errNoCA = errors.New("none is configured; set identity.signingCA (--cluster-signing-cert-file and --cluster-signing-key-file)")
+
+// checkFiles returns nil if there are CAs, and each could sign now.
+func checkFiles(authorities map[string]Files) error {
+	if len(authorities) == 0 {
+		return fmt.Errorf("CA: %w", errNoCA)
+	}
+	for _, signer := range slices.Sorted(maps.Keys(authorities)) {
+		if _, err := authorities[signer].load(time.Now()); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 type controller struct {

@@ -3,6 +3,7 @@ package ipam
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"sync"
@@ -28,6 +29,12 @@ func Controller(ranges Ranges) loop.Controller {
 		Family:  loop.Core, Partition: loop.Singleton, OptIn: len(ranges.pools) == 0, Events: true, EventSource: "cidrAllocator",
 		Watches: []loop.Watch{loop.On(kind.Node, (*controller).nodeChanged)},
 		Rights:  []rbac.Right{rbac.May(kind.Node, rbac.Patch)},
+		Equipped: func() error {
+			if len(ranges.pools) == 0 {
+				return errors.New("no ranges are configured; set nodes.allocateCIDRs and nodes.clusterCIDR")
+			}
+			return nil
+		},
 		New: func(env *loop.Env) (loop.Syncer, error) {
 			return &controller{
 				env: env, nodes: loop.Cached(env, kind.Node), api: client.For(env.Client, kind.Node), started: time.Now(),

@@ -1,0 +1,24 @@
+// Package claim decides which process runs each controller, and until when it may write.
+//
+// Each process renews one Lease. Each controller has one more Lease, its claim, which names the
+// holder of each range of namespaces and is written only on change. A holder counts for as long as
+// some process Lease bears its identity.
+//
+// # The incumbent's Lease
+//
+// A program that flyball replaces knows nothing of claims, so its controllers also stand behind a guard
+// on that program's own Lease. Holding that Lease stops all of the program's controllers, so flyball holds
+// it only while it runs all of them. coverage.go tells from the members' records which are missing,
+// standing.go names the states of the Lease, decide.go picks the next move, and guard.go makes it.
+//
+// With nothing missing the Lease is kept: one process renews it, and all write while it is fresh.
+//
+// Otherwise it is the incumbent's to take. A standby incumbent only reads its Lease and cannot be seen, so
+// flyball finds out by leaving the Lease free for a probation. If nobody takes it, the Lease is left open:
+// it names flyball but is not renewed, and so expires for any incumbent that comes later. Each write then
+// needs a recent read that shows the Lease unchanged.
+//
+// When a further controller goes missing for longer than a grace, the Lease is marked as closing. Every
+// process stops the controllers behind it and says so in its record. Only then is the Lease offered, by
+// emptying its holder, and a new probation begins.
+package claim

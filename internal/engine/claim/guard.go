@@ -1,0 +1,336 @@
+package claim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/signal"
+	"github.com/flyball-io/flyball/internal/engine/wire"
+)
+
+// Incumbent is the leader election Lease of a program that flyball replaces.
+type Incumbent struct {
+	Namespace, Name string
+	Timing          Timing
+}
+
+// IncumbentTiming is the default pace of client-go's leader election.
+var IncumbentTiming = Timing{Duration: 15 * time.Second, Deadline: 10 * time.Second, Period: 2 * time.Second}
+
+func (in Incumbent) String() string { return in.Namespace + "/" + in.Name }
+
+// guard lets controllers work only while the incumbent does not. One goroutine runs it; others use its permit.
+type guard struct {
+	Incumbent
+	permit
+	term   *term
+	leases *roster
+
+	// fetched is the Lease as this process last wrote or read it, which may be ahead of the watch.
+	fetched sighting
+	// renewed is when this process sent its last renewal, and greeted the members that it knew of then.
+	renewed time.Time
+	greeted members
+	// homeless is set while the Lease's namespace is known not to exist.
+	homeless bool
+	// foreign is set if the Lease was another program's when last seen, and absentSince is when it was found gone.
+	foreign     bool
+	absentSince time.Time
+	loss        loss
+}
+
+// prefix marks holders that share this process's claims. A flyball that keeps its claims in another
+// namespace is as foreign as the incumbent.
+func (g *guard) prefix() string { return holderPrefix + g.term.Namespace + "_" }
+
+func (g *guard) self() string { return g.prefix() + g.term.identity }
+
+func (g *guard) run(ctx context.Context) {
+	if g.leases.store.Filled(ctx) != nil {
+		return
+	}
+	for ctx.Err() == nil {
+		renewed, members, asked := g.leases.renewed.Next(), g.term.roster.changed.Next(), g.asked.Next()
+		pause := g.step(ctx)
+		if g.proofWanted() {
+			if err := g.fetchProof(ctx); err != nil {
+				// Every waiting write would ask again at once.
+				signal.Sleep(ctx, retryPause, nil)
+			}
+			continue
+		}
+		if left := time.Until(g.current().until); left > 0 {
+			pause = min(pause, left)
+		}
+		select {
+		case <-ctx.Done():
+		case <-renewed:
+		case <-members:
+		case <-asked:
+		case <-time.After(pause):
+		}
+	}
+}
+
+// look returns the newest version of the Lease that this process knows.
+func (g *guard) look() sighting {
+	seen := g.leases.look(g.Name)
+	if seen.lease == nil {
+		if g.absentSince.IsZero() {
+			g.absentSince = time.Now()
+		}
+		return sighting{at: g.absentSince}
+	}
+	g.absentSince, g.homeless = time.Time{}, false
+	if own := g.fetched.lease; own != nil && kind.Version(own.ResourceVersion) >= kind.Version(seen.lease.ResourceVersion) {
+		return g.fetched
+	}
+	return seen
+}
+
+// fetchProof reads the open Lease live. If it has changed, the next step acts on that and no proof is given.
+func (g *guard) fetchProof(ctx context.Context) error {
+	known, sent := g.look().lease, time.Now()
+	live, err := g.term.get(ctx, g.Namespace, g.Name)
+	switch {
+	case err != nil:
+		return err
+	case known != nil && live.ResourceVersion != known.ResourceVersion:
+		g.fetched = sighting{live, time.Now()}
+	case known != nil && standingOf(live, g.prefix()) == Open:
+		g.prove(sent)
+	default:
+		return errors.New("the Lease is not open")
+	}
+	return nil
+}
+
+// assess gathers what decides the next move.
+func (g *guard) assess(seen sighting, scene scene) situation {
+	missing := namesOf(scene.missing[g.String()])
+	if scene.alwaysKeeps(g.String()) {
+		missing = nil
+	}
+	s := situation{timing: g.Timing, standing: standingOf(seen.lease, g.prefix()), age: time.Since(seen.at), complete: len(missing) == 0}
+	var version string
+	if seen.lease != nil {
+		version, s.duration = seen.lease.ResourceVersion, durationOf(seen.lease)
+		g.foreign = s.standing == Foreign || s.standing == Vacated
+	}
+	s.contested = g.foreign || readNote(seen.lease).Contested
+	s.lostFor = g.loss.observe(s.standing, version, missing, time.Now())
+	s.stopped = s.standing == Closing && g.allStopped(scene.members, version)
+	return s
+}
+
+func (g *guard) allStopped(ms members, version string) bool {
+	working := ms.where(func(m Member) bool { return slices.Contains(m.Guards, g.String()) && m.Stopped[g.String()] != version })
+	return len(working) == 0
+}
+
+// step makes the next move, and returns when to look again.
+func (g *guard) step(ctx context.Context) time.Duration {
+	seen, scene := g.look(), g.term.roster.latest()
+	// Until the watch shows this process, it does not show its duties either.
+	if g.homeless || !scene.members.has(g.term.identity) {
+		return signal.Forever
+	}
+	if seen.lease != nil && holderOf(seen.lease) != "" && holderOf(seen.lease) != g.self() {
+		g.setVacant(time.Time{})
+	}
+	s := g.assess(seen, scene)
+	next, pause := s.decide()
+	switch next {
+	case moveKeep:
+		return min(pause, g.keep(ctx, seen, s, scene))
+	case moveOpen:
+		return g.swap(ctx, seen.lease, Open, false, scene)
+	case moveUse:
+		g.set(access{until: time.Now().Add(signal.Forever), open: true})
+	case moveClose:
+		return g.swap(ctx, seen.lease, Closing, s.contested, scene)
+	case moveOffer:
+		g.set(g.waiting(seen, s))
+		return g.offer(ctx, seen, s, scene)
+	case moveWait:
+		g.set(g.waiting(seen, s))
+	}
+	return pause
+}
+
+// waiting returns the access of controllers that may not run.
+func (g *guard) waiting(seen sighting, s situation) access {
+	if s.standing == Foreign && s.age < s.duration {
+		advice := "stop that program, or switch this controller off there and name it in --beside-incumbent"
+		if !s.complete {
+			advice = "switch this controller off there and name it in --beside-incumbent, or run all that `flyball status` names as missing and stop that program"
+		}
+		return access{blocked: fmt.Errorf("waiting for %s, which holds Lease %s; %s", holderOf(seen.lease), g.Incumbent, advice)}
+	}
+	a := access{blocked: fmt.Errorf("leaving Lease %s to the incumbent, since `flyball status` names controllers as missing; work goes on if none takes it", g.Incumbent)}
+	if s.standing == Closing {
+		a.closing = seen.lease.ResourceVersion
+	}
+	return a
+}
+
+// keep takes or renews the Lease, unless it is too soon or another member does that.
+func (g *guard) keep(ctx context.Context, seen sighting, s situation, scene scene) time.Duration {
+	if s.standing != Kept {
+		if s.standing != Unused && s.standing != Open {
+			// If the swap fails, the controllers must not go on under what the Lease was before.
+			g.set(access{blocked: g.current().blocked})
+		}
+		return g.swap(ctx, seen.lease, Kept, s.contested, scene)
+	}
+	identity := strings.TrimPrefix(holderOf(seen.lease), g.prefix())
+	switch {
+	case identity == g.term.identity:
+		// A newcomer may write only after a renewal that follows its joining, so it gets one at once.
+		newcomer := len(scene.members.where(func(m Member) bool { return !g.greeted.has(m.Identity) })) > 0
+		if left := g.Timing.Period - time.Since(g.renewed); left > 0 && !newcomer {
+			return left
+		}
+	case seen.expiresIn() > 0 && scene.members.has(identity):
+		// The watch may lag, so freshness counts from an own renewal that the server took before this one.
+		sent := g.term.sentBefore(kind.Version(seen.lease.ResourceVersion))
+		fresh := min(g.Timing.Deadline, durationOf(seen.lease)*2/3)
+		g.set(access{until: sent.Add(fresh)})
+		// Any process may renew it. One that has died can stay a member for longer than the others stay fresh.
+		if left := max(fresh/2, g.Timing.Period*3/2) - time.Since(seen.at); left > 0 {
+			return min(left, seen.expiresIn())
+		}
+	}
+	return g.swap(ctx, seen.lease, Kept, s.contested, scene)
+}
+
+// offer frees a closing Lease. The watch may not yet show a newcomer that is at work, so the members are read live.
+func (g *guard) offer(ctx context.Context, seen sighting, s situation, scene scene) time.Duration {
+	if seen.expiresIn() > 0 {
+		live, err := g.liveMembers(ctx)
+		if err != nil || !g.allStopped(live, seen.lease.ResourceVersion) {
+			return g.Timing.Period / 4
+		}
+	}
+	return g.swap(ctx, seen.lease, Offered, s.contested, scene)
+}
+
+// successor returns the Lease, which is nil if there is none, as this process would write it.
+func (g *guard) successor(old *coordinationv1.Lease, standing Standing, contested bool) *coordinationv1.Lease {
+	if old == nil {
+		old = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: g.Namespace, Name: g.Name}}
+	}
+	duration := g.Timing.Duration
+	if standing == Closing {
+		// Members that do not hear of it go on for as long as the old Lease allowed.
+		duration = max(duration, durationOf(old))
+	}
+	lease := heldBy(old, g.self(), duration)
+	if standing == Offered {
+		lease = freed(lease)
+	} else if holderOf(old) != g.self() && old.ResourceVersion != "" {
+		lease.Spec.LeaseTransitions = new(ptr.Deref(lease.Spec.LeaseTransitions, 0) + 1)
+	}
+	writeNote(lease, standing, contested)
+	return lease
+}
+
+// swap gives the Lease a standing, if it is still as this process saw it.
+func (g *guard) swap(ctx context.Context, old *coordinationv1.Lease, standing Standing, contested bool, scene scene) time.Duration {
+	if old == nil || holderOf(old) == "" {
+		g.setVacant(g.leases.unchangedSince(g.Name))
+	}
+	sent := time.Now()
+	stored, err := g.term.put(ctx, g.successor(old, standing, contested))
+	if err != nil {
+		return g.swapFailed(err, old == nil)
+	}
+	g.logSwap(old, standing, scene)
+	g.fetched = sighting{stored, time.Now()}
+	switch standing {
+	case Kept:
+		g.renewed, g.greeted = sent, scene.members
+		g.set(access{until: sent.Add(g.Timing.Deadline)})
+		return g.Timing.Period
+	case Open:
+		g.prove(sent)
+	}
+	if old == nil {
+		// Until the watch shows the Lease, a step would create it again.
+		return g.Timing.Period
+	}
+	return 0
+}
+
+func (g *guard) swapFailed(err error, creating bool) time.Duration {
+	a := g.current()
+	switch {
+	case apierrors.IsNotFound(err) && creating:
+		// Without its namespace the incumbent cannot hold the Lease. The watch shows if it ever does.
+		g.homeless = true
+		g.set(access{until: time.Now().Add(signal.Forever)})
+		return signal.Forever
+	case apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err):
+		a.blocked = nil
+	default:
+		a.blocked = fmt.Errorf("cannot renew Lease %s: %w", g.Incumbent, err)
+	}
+	g.set(a)
+	return g.Timing.Period / 4
+}
+
+func (g *guard) logSwap(old *coordinationv1.Lease, standing Standing, scene scene) {
+	var from string
+	if old != nil {
+		from = holderOf(old)
+	}
+	log := g.term.Log.With("lease", g.String())
+	missing := strings.Join(namesOf(scene.missing[g.String()]), ",")
+	switch {
+	case standing == Open:
+		log.Warn("working without some of the incumbent's controllers, so it may take its lease at any time; see `flyball status`", "missing", missing)
+	case standing == Closing:
+		log.Warn("stopping, to offer the incumbent its lease", "missing", missing)
+	case standing == Offered:
+		log.Info("offered the incumbent its lease")
+	case from != g.self() || standingOf(old, g.prefix()) != Kept:
+		log.Info("took the incumbent's lease", "from", from)
+	}
+}
+
+func (g *guard) liveMembers(ctx context.Context) (members, error) {
+	source := kind.Lease.Only(kind.Scope{Namespace: g.term.Namespace}).Source()
+	page, err := wire.ReadPage(ctx, g.term.Conn.Collection(http.MethodGet, source, metav1.ListOptions{}).Timeout(g.term.Timing.Deadline), source)
+	if err != nil {
+		return nil, err
+	}
+	var leases []*coordinationv1.Lease
+	for _, obj := range page.Items {
+		leases = append(leases, obj.(*coordinationv1.Lease))
+	}
+	return readScene(leases).members, nil
+}
+
+// leave frees the Lease if no flyball process is left to take it. It reads the members live and after
+// this process has left, so that of two that stop together at least one finds itself the last.
+func (g *guard) leave(ctx context.Context) error {
+	live, err := g.liveMembers(ctx)
+	if err != nil {
+		return err
+	}
+	if len(live.where(func(m Member) bool { return slices.Contains(m.Guards, g.String()) })) > 0 {
+		return nil
+	}
+	return g.term.release(ctx, g.Namespace, g.Name, func(holder string) bool { return strings.HasPrefix(holder, g.prefix()) })
+}
