@@ -1,19 +1,16 @@
 package why
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -82,14 +79,17 @@ func (g *gatherer) local(ctx context.Context, r *reader, obj object) diagnosis.F
 		return doubting(diagnosis.Deployment(obj, replicaSets), unread)
 	case "ReplicaSet.apps", "StatefulSet.apps", "DaemonSet.apps", "ReplicationController":
 		pods.Items, pods.All = owned(kind.Pod)
-		judge = func(last diagnosis.Event) diagnosis.Finding { return diagnosis.Replicated(obj, pods, last) }
+		if diagnosis.DeletesFailedPods(obj) && diagnosis.Replicated(obj, pods, diagnosis.Event{}, g.now).State != diagnosis.Healthy {
+			pods.Warnings = r.kubeletWarnings(ctx, obj.GetNamespace())
+		}
+		judge = func(last diagnosis.Event) diagnosis.Finding { return diagnosis.Replicated(obj, pods, last, g.now) }
 	case "Job.batch":
 		pods.Items, pods.All = owned(kind.Pod)
-		judge = func(last diagnosis.Event) diagnosis.Finding { return diagnosis.Job(obj, pods, last) }
+		judge = func(last diagnosis.Event) diagnosis.Finding { return diagnosis.Job(obj, pods, last, g.now) }
 	case "CronJob.batch":
 		judge = func(last diagnosis.Event) diagnosis.Finding { return diagnosis.CronJob(obj, g.now, last) }
 	case "Pod":
-		judge = func(last diagnosis.Event) diagnosis.Finding { return diagnosis.Pod(obj, last) }
+		return r.pod(ctx, obj, g.now)
 	case "PersistentVolumeClaim":
 		var class object
 		var err error
@@ -153,28 +153,4 @@ func (r *reader) other(ctx context.Context, obj object) diagnosis.Finding {
 		sources = append(sources, kind.Source{Resource: k.Source().Resource, Form: kind.MetadataOnly, Namespace: obj.GetNamespace()})
 	}
 	return diagnosis.Owning(f, r.search(ctx, sources, func(o object) bool { return metav1.IsControlledBy(o, obj) }))
-}
-
-// withEvent judges an object and, if it is not healthy, again with its latest warning.
-func (r *reader) withEvent(ctx context.Context, obj object, judge func(diagnosis.Event) diagnosis.Finding) diagnosis.Finding {
-	f := judge(diagnosis.Event{})
-	if f.State == diagnosis.Healthy {
-		return f
-	}
-	source := whole(kind.Event, obj.GetNamespace(), "")
-	source.Fields = fields.Set{"involvedObject.uid": string(obj.GetUID()), "type": corev1.EventTypeWarning}.String()
-	events, err := r.list(ctx, source)
-	if len(events) == 0 {
-		if err != nil {
-			f.Message += " (its Events could not be read)"
-		}
-		return f
-	}
-	// An Event that happens again is written again.
-	latest := slices.MaxFunc(events, func(a, b object) int {
-		return cmp.Compare(kind.Version(a.GetResourceVersion()), kind.Version(b.GetResourceVersion()))
-	})
-	reason, _ := latest.Object["reason"].(string)
-	message, _ := latest.Object["message"].(string)
-	return judge(diagnosis.Event{Reason: reason, Message: message})
 }

@@ -79,7 +79,8 @@ func (w *walk) expand(ctx context.Context, member string, f diagnosis.Finding) d
 			causes, held = append(causes, cause), held+1
 		}
 	}
-	if f.Causes, f.Leads = merge(causes), nil; len(causes) == 0 && f.Controller != "" {
+	f.Causes, f.Leads = merge(causes), nil
+	if f.Controller != "" && (len(causes) == 0 || f.AskAnyway) {
 		f = w.blame(ctx, member, f)
 	}
 	explained := slices.ContainsFunc(f.Causes, func(c diagnosis.Finding) bool { return c.State.Held() })

@@ -45,6 +45,8 @@ func TestWalk(t *testing.T) {
 	type findings = map[string]diagnosis.Finding
 	controlled := finding(waiting, "slow", "b")
 	controlled.Controller = "some-controller"
+	unreplaced := controlled
+	unreplaced.AskAnyway = true
 	passive := finding(waiting, "waits for its user")
 	passive.Passive = true
 	for _, tt := range []struct {
@@ -65,6 +67,8 @@ func TestWalk(t *testing.T) {
 		{"the controller is asked after when nothing else is a cause", findings{"a": controlled, "b": passive},
 			"K/a is waiting: slow\n└─ some-controller: is off\n"},
 		{"and not otherwise", findings{"a": controlled, "b": finding(waiting, "stuck")}, "K/a is waiting: slow\n└─ K/b: stuck\n   → mend it\n"},
+		{"unless the cause is past", findings{"a": unreplaced, "b": finding(diagnosis.Failed, "evicted")},
+			"K/a is waiting: slow\n├─ K/b: evicted\n│  → mend it\n└─ some-controller: is off\n"},
 		{"a healthy cycle is healthy", findings{"a": finding(healthy, "fine", "b"), "b": finding(healthy, "fine", "a")}, "K/a is healthy: fine\n"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {

@@ -109,6 +109,8 @@ type Finding struct {
 	Leads []Lead `json:"-"`
 	// Controller is the one to ask after, if nothing else is a cause.
 	Controller string `json:"-"`
+	// AskAnyway asks after the Controller whatever else is: the other causes are past, and it should have made up for them.
+	AskAnyway bool `json:"-"`
 	// Passive waits for whatever leads to it, and so is no cause of that.
 	Passive bool `json:"-"`
 	// Secrets must not appear in this message or any below it. Hushed hides all that is below.

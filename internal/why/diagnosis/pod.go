@@ -2,44 +2,70 @@ package diagnosis
 
 import (
 	"cmp"
-	"fmt"
-	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 )
 
-// Pod judges one that is not being deleted.
-func Pod(obj Object, last Event) Finding {
-	pod, ref := as[corev1.Pod](obj), RefOf(obj)
+// Pod judges one that is not being deleted. events are its own, of both types.
+func Pod(obj Object, events Events, now time.Time) Finding {
+	pod := as[corev1.Pod](obj)
 	switch {
 	case pod.Status.Phase == corev1.PodSucceeded:
 		return found(Healthy, "has succeeded")
-	case serving(obj):
-		return found(Healthy, "is ready")
 	case pod.Status.Phase == corev1.PodFailed && pod.Status.Reason != "":
-		return found(Failed, "%s", join(": ", pod.Status.Reason, pod.Status.Message)).advise("see %s", ref.kubectl("describe"))
+		return failedByNode(RefOf(obj), pod.Spec.NodeName, pod.Status.Reason, pod.Status.Message)
+	case serving(obj):
+		return ready(obj, containersOf(pod, events), now)
 	case pod.Spec.NodeName == "":
 		return unscheduled(obj, pod)
 	}
-	f, explained := containers(pod, ref, last)
+	f, explained := worstFault(containersOf(pod, events), now)
 	if !explained {
-		f = found(Waiting, "is not ready, though no container is at fault").advise("see the kubelet of %s", pod.Spec.NodeName)
-		if len(pod.Status.ContainerStatuses) == 0 {
-			f.Message = "its node has not started it"
-		}
-		f.Leads = []Lead{{Ref: Ref{Kind: "Node", Name: pod.Spec.NodeName}, Needed: true}}
-		for _, gate := range pod.Spec.ReadinessGates {
-			if !conditionOf(obj, string(gate.ConditionType)).holds() && len(pod.Status.ContainerStatuses) > 0 {
-				f = found(Waiting, "its readiness gate %s is not True", gate.ConditionType).advise("see to the controller that sets that condition")
-			}
-		}
+		f = unexplained(obj, pod)
 	}
 	switch pod.Status.Phase {
 	case corev1.PodPending:
 		f.Leads = append(f.Leads, claimsOf(pod)...)
 	case corev1.PodFailed:
 		f.State = Failed
+	}
+	return f
+}
+
+// ready looks for what readiness hides: a container between two crashes, or a resize that has not happened.
+func ready(obj Object, containers []container, now time.Time) Finding {
+	for _, c := range containers {
+		if c.keepsRestarting(now) {
+			f := c.restarts(now)
+			f.Message = "is ready now, but " + f.Message
+			return f
+		}
+	}
+	if f, pending := resize(obj, containers); pending {
+		return f
+	}
+	for _, c := range containers {
+		if restart := c.lastRestart(now); restart != "" {
+			return found(Healthy, "is ready; %s %s", c, restart)
+		}
+	}
+	return found(Healthy, "is ready")
+}
+
+// unexplained judges a pod on a node that is not ready, for no fault of a container's.
+func unexplained(obj Object, pod *corev1.Pod) Finding {
+	f := found(Waiting, "is not ready, though no container is at fault").advise("see the kubelet of %s", pod.Spec.NodeName)
+	f.Leads = []Lead{{Ref: Ref{Kind: "Node", Name: pod.Spec.NodeName}, Needed: true}}
+	if len(pod.Status.ContainerStatuses) == 0 {
+		f.Message = "its node has not started it"
+		return f
+	}
+	for _, gate := range pod.Spec.ReadinessGates {
+		if !conditionOf(obj, string(gate.ConditionType)).holds() {
+			return found(Waiting, "its readiness gate %s is not True", gate.ConditionType).advise("see to the controller that sets that condition")
+		}
 	}
 	return f
 }
@@ -70,41 +96,4 @@ func claimsOf(pod *corev1.Pod) []Lead {
 		}
 	}
 	return leads
-}
-
-// containers finds the first that holds the pod back. A container's termination message is its own output, and is never quoted.
-func containers(pod *corev1.Pod, ref Ref, last Event) (_ Finding, explained bool) {
-	for i, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		logs := ref.kubectl("logs", "-c", c.Name)
-		switch waiting, ended := c.State.Waiting, c.State.Terminated; {
-		case c.Ready, ended != nil && ended.ExitCode == 0:
-		case ended != nil:
-			return found(Waiting, "container %s %s", c.Name, exit(ended)).advise("read its log: %s", logs), true
-		case waiting != nil && waiting.Reason == "CrashLoopBackOff":
-			f := found(Waiting, "container %s keeps crashing", c.Name)
-			if before := c.LastTerminationState.Terminated; before != nil {
-				f.Message += "; it last " + exit(before)
-			}
-			return f.advise("read its log: %s", ref.kubectl("logs", "-c", c.Name, "--previous")), true
-		case waiting != nil:
-			f := found(Waiting, "container %s has not started: %s", c.Name, join(": ", waiting.Reason, cmp.Or(waiting.Message, last.Message)))
-			if strings.Contains(waiting.Reason, "Image") {
-				return f.advise("check the image's name, and the pod's imagePullSecrets"), true
-			}
-			return f.advise("if that lasts, see %s", ref.kubectl("describe")), true
-		case i < len(pod.Status.InitContainerStatuses):
-			return found(Waiting, "init container %s is still running", c.Name).advise("read its log: %s", logs), true
-		default:
-			f := found(Waiting, "container %s runs and is not ready", c.Name)
-			if last.Reason == "Unhealthy" {
-				f.Message += ": " + last.Message
-			}
-			return f.advise("check its readiness probe, and read its log: %s", logs), true
-		}
-	}
-	return Finding{}, false
-}
-
-func exit(ended *corev1.ContainerStateTerminated) string {
-	return fmt.Sprintf("exited with code %d (%s)", ended.ExitCode, cmp.Or(ended.Reason, "no reason given"))
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/flyball-io/flyball/internal/federation/kinds"
 )
@@ -100,6 +101,8 @@ type Pods struct {
 	Items []Object
 	// All says that there is no other.
 	All bool
+	// Warnings are the kubelets' about any pod of the namespace. They are all that is left of a pod that was rejected and then deleted.
+	Warnings Events
 }
 
 func finished(pod Object) bool {
@@ -109,9 +112,14 @@ func finished(pod Object) bool {
 
 func serving(pod Object) bool { return !terminating(pod) && conditionOf(pod, "Ready").holds() }
 
+// troubled returns the pods that are ready and yet not healthy.
+func troubled(pods []Object, now time.Time) []Object {
+	return those(pods, func(pod Object) bool { return serving(pod) && Pod(pod, nil, now).State != Healthy })
+}
+
 // Replicated judges a ReplicaSet, ReplicationController, StatefulSet or DaemonSet. Its pods outrank its status,
 // which stands still when its controller does.
-func Replicated(obj Object, pods Pods, last Event) Finding {
+func Replicated(obj Object, pods Pods, last Event, now time.Time) Finding {
 	t := tallyOf(obj)
 	active := those(pods.Items, func(pod Object) bool { return !terminating(pod) && !finished(pod) })
 	unready := those(active, func(pod Object) bool { return !serving(pod) })
@@ -137,12 +145,18 @@ func Replicated(obj Object, pods Pods, last Event) Finding {
 	case t.wanted == 0 && len(leaving) > 0:
 		f = found(Waiting, "is scaled to 0, and its pods have not all gone")
 	case f.State == Healthy:
+		f.Leads = leadsTo(troubled(active, now)...)
 		return f
 	case t.ready >= t.wanted && t.available < t.ready && kinds.Int(obj, "spec", "minReadySeconds") > 0:
 		f = f.advise("wait: a pod counts once it has been ready for minReadySeconds, %d", kinds.Int(obj, "spec", "minReadySeconds"))
 	}
-	if f.Leads = leadsTo(unready...); len(unready) == 0 {
+	if len(unready) > 0 {
+		f.Leads = leadsTo(slices.Concat(unready, troubled(active, now))...)
+	} else {
 		f.Leads = leadsTo(leaving...)
+	}
+	if int64(len(those(active, admitted))) < t.wanted {
+		f = withRejections(f, obj, pods, now)
 	}
 	return f.upTo(controllerOf(obj))
 }
@@ -159,7 +173,7 @@ func jobStatus(job Object) Finding {
 }
 
 // Job judges one by its status and its pods.
-func Job(job Object, pods Pods, last Event) Finding {
+func Job(job Object, pods Pods, last Event, now time.Time) Finding {
 	f := jobStatus(job)
 	failed := those(pods.Items, func(pod Object) bool { return kinds.Text(pod, "status", "phase") == "Failed" })
 	running := those(pods.Items, func(pod Object) bool { return !finished(pod) })
@@ -172,7 +186,11 @@ func Job(job Object, pods Pods, last Event) Finding {
 		f = found(Waiting, "is suspended").advise("set spec.suspend to false, or see to the queue that should")
 	case len(running) > 0:
 		f = f.advise("wait: its pods are running")
-		f.Leads = leadsTo(those(running, func(pod Object) bool { return !serving(pod) })...)
+		unready := those(running, func(pod Object) bool { return !serving(pod) })
+		f.Leads = leadsTo(slices.Concat(unready, troubled(running, now))...)
+		if len(those(running, admitted)) < len(running) {
+			f = withRejections(f, job, pods, now)
+		}
 	case manager != "" && manager != "kubernetes.io/job-controller":
 		f = f.advise("spec.managedBy leaves it to %s: see that this runs", manager)
 	case last.Reason == "FailedCreate":
