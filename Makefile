@@ -8,7 +8,7 @@ MODULES      := . sandbox
 PLATFORMS    ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 BIN          := bin
 # The suites that have targets of their own.
-SUITES       := bench,conformance,coredns,faults,incumbent,packages,parity,scale
+SUITES       := bench,conformance,coredns,faults,incumbent,packages,parity,real,scale
 
 .PHONY: build flyball sandbox run test lint generate dist image-root clean
 

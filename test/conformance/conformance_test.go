@@ -1,15 +1,11 @@
 //go:build conformance
 
-// Package conformance runs the end-to-end specs of Kubernetes that specs.txt lists, against the sandbox.
 package conformance
 
 import (
-	"encoding/json"
 	"flag"
-	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -37,50 +33,24 @@ var areas = regexp.MustCompile(`/e2e/(` + strings.Join([]string{
 // timeout bounds one spec. The longest watch for five minutes that nothing happens.
 const timeout = 8 * time.Minute
 
-// report is the part of Ginkgo's JSON report on one spec that is read here.
-type report struct {
-	ContainerHierarchyTexts []string
-	LeafNodeText            string
-	LeafNodeType            string
-	LeafNodeLocation        struct{ FileName string }
-	State                   string
-	Failure                 struct{ Message string }
-}
-
-func (r report) name() string {
-	return strings.Join(append(slices.Clone(r.ContainerHierarchyTexts), r.LeafNodeText), " ")
-}
-
 // ginkgo runs the specs' binary, and returns the reports on the specs that it did not skip, and its output.
-func ginkgo(t *testing.T, args ...string) ([]report, string) {
+func ginkgo(t *testing.T, args ...string) ([]Report, string) {
 	t.Helper()
 	dir := t.TempDir()
 	file := filepath.Join(dir, "report.json")
 	cmd := testbed.Command(testbed.Root("bin", "tools", "e2e.test"), append(args, "--ginkgo.no-color", "--ginkgo.silence-skips", "--ginkgo.json-report="+file)...)
 	cmd.Dir = dir
 	out, failure := cmd.CombinedOutput()
-	data, err := os.ReadFile(file)
+	reports, err := ReadReports(file)
 	if err != nil {
 		t.Fatalf("the specs (`make conformance` builds them) wrote no report: %v\n%s", failure, out)
 	}
-	var suites []struct{ SpecReports []report }
-	testbed.Must(t, json.Unmarshal(data, &suites))
-	return slices.DeleteFunc(suites[0].SpecReports, func(r report) bool { return r.LeafNodeType != "It" || r.State == "skipped" }), string(out)
+	return reports, string(out)
 }
 
-// listed returns the specs of specs.txt by heading.
 func listed(t *testing.T) map[string][]string {
-	data, err := os.ReadFile("specs.txt")
+	specs, err := ReadList("specs.txt")
 	testbed.Must(t, err)
-	specs, heading := map[string][]string{}, ""
-	for line := range strings.Lines(string(data)) {
-		switch line = strings.TrimSpace(line); {
-		case strings.HasPrefix(line, "["):
-			specs[heading] = append(specs[heading], line)
-		case line != "" && !strings.HasPrefix(line, "#"):
-			heading = strings.TrimSuffix(line, ":")
-		}
-	}
 	return specs
 }
 
@@ -93,10 +63,10 @@ func TestEverySpecIsListed(t *testing.T) {
 	}
 	reports, _ := ginkgo(t, "--ginkgo.dry-run")
 	for _, r := range reports {
-		if !unmatched[r.name()] && strings.Contains(r.name(), "[Conformance]") && areas.MatchString(r.LeafNodeLocation.FileName) {
-			t.Errorf("specs.txt lacks: %s", r.name())
+		if !unmatched[r.Name()] && strings.Contains(r.Name(), "[Conformance]") && areas.MatchString(r.LeafNodeLocation.FileName) {
+			t.Errorf("specs.txt lacks: %s", r.Name())
 		}
-		delete(unmatched, r.name())
+		delete(unmatched, r.Name())
 	}
 	for name := range unmatched {
 		t.Errorf("specs.txt lists what is no spec: %s", name)

@@ -40,10 +40,10 @@ var recipes = map[string]recipe{
 	"e2e-test-images/agnhost":           agnhostImage("pause"),
 	"e2e-test-images/kitten":            agnhostImage("test-webserver", specFiles("kitten")),
 	"e2e-test-images/nautilus":          agnhostImage("test-webserver", specFiles("nautilus")),
-	"e2e-test-images/busybox":           shell(v1.Config{Cmd: []string{"sh"}}),
+	"e2e-test-images/busybox":           shell(v1.Config{Cmd: []string{"sh"}}, bash),
 	"e2e-test-images/nonroot":           shell(v1.Config{Cmd: []string{"sh"}, User: "1234"}),
 	"e2e-test-images/nonewprivs":        shell(v1.Config{Cmd: []string{"nnp"}}, nnp),
-	"e2e-test-images/glibc-dns-testing": shell(v1.Config{Cmd: []string{"bash"}}, networkTools),
+	"e2e-test-images/glibc-dns-testing": shell(v1.Config{Cmd: []string{"bash"}}, bash, networkTools),
 	"e2e-test-images/nginx":             nginxImage,
 	"e2e-test-images/sample-apiserver":  entrypoint("sample-apiserver", "", busybox),
 }
@@ -66,7 +66,7 @@ func shell(config v1.Config, more ...layerRecipe) recipe {
 }
 
 func agnhostImage(command string, more ...layerRecipe) recipe {
-	return shell(v1.Config{Entrypoint: []string{"/agnhost"}, Cmd: []string{command}}, append([]layerRecipe{networkTools, agnhost}, more...)...)
+	return shell(v1.Config{Entrypoint: []string{"/agnhost"}, Cmd: []string{command}}, append([]layerRecipe{bash, networkTools, agnhost}, more...)...)
 }
 
 var nginxImage = shell(v1.Config{Cmd: []string{"nginx", "-g", "daemon off;"}, StopSignal: "SIGQUIT"}, nginx)
@@ -127,10 +127,13 @@ var iptables = layerRecipe{"iptables", func(w *writer) {
 // IptablesNames are the commands that xtables-nft-multi answers to.
 var IptablesNames = []string{"iptables", "iptables-save", "iptables-restore", "ip6tables", "ip6tables-save", "ip6tables-restore"}
 
-var networkTools = layerRecipe{"network-tools", func(w *writer) {
-	// Busybox's shell would prefer its own nc and nslookup to these.
+// bash replaces Debian's busybox shell, which drops variables with odd names and prefers its own nc and nslookup to others.
+var bash = layerRecipe{"bash", func(w *writer) {
 	w.program("/bin/bash", "bash")
 	w.link("/bin/sh", "bash")
+}}
+
+var networkTools = layerRecipe{"network-tools", func(w *writer) {
 	w.program("/usr/bin/nc", "nc.openbsd")
 	for _, name := range []string{"curl", "dig", "getent", "ip", "nslookup", "socat", "ss"} {
 		w.program("/usr/bin/"+name, name)
