@@ -15,6 +15,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Nobody runs all or part of {{ $labels.controller }}. `flyball status` says why.
+      - alert: FlyballControllersMissing
+        expr: max by (lease) (flyball_incumbent_controllers_missing) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: flyball cannot do all the work of the program whose Lease is {{ $labels.lease }}. `flyball status` names what is missing.
       - alert: FlyballDegraded
         expr: max by (controller) (flyball_degraded) > 0
         for: 15m

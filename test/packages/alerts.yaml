@@ -32,6 +32,16 @@ tests:
       - {series: 'flyball_ranges_unheld{instance="a", controller="job-controller"}', values: 0 0 1 0+0x7}
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{alertstate="firing"}[10m])', eval_time: 10m, exp_samples: []}
+  - name: controllers of the incumbent's go missing
+    interval: 1m
+    input_series:
+      - {series: 'flyball_leases_lost_total{instance="a"}', values: 0+0x20}
+      - {series: 'flyball_incumbent_controllers_missing{instance="a", lease="kube-system/kube-controller-manager"}', values: 0+0x10 3+0x9}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 10m, exp_samples: []}
+      - expr: count by (alertname, lease) (ALERTS{alertstate="firing"})
+        eval_time: 17m
+        exp_samples: [{labels: '{alertname="FlyballControllersMissing", lease="kube-system/kube-controller-manager"}', value: 1}]
   - name: every process goes
     interval: 1m
     input_series:

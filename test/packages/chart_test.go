@@ -14,10 +14,13 @@ import (
 	"strings"
 	"testing"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/cert"
 
+	"github.com/flyball-io/flyball/internal/engine/claim"
 	"github.com/flyball-io/flyball/internal/testbed"
 	"github.com/flyball-io/flyball/test/program"
 )
@@ -69,6 +72,21 @@ func TestChart(t *testing.T) {
 			return nil
 		})
 	}
+
+	t.Run("none of kube-controller-manager's controllers is missing", func(t *testing.T) {
+		testbed.Eventually(t, func() error {
+			list, err := bed.Client.CoordinationV1().Leases("kube-system").List(t.Context(), metav1.ListOptions{})
+			testbed.Must(t, err)
+			var leases []*coordinationv1.Lease
+			for _, lease := range list.Items {
+				leases = append(leases, &lease)
+			}
+			if missing, guarded := claim.FindMissing(leases)["kube-system/kube-controller-manager"]; !guarded || len(missing) > 0 {
+				return fmt.Errorf("guarded: %t, missing: %v", guarded, missing)
+			}
+			return nil
+		})
+	})
 
 	t.Run("core uses its keys and ranges", func(t *testing.T) {
 		bed.Apply(t, "flyball-system", `{apiVersion: v1, kind: Secret, type: kubernetes.io/service-account-token,

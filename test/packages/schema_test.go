@@ -119,6 +119,7 @@ func TestChartSchema(t *testing.T) {
 	d := definitions{}
 	settings := d.properties(reflect.TypeFor[manager.Config]())
 	delete(settings, "slices")
+	settings["unwanted"]["items"] = ref("controller")
 	d["settings"] = closed(settings)
 	d["slice"] = d.slice()
 	delete(d, "manager.SliceConfig")

@@ -93,6 +93,7 @@ func TestChartRefusesMisspeltValues(t *testing.T) {
 		"podLabels: {flyball.io/slice: a}":                          "flyball.io/slice",
 		"settings: {identity: {signingCa: {}}}":                     "signingCa",
 		"settings: {leaseDuration: 5 seconds}":                      "leaseDuration",
+		"settings: {unwanted: [nodeipan]}":                          "nodeipan",
 		"slices: {cor: {enabled: true}}":                            "cor",
 		"slices: {roles: {resources: {limit: {}}}}":                 "limit",
 		"slices: {roles: {controllers: [role-folower]}}":            "role-folower",

@@ -24,7 +24,7 @@ slices:
     enabled: true
     controllers: [role-follower]
 
-# The rest of flyball's config file, such as identity, nodes or federation.
+# The rest of flyball's config file, such as identity, nodes, unwanted or federation.
 settings: {}
 
 # The keys for pods. Here they hold for every slice. A key under slices.NAME replaces the one here whole.
