@@ -3,6 +3,7 @@ package identity
 import (
 	"cmp"
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -34,9 +35,7 @@ spec:
 func TestPolicyStatus(t *testing.T) {
 	underBothRoles(t, func(t *testing.T, w world) {
 		p := w.run(t, manager.IdentitySettings{}, "validatingadmissionpolicy-status-controller")
-		check := func(name, group, resource, expression, want string) {
-			t.Helper()
-			name += "-" + w.id
+		apply := func(name, group, resource, expression string) {
 			w.Apply(t, "", fmt.Sprintf(`
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -44,6 +43,11 @@ metadata: {name: %s}
 spec:
   matchConstraints: {resourceRules: [{apiGroups: [%s], apiVersions: [v1], resources: [%s], operations: [CREATE]}]}
   validations: [{expression: %q}]`, name, group, resource, expression))
+		}
+		check := func(name, group, resource, expression, want string) {
+			t.Helper()
+			name += "-" + w.id
+			apply(name, group, resource, expression)
 			testbed.Eventually(t, func() error {
 				policy := ok(w.Client.AdmissionregistrationV1().ValidatingAdmissionPolicies().Get(t.Context(), name, get))(t)
 				if policy.Status.ObservedGeneration != policy.Generation {
@@ -62,6 +66,23 @@ spec:
 		w.define(t, group, "v1")
 		w.Apply(t, "", "apiVersion: "+group+"/v1\nkind: Thing\nmetadata: {name: served}")
 		check("custom", group, "things", "object.size > 'big'", "no matching overload")
+
+		// A policy that is deleted just before its report is sent is no failure.
+		brief, answers := "brief-"+w.id, make(chan int, 10)
+		p.Disturb(func(r testbed.Request, send func() (*http.Response, error)) (*http.Response, error) {
+			if r.Name != brief {
+				return send()
+			}
+			_ = w.Client.AdmissionregistrationV1().ValidatingAdmissionPolicies().Delete(t.Context(), brief, remove)
+			response, err := send()
+			if err == nil {
+				answers <- response.StatusCode
+			}
+			return response, err
+		})
+		apply(brief, "apps", "deployments", "true")
+		testbed.Eventually(t, func() error { return testbed.Equal("a report was sent", len(answers) > 0, true) })
+		testbed.Must(t, testbed.Equal("its answer", <-answers, http.StatusConflict))
 		p.AwaitQuiet(t, "")
 	})
 }

@@ -75,9 +75,9 @@ func (c controller) Sync(ctx context.Context, key loop.Key) error {
 	if err != nil {
 		return err
 	}
-	config := fmt.Appendf(nil, `{"apiVersion":%q,"kind":"ValidatingAdmissionPolicy","metadata":{"resourceVersion":%q},`+
+	config := fmt.Appendf(nil, `{"apiVersion":%q,"kind":"ValidatingAdmissionPolicy","metadata":{"name":%q,"uid":%q,"resourceVersion":%q},`+
 		`"status":{"observedGeneration":%d,"typeChecking":{"expressionWarnings":%s}}}`,
-		admissionv1.SchemeGroupVersion, policy.ResourceVersion, policy.Generation, list)
+		admissionv1.SchemeGroupVersion, policy.Name, policy.UID, policy.ResourceVersion, policy.Generation, list)
 	if _, err := client.For(c.env.Client, policies).Sub("status").Apply(ctx, policy, manager, config); err != nil {
 		return fmt.Errorf("report the check: %w", err)
 	}
