@@ -2,7 +2,6 @@ package forecast
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/unknown"
 )
 
 // Field is one value that would change. Old or New is nil where the field is absent.
@@ -32,7 +32,7 @@ type Field struct {
 var bookkeeping = []string{"apiVersion", "kind", "metadata.name", "metadata.namespace", "metadata.uid", "metadata.resourceVersion", "metadata.managedFields"}
 
 func changedFields(w client.Write) ([]Field, error) {
-	before, err := json.Marshal(w.Old)
+	before, err := unknown.Marshal(w.Old)
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +56,7 @@ func changedFields(w client.Write) ([]Field, error) {
 func result(w client.Write, before []byte) ([]byte, error) {
 	switch w.PatchType {
 	case "":
-		return json.Marshal(w.New)
+		return unknown.Marshal(w.New)
 	case types.JSONPatchType:
 		patch, err := jsonpatch.DecodePatch(w.Patch)
 		if err != nil {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/unknown"
 	"github.com/flyball-io/flyball/internal/engine/wire"
 )
 
@@ -35,7 +36,11 @@ const (
 	firstRetry, lastRetry = 100 * time.Millisecond, 10 * time.Second
 )
 
-var errWatchClosed = errors.New("the watch closed at once")
+var (
+	errWatchClosed = errors.New("the watch closed at once")
+	// errNewer keeps an object out of the store that was read without its unknown fields. The next request brings them.
+	errNewer = errors.New("the API server has fields that flyball does not know")
+)
 
 // follower is the one goroutine that changes a store.
 type follower struct {
@@ -82,7 +87,7 @@ func (s *Store) follow(ctx context.Context) {
 		}
 		if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge) {
 			f.position = ""
-		} else {
+		} else if !errors.Is(err, errNewer) {
 			s.setErr(err)
 		}
 		pause := wait.Jitter(delay, 0.25)
@@ -134,6 +139,9 @@ func (f *follower) list(ctx context.Context) error {
 			return err
 		}
 		for _, obj := range page.Items {
+			if unknown.Missed(obj) {
+				return errNewer
+			}
 			if old := f.get(nameOf(obj)); old != nil && old.GetUID() == obj.GetUID() && old.GetResourceVersion() == obj.GetResourceVersion() {
 				obj = old
 			} else {
@@ -235,6 +243,9 @@ func (f *follower) take(event watch.Event) error {
 	obj, ok := event.Object.(kind.Object)
 	if !ok {
 		return fmt.Errorf("the watch sent a %T", event.Object)
+	}
+	if unknown.Missed(obj) {
+		return errNewer
 	}
 	f.position = obj.GetResourceVersion()
 	switch version := kind.Version(f.position); event.Type {

@@ -21,6 +21,8 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/mutant"
 	"github.com/flyball-io/flyball/internal/engine/signal"
+	"github.com/flyball-io/flyball/internal/engine/unknown"
+	"github.com/flyball-io/flyball/internal/engine/wire"
 )
 
 const (
@@ -73,7 +75,16 @@ func (t *term) put(ctx context.Context, lease *coordinationv1.Lease) (*coordinat
 		method, name = http.MethodPost, ""
 	}
 	stored := &coordinationv1.Lease{}
-	return stored, t.Conn.Request(method, kind.Lease.Source(), lease.Namespace, name).Timeout(t.Timing.Deadline).Body(lease).Do(ctx).Into(stored)
+	if unknown.Missed(lease) {
+		// The Lease keeps its own version, so the swap fails if this read shows a later one.
+		whole, err := t.get(ctx, lease.Namespace, lease.Name)
+		if err != nil {
+			return stored, err
+		}
+		lease = lease.DeepCopy()
+		unknown.Inherit(lease, whole)
+	}
+	return stored, wire.Body(t.Conn.Request(method, kind.Lease.Source(), lease.Namespace, name), lease).Timeout(t.Timing.Deadline).Do(ctx).Into(stored)
 }
 
 func (t *term) get(ctx context.Context, namespace, name string) (*coordinationv1.Lease, error) {

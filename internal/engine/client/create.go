@@ -11,6 +11,8 @@ import (
 
 	"github.com/flyball-io/flyball/internal/engine/mutant"
 	"github.com/flyball-io/flyball/internal/engine/signal"
+	"github.com/flyball-io/flyball/internal/engine/unknown"
+	"github.com/flyball-io/flyball/internal/engine/wire"
 )
 
 const (
@@ -54,7 +56,17 @@ func (o Objects[T]) Create(ctx context.Context, obj T) (T, error) {
 // create sends one named object until the answer is definite or it has tried enough. unsure says, going
 // in and coming out, that an attempt under this name may have succeeded unanswered.
 func (o Objects[T]) create(ctx context.Context, obj T, unsure bool) (created T, _ bool, err error) {
-	w := o.call("create", obj, func() *rest.Request { return o.request(http.MethodPost, obj.GetNamespace(), "").Body(obj) })
+	if err := wire.Whole(obj); err != nil {
+		return created, unsure, err
+	}
+	w := o.call("create", obj, func() *rest.Request {
+		r := o.request(http.MethodPost, obj.GetNamespace(), "")
+		if unknown.Kept(obj) {
+			// While a control plane is being upgraded, an older server would make the object without the template's new fields.
+			r.Param("fieldValidation", "Strict")
+		}
+		return wire.Body(r, obj)
+	})
 	w.New = obj
 	for try := 1; ; try++ {
 		w.into = o.source.New()

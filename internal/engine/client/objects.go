@@ -245,7 +245,12 @@ func (u Updater[T]) Update(ctx context.Context, obj T) (result T, _ error) {
 	if obj.GetResourceVersion() == "" || obj.GetName() == "" {
 		return result, fmt.Errorf("update %s %q: %w", u.source.Resource, obj.GetName(), errUnversioned)
 	}
-	w := u.call("update", obj, func() *rest.Request { return u.request(http.MethodPut, obj.GetNamespace(), obj.GetName()).Body(obj) })
+	if err := wire.Whole(obj); err != nil {
+		return result, err
+	}
+	w := u.call("update", obj, func() *rest.Request {
+		return wire.Body(u.request(http.MethodPut, obj.GetNamespace(), obj.GetName()), obj)
+	})
 	w.Old, w.New = u.client.cached(w.Resource, w.Namespace, w.Name), obj
 	return u.send(ctx, w, obj)
 }

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -16,10 +17,21 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/unknown"
+	"github.com/flyball-io/flyball/internal/engine/wire"
 )
 
-// Patch sends a patch as it is. Put the object's UID or resourceVersion in it where that matters.
-func (o Objects[T]) Patch(ctx context.Context, obj T, patchType types.PatchType, patch []byte) (T, error) {
+// Patch sends a patch. Put the object's UID or resourceVersion in it where that matters. In a list that a merge patch
+// replaces, the items keep their unknown fields.
+func (o Objects[T]) Patch(ctx context.Context, obj T, patchType types.PatchType, patch []byte) (result T, err error) {
+	if hasList := bytes.ContainsRune(patch, '['); hasList && patchType == types.MergePatchType {
+		if err := wire.Whole(obj); err != nil {
+			return result, err
+		}
+		if patch, err = unknown.MergePatch(obj, patch); err != nil {
+			return result, fmt.Errorf("make a patch for %s %s: %w", o.source.Resource, obj.GetName(), err)
+		}
+	}
 	w := o.call("patch", obj, func() *rest.Request { return o.patchRequest(obj, patchType, patch) })
 	w.Old, w.Patch, w.PatchType = obj, patch, patchType
 	return o.send(ctx, w, obj)
@@ -57,6 +69,9 @@ func (o Objects[T]) edit(ctx context.Context, obj T, change func(T), unchanged b
 	if change(edited); reflect.DeepEqual(obj, edited) {
 		return obj, nil
 	}
+	if err := wire.Whole(obj); err != nil {
+		return result, err
+	}
 	patchType, patch, err := o.difference(obj, edited)
 	if err != nil {
 		return result, fmt.Errorf("make a patch for %s %s: %w", o.source.Resource, obj.GetName(), err)
@@ -87,11 +102,11 @@ func (o Objects[T]) edit(ctx context.Context, obj T, change func(T), unchanged b
 // difference is a strategic patch for built-in kinds, which addresses list items by key, and else a merge patch.
 func (o Objects[T]) difference(old, edited T) (types.PatchType, map[string]any, error) {
 	from, to := withoutEqualParts(old, edited)
-	before, err := json.Marshal(from)
+	before, err := unknown.Marshal(from)
 	if err != nil {
 		return "", nil, err
 	}
-	after, err := json.Marshal(to)
+	after, err := unknown.Marshal(to)
 	if err != nil {
 		return "", nil, err
 	}

@@ -57,7 +57,7 @@ func Dial(config *rest.Config) (*Conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", config.Host, err)
 	}
-	c, codecs := &Conn{config: config, http: client}, serializer.NewCodecFactory(kind.Scheme).WithoutConversion()
+	c, codecs := &Conn{config: config, http: client}, keepingCodecs{serializer.NewCodecFactory(kind.Scheme).WithoutConversion(), config.Host}
 	if c.forms, err = c.clients(codecs); err == nil {
 		c.sifting, err = c.clients(siftingCodecs{codecs})
 	}
@@ -74,11 +74,13 @@ func (c *Conn) clients(codecs runtime.NegotiatedSerializer) (_ map[kind.Form]*re
 		config.NegotiatedSerializer = codecs
 		return config
 	}
+	metadataOnly := metadata.ConfigFor(c.config)
+	metadataOnly.NegotiatedSerializer = keepingCodecs{metadataOnly.NegotiatedSerializer, c.config.Host}
 	clients := map[kind.Form]*rest.RESTClient{}
 	for form, config := range map[kind.Form]*rest.Config{
 		kind.Protobuf:     typed(cmp.Or(c.config.ContentType, runtime.ContentTypeProtobuf)),
 		kind.JSON:         typed(runtime.ContentTypeJSON),
-		kind.MetadataOnly: metadata.ConfigFor(c.config),
+		kind.MetadataOnly: metadataOnly,
 		kind.Untyped:      dynamic.ConfigFor(c.config),
 	} {
 		config.GroupVersion = &schema.GroupVersion{}
@@ -115,14 +117,20 @@ func (c *Conn) Request(method string, source kind.Source, namespace, name string
 		r.SubResource("scale")
 	}
 	if source.Form == kind.MetadataOnly {
-		acceptMetadata(r, "PartialObjectMetadata")
+		c.acceptMetadata(r, source, "PartialObjectMetadata")
+	} else if c.needsJSON(source) {
+		r.SetHeader("Accept", runtime.ContentTypeJSON)
 	}
 	return r
 }
 
-func acceptMetadata(r *rest.Request, as string) {
-	const suffix = ";g=meta.k8s.io;v=v1"
-	r.SetHeader("Accept", runtime.ContentTypeProtobuf+";as="+as+suffix+","+runtime.ContentTypeJSON+";as="+as+suffix)
+func (c *Conn) acceptMetadata(r *rest.Request, source kind.Source, as string) {
+	suffix := ";as=" + as + ";g=meta.k8s.io;v=v1"
+	accept := runtime.ContentTypeJSON + suffix
+	if !c.needsJSON(source) {
+		accept = runtime.ContentTypeProtobuf + suffix + "," + accept
+	}
+	r.SetHeader("Accept", accept)
 }
 
 // Collection starts a request for the objects that the source selects.
@@ -130,7 +138,7 @@ func (c *Conn) Collection(method string, source kind.Source, opts metav1.ListOpt
 	opts.LabelSelector, opts.FieldSelector = source.Labels, source.Fields
 	r := c.Request(method, source, source.Namespace, "").SpecificallyVersionedParams(&opts, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 	if source.Form == kind.MetadataOnly && !opts.Watch {
-		acceptMetadata(r, "PartialObjectMetadataList")
+		c.acceptMetadata(r, source, "PartialObjectMetadataList")
 	}
 	return r
 }

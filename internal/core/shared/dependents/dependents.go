@@ -15,6 +15,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/unknown"
 	"github.com/flyball-io/flyball/kit"
 )
 
@@ -88,6 +89,13 @@ func Adopter[T kind.Object](owner Owner, api client.Objects[T]) kit.Adopter[T] {
 		Owner: owner.Object, OwnerKind: owner.Kind.Source().GroupVersionKind(), Patcher: api, Recheck: owner.Recheck,
 		Matches: func(obj T) bool { return owner.Selector.Matches(labels.Set(obj.GetLabels())) },
 	}
+}
+
+// NewPod is kit.NewPod for a template that may have fields which flyball does not know.
+func NewPod(template *corev1.PodTemplateSpec, owner metav1.Object, ownerKind kind.Any) *corev1.Pod {
+	pod := kit.NewPod(template, owner, ownerKind.Source().GroupVersionKind())
+	unknown.Inherit(pod, template)
+	return pod
 }
 
 // IgnoreOwnerGone returns nil if the error says only that the workload is on its way out, which its watch will show.

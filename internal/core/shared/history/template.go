@@ -9,6 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+	sigsjson "sigs.k8s.io/json"
+
+	"github.com/flyball-io/flyball/internal/engine/unknown"
 )
 
 // Format is how kube-controller-manager writes the revisions of one kind of workload. It compares their
@@ -35,7 +38,7 @@ type patch[T any] struct {
 
 // Encode returns the data of a revision of the template.
 func (f Format) Encode(template *corev1.PodTemplateSpec) ([]byte, error) {
-	typed, err := json.Marshal(template)
+	typed, err := unknown.Marshal(template)
 	if err != nil {
 		return nil, err
 	}
@@ -52,14 +55,21 @@ func (f Format) Encode(template *corev1.PodTemplateSpec) ([]byte, error) {
 
 // Template returns the template that a revision holds.
 func Template(revision *appsv1.ControllerRevision) (*corev1.PodTemplateSpec, error) {
-	var p patch[*corev1.PodTemplateSpec]
-	if err := utiljson.Unmarshal(revision.Data.Raw, &p); err != nil {
+	var p patch[*struct {
+		corev1.PodTemplateSpec
+		Directive string `json:"$patch"`
+	}]
+	passedOver, err := sigsjson.UnmarshalStrict(revision.Data.Raw, &p, sigsjson.DisallowUnknownFields)
+	if len(passedOver) > 0 {
+		err = unknown.Keep(revision.Data.Raw, &p)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("read revision %s: %w", revision.Name, err)
 	}
 	if p.Spec.Template == nil {
 		return nil, fmt.Errorf("revision %s holds no template", revision.Name)
 	}
-	return p.Spec.Template, nil
+	return &p.Spec.Template.PodTemplateSpec, nil
 }
 
 // holds reports whether the revision means the template, whose data is given too. One that cannot be read means none.

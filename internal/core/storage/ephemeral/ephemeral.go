@@ -18,6 +18,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/unknown"
 )
 
 // Controller declares the controller.
@@ -85,6 +86,7 @@ func (c *controller) create(ctx context.Context, pod *corev1.Pod, v *corev1.Volu
 		Namespace: pod.Namespace, Name: ephemeral.VolumeClaimName(pod, v), Labels: template.Labels, Annotations: template.Annotations,
 		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(pod, kind.Pod.Source().GroupVersionKind())},
 	}}
+	unknown.Inherit(claim, template)
 	if _, err := client.For(c.env.Client, kind.PersistentVolumeClaim).Create(ctx, claim); err != nil {
 		return fmt.Errorf("create PVC %s: %w", claim.Name, err)
 	}

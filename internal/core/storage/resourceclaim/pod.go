@@ -13,6 +13,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/core/shared/podclaims"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/unknown"
 )
 
 // statusManager owns a pod's resourceClaimStatuses, as upstream.
@@ -71,6 +72,7 @@ func (c *controller) claimFor(ctx context.Context, pod *corev1.Pod, wanted corev
 		Namespace: pod.Namespace, GenerateName: namePrefix(pod.Name, wanted.Name), Labels: template.Spec.Labels, Annotations: maps.Clone(template.Spec.Annotations),
 		OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID, Controller: new(true)}},
 	}}
+	unknown.Inherit(claim, &template.Spec)
 	metav1.SetMetaDataAnnotation(&claim.ObjectMeta, resourcev1.PodResourceClaimAnnotation, wanted.Name)
 	claim, err := c.claimAPI.Create(ctx, claim)
 	if err != nil {

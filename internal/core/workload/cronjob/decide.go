@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/unknown"
 )
 
 // manyMisses is how many missed times pass without a warning.
@@ -123,6 +124,7 @@ func (p *plan) start(cj *batchv1.CronJob, due time.Time, jobs, running []*batchv
 		},
 		Spec: *template.Spec.DeepCopy(),
 	}
+	unknown.Inherit(p.Create, &template)
 	metav1.SetMetaDataAnnotation(&p.Create.ObjectMeta, batchv1.CronJobScheduledTimestampAnnotation, due.Format(time.RFC3339))
 }
 

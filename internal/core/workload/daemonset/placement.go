@@ -11,8 +11,8 @@ import (
 	scheduling "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
+	"github.com/flyball-io/flyball/internal/core/shared/dependents"
 	"github.com/flyball-io/flyball/internal/engine/kind"
-	"github.com/flyball-io/flyball/kit"
 )
 
 // generationLabel on a pod repeats the set's annotation appsv1.DeprecatedTemplateGeneration, which the API server raises with each template.
@@ -88,7 +88,7 @@ func tolerations(spec *corev1.PodSpec) []corev1.Toleration {
 
 // newPod returns the set's pod for a node. It is pinned by affinity, so that the scheduler can still make room for it.
 func newPod(ds *appsv1.DaemonSet, hash, node string) *corev1.Pod {
-	pod := kit.NewPod(&ds.Spec.Template, ds, kind.DaemonSet.Source().GroupVersionKind())
+	pod := dependents.NewPod(&ds.Spec.Template, ds, kind.DaemonSet)
 	pod.Labels = labels.Merge(pod.Labels, labels.Set{appsv1.DefaultDaemonSetUniqueLabelKey: hash})
 	if generation, ok := ds.Annotations[appsv1.DeprecatedTemplateGeneration]; ok {
 		pod.Labels[generationLabel] = generation

@@ -1,7 +1,6 @@
 package deployment
 
 import (
-	"encoding/json"
 	"maps"
 	"slices"
 	"strconv"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/core/shared/history"
 	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/unknown"
 )
 
 const (
@@ -62,7 +62,7 @@ func serves(rs *appsv1.ReplicaSet, d *appsv1.Deployment) bool {
 
 // newSet returns a ReplicaSet, of no pods yet, for the Deployment's template.
 func newSet(d *appsv1.Deployment) *appsv1.ReplicaSet {
-	data, _ := json.Marshal(&d.Spec.Template) // API types cannot fail to encode.
+	data, _ := unknown.Marshal(&d.Spec.Template) // API types cannot fail to encode.
 	hash := history.Hash(data, ptr.Deref(d.Status.CollisionCount, 0))
 	template, selector := d.Spec.Template.DeepCopy(), d.Spec.Selector.DeepCopy()
 	template.Labels = labels.Merge(template.Labels, labels.Set{hashLabel: hash})

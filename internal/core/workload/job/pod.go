@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/flyball-io/flyball/internal/core/shared/dependents"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/kit"
 )
@@ -30,7 +31,7 @@ var jobKind = kind.Job.Source().GroupVersionKind()
 type attempt struct{ Index, Failures, Ignored int }
 
 func newPod(job *batchv1.Job, a attempt) *corev1.Pod {
-	pod := kit.NewPod(&job.Spec.Template, job, jobKind)
+	pod := dependents.NewPod(&job.Spec.Template, job, kind.Job)
 	track(pod)
 	if a.Index == noIndex {
 		return pod

@@ -141,7 +141,7 @@ func (c *controller[T]) relatedPods(s set) []*corev1.Pod {
 func (c *controller[T]) apply(ctx context.Context, s set, p plan) (int, error) {
 	control := kit.PodControl(c.podAPI.Writer(), c.env)
 	created, createErr := kit.SlowStart(p.Create, func(int) error {
-		_, err := control.Create(ctx, s.Object, kit.NewPod(s.template, s, c.kind.Source().GroupVersionKind()))
+		_, err := control.Create(ctx, s.Object, dependents.NewPod(s.template, s, c.kind))
 		return err
 	})
 	deleted, deleteErr := kit.Each(len(p.Delete), func(i int) error { return control.Delete(ctx, s.Object, p.Delete[i]) })

@@ -17,6 +17,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/cache"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/unknown"
 	"github.com/flyball-io/flyball/kit"
 )
 
@@ -82,7 +83,7 @@ func doomed(claim *corev1.PersistentVolumeClaim, pod string) bool {
 }
 
 func newClaim(set *appsv1.StatefulSet, template *corev1.PersistentVolumeClaim, pod string) *corev1.PersistentVolumeClaim {
-	return &corev1.PersistentVolumeClaim{
+	claim := &corev1.PersistentVolumeClaim{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: set.Namespace, Name: claimName(template.Name, pod),
 			Labels: labels.Merge(template.Labels, set.Spec.Selector.MatchLabels), Annotations: maps.Clone(template.Annotations),
@@ -90,6 +91,8 @@ func newClaim(set *appsv1.StatefulSet, template *corev1.PersistentVolumeClaim, p
 		},
 		Spec: *template.Spec.DeepCopy(),
 	}
+	unknown.Inherit(claim, template)
+	return claim
 }
 
 // awaitedClaim returns a doomed claim of the pod's, if it has one.

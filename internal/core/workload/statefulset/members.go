@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
+	"github.com/flyball-io/flyball/internal/core/shared/dependents"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/kit"
 )
@@ -130,7 +131,7 @@ func identity(set *appsv1.StatefulSet, ordinal int) labels.Set {
 
 // newPod returns the set's pod of that ordinal, made from a revision's template.
 func newPod(set *appsv1.StatefulSet, ordinal int, template *corev1.PodTemplateSpec, revision string) *corev1.Pod {
-	pod := kit.NewPod(template, set, kind.StatefulSet.Source().GroupVersionKind())
+	pod := dependents.NewPod(template, set, kind.StatefulSet)
 	pod.Name = podName(set, ordinal)
 	pod.Labels = labels.Merge(pod.Labels, identity(set, ordinal))
 	pod.Labels[appsv1.StatefulSetRevisionLabel] = revision
