@@ -94,7 +94,7 @@ func TestInvariant3TrimmingLosesNothing(t *testing.T) {
 	if after.Labels["edited"] != "yes" || !reflect.DeepEqual(after.Spec, before.Spec) || len(after.ManagedFields) < 2 {
 		t.Errorf("stored as %+v", after)
 	}
-	if _, can := reflect.TypeOf(client.For(nil, kind.Pod)).MethodByName("Update"); can || reflect.TypeOf(kind.Pod) != reflect.TypeFor[kind.Trimmed[*corev1.Pod]]() {
+	if _, can := reflect.TypeOf(client.For(&client.Client{}, kind.Pod)).MethodByName("Update"); can || reflect.TypeOf(kind.Pod) != reflect.TypeFor[kind.Trimmed[*corev1.Pod]]() {
 		t.Error("the types let a trimmed pod be updated")
 	}
 }

@@ -32,7 +32,7 @@ func TestMain(m *testing.M) { testbed.Main(m, "--nodes=1") }
 // magic begins an object in protobuf.
 const magic = "k8s\x00"
 
-// novel begins the value of each field that a newer server shows under another name and number.
+// novel begins the value, or the only item, of each field that a newer server shows under another name and number.
 const novel = "newer-"
 
 // newer is a proxy that makes the real API server look like a later release.
@@ -152,7 +152,7 @@ func nextFrame(events *bufio.Reader) ([]byte, error) {
 }
 
 var (
-	novelField = regexp.MustCompile(`"\w+":"` + novel)
+	novelField = regexp.MustCompile(`"\w+":\[?"` + novel)
 	// emptyRequired are the required fields that tests make novel. Go writes those even when empty, beside the novel one.
 	emptyRequired = regexp.MustCompile(`,"(name|deviceClassName)":""`)
 )

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/flyball-io/flyball/internal/core/identity/aggregation"
 	"github.com/flyball-io/flyball/internal/core/storage/binder"
 	"github.com/flyball-io/flyball/internal/core/workload/deployment"
 	"github.com/flyball-io/flyball/internal/core/workload/jobttl"
@@ -88,6 +89,27 @@ func TestAdoptionKeepsNewFieldsOfOtherOwners(t *testing.T) {
 		pod, err := bed.Client.CoreV1().Pods(ns).Get(t.Context(), "a", metav1.GetOptions{})
 		return cmp.Or(err, hasNovelOwner(pod), testbed.Equal("owners", len(pod.OwnerReferences), 2))
 	})
+}
+
+func TestAggregatedRulesKeepTheNewFieldsThatNarrowThem(t *testing.T) {
+	bed := testbed.Shared(t)
+	bed.Apply(t, "", `---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: sum}, aggregationRule: {clusterRoleSelectors: [{matchLabels: {in: sum}}]}}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: part, labels: {in: sum}}, rules: [
+  {apiGroups: [""], resources: [secrets], verbs: [get], resourceNames: [newer-a]}, {apiGroups: [""], resources: [secrets], verbs: [get], resourceNames: [newer-b]}]}`)
+	p := startNewer(t, bed).run(t, bed, aggregation.Controller)
+	testbed.Eventually(t, func() error {
+		role, err := bed.Client.RbacV1().ClusterRoles().Get(t.Context(), "sum", metav1.GetOptions{})
+		var names [][]string
+		for _, rule := range role.Rules {
+			names = append(names, rule.ResourceNames)
+		}
+		return cmp.Or(err, testbed.Equal("names", fmt.Sprint(names), "[[newer-a] [newer-b]]"))
+	})
+	p.AwaitQuiet(t, "")
+	writes := p.Requests(func(r testbed.Request) bool { return r.IsWrite() && r.Name == "sum" })
+	testbed.Must(t, testbed.Equal("writes", len(writes), 1))
 }
 
 func TestLeasesKeepNewFields(t *testing.T) {

@@ -5,9 +5,10 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"reflect"
+	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flyball-io/flyball/internal/engine/cache"
@@ -62,14 +63,14 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	if err != nil {
 		return loop.Final(err)
 	}
-	if equality.Semantic.DeepEqual(rules, role.Rules) {
+	if slices.EqualFunc(rules, rulesOf(role), func(a, b rule) bool { return reflect.DeepEqual(a, b) }) {
 		return nil
 	}
-	config, err := json.Marshal(rbacv1.ClusterRole{
-		TypeMeta: metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole"},
+	config, err := json.Marshal(map[string]any{
+		"apiVersion": rbacv1.SchemeGroupVersion.String(), "kind": "ClusterRole",
 		// These keep the apply from bringing back a deleted role, or filling one that no longer aggregates.
-		ObjectMeta: metav1.ObjectMeta{Name: role.Name, UID: role.UID, ResourceVersion: role.ResourceVersion},
-		Rules:      rules,
+		"metadata": metav1.ObjectMeta{Name: role.Name, UID: role.UID, ResourceVersion: role.ResourceVersion},
+		"rules":    rules,
 	})
 	if err != nil {
 		return err

@@ -8,16 +8,31 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/flyball-io/flyball/internal/engine/unknown"
 )
+
+// rule is a PolicyRule as JSON has it. A field that flyball does not know may narrow the rule, so it must be copied too.
+type rule map[string]any
+
+func rulesOf(role *rbacv1.ClusterRole) []rule {
+	var whole struct {
+		Rules []rule `json:"rules"`
+	}
+	data, _ := unknown.Marshal(role)     // API types cannot fail to encode.
+	_ = utiljson.Unmarshal(data, &whole) // Nor can what they encode to fail to decode.
+	return whole.Rules
+}
 
 // gather returns the rules of an aggregated role: by selector, then by the source's name, each rule once.
 // A source that is itself aggregated gives what it selects and not what it holds, since roles that select
 // each other would otherwise keep a withdrawn right alive between them.
-func gather(role *rbacv1.ClusterRole, all []*rbacv1.ClusterRole) ([]rbacv1.PolicyRule, error) {
+func gather(role *rbacv1.ClusterRole, all []*rbacv1.ClusterRole) ([]rule, error) {
 	g := gathering{
 		roles:   slices.SortedFunc(slices.Values(all), func(a, b *rbacv1.ClusterRole) int { return cmp.Compare(a.Name, b.Name) }),
-		visited: sets.New[string](), taken: sets.New[string](), rules: []rbacv1.PolicyRule{},
+		visited: sets.New[string](), taken: sets.New[string](), rules: []rule{},
 	}
 	err := g.visit(role)
 	return g.rules, err
@@ -26,13 +41,13 @@ func gather(role *rbacv1.ClusterRole, all []*rbacv1.ClusterRole) ([]rbacv1.Polic
 type gathering struct {
 	roles          []*rbacv1.ClusterRole
 	visited, taken sets.Set[string]
-	rules          []rbacv1.PolicyRule
+	rules          []rule
 }
 
 func (g *gathering) visit(role *rbacv1.ClusterRole) error {
 	g.visited.Insert(role.Name)
 	if role.AggregationRule == nil {
-		g.take(role.Rules)
+		g.take(rulesOf(role))
 		return nil
 	}
 	for i := range role.AggregationRule.ClusterRoleSelectors {
@@ -52,9 +67,9 @@ func (g *gathering) visit(role *rbacv1.ClusterRole) error {
 	return nil
 }
 
-func (g *gathering) take(rules []rbacv1.PolicyRule) {
+func (g *gathering) take(rules []rule) {
 	for _, r := range rules {
-		if id := fmt.Sprintf("%q", [][]string{r.Verbs, r.APIGroups, r.Resources, r.ResourceNames, r.NonResourceURLs}); !g.taken.Has(id) {
+		if id := fmt.Sprintf("%#v", r); !g.taken.Has(id) {
 			g.taken.Insert(id)
 			g.rules = append(g.rules, r)
 		}

@@ -50,7 +50,9 @@ func TestGather(t *testing.T) {
 				rules, err := gather(tt.roles[0], all)
 				var got []string
 				for _, r := range rules {
-					got = append(got, r.Verbs...)
+					for _, verb := range r["verbs"].([]any) {
+						got = append(got, verb.(string))
+					}
 				}
 				if err != nil || strings.Join(got, "") != tt.want {
 					t.Fatalf("got %q and %v, want %q", got, err, tt.want)
