@@ -21,6 +21,8 @@ type Settings struct {
 	Cloud       CloudSettings       `json:"cloud,omitzero"`
 	Composition CompositionSettings `json:"composition,omitzero"`
 	Federation  FederationSettings  `json:"federation,omitzero"`
+	// OpenShift is set by --openshift-config alone.
+	OpenShift *OpenShiftSettings `json:"-"`
 }
 
 // Catalog returns every controller, sorted by name and set up as the config says.
@@ -34,6 +36,7 @@ func (c *Config) Catalog() []loop.Controller {
 		c.identityControllers(),
 		c.nodeControllers(),
 		c.storageControllers(),
+		c.openShiftControllers(),
 		c.cloudControllers(),
 		c.compositionControllers(),
 		c.federationControllers(),

@@ -1,7 +1,6 @@
 package manager
 
 import (
-	"github.com/flyball-io/flyball/internal/core/workload/daemonset"
 	"github.com/flyball-io/flyball/internal/core/workload/deployment"
 	"github.com/flyball-io/flyball/internal/core/workload/replicaset"
 	"github.com/flyball-io/flyball/internal/core/workload/statefulset"
@@ -17,7 +16,7 @@ type AppsSettings struct {
 
 func (c *Config) appsControllers() []loop.Controller {
 	return []loop.Controller{
-		deployment.Controller, replicaset.Controller, replicaset.ReplicationController, daemonset.Controller,
+		deployment.Controller, replicaset.Controller, replicaset.ReplicationController, c.daemonSetController(),
 		statefulset.Controller(statefulset.Options{ReplaceStuckPods: c.Apps.ReplaceStuckPods}),
 	}
 }

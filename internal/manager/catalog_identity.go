@@ -13,6 +13,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/core/apis/migrator"
 	"github.com/flyball-io/flyball/internal/core/apis/policystatus"
+	"github.com/flyball-io/flyball/internal/core/apis/storageversiongc"
 	"github.com/flyball-io/flyball/internal/core/identity/accounttoken"
 	"github.com/flyball-io/flyball/internal/core/identity/aggregation"
 	"github.com/flyball-io/flyball/internal/core/identity/bootstrapsigner"
@@ -95,10 +96,10 @@ func (c *Config) identityControllers() []loop.Controller {
 	legacy.OptIn = s.ServiceAccountKeyFile == "" && s.LegacyTokenCleanUpPeriod.Duration == 0
 	return []loop.Controller{
 		serviceaccount.Controller, rootca.Controller(s.RootCAFile), trustbundle.Controller(s.RootCAFile),
-		accounttoken.Controller(s.ServiceAccountKeyFile, s.RootCAFile), legacy,
+		accounttoken.Controller(s.ServiceAccountKeyFile, s.RootCAFile, c.serviceCAFile()), legacy,
 		csrsigner.Controller(s.Authorities(), cmp.Or(s.SigningDuration.Duration, year)), csrapprover.Controller, csrcleaner.Controller,
 		podcertcleaner.Controller(podcertcleaner.Keep),
 		bootstrapsigner.Controller, tokencleaner.Controller,
-		aggregation.Controller, policystatus.Controller, migrator.Controller,
+		aggregation.Controller, policystatus.Controller, migrator.Controller, storageversiongc.Controller,
 	}
 }

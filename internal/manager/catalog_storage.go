@@ -24,7 +24,7 @@ func (c *Config) storageControllers() []loop.Controller {
 	return []loop.Controller{
 		binder.Controller(binder.Options{StaticOnly: c.Storage.DisableDynamicProvisioning}),
 		attachdetach.Controller(attachdetach.Options{NeverForce: c.Storage.DisableForceDetachOnTimeout}),
-		expander.Controller, ephemeral.Controller, protection.Claims, protection.Volumes, protection.Classes,
+		expander.Controller, ephemeral.Controller, protection.Claims, protection.Volumes, protection.Classes, protection.PodGroups,
 		resourceclaim.Controller, devicetaint.Controller,
 	}
 }

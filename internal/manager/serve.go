@@ -49,6 +49,19 @@ func Routes(engine *loop.Engine, profiling bool) *http.ServeMux {
 	return mux
 }
 
+// DetailsFor has a verbose probe answered as a plain one unless the caller is allowed more. Anyone may
+// probe, but the details name controllers, objects and errors.
+func DetailsFor(next http.Handler, allowed func(*http.Request) bool) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if query := r.URL.Query(); query.Has("verbose") && !allowed(r) {
+			query.Del("verbose")
+			r = r.Clone(r.Context())
+			r.URL.RawQuery = query.Encode()
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
 // readiness fails for what a rollout should wait on: no Lease, caches that are filling, a stuck
 // controller. What is only degraded is listed and passes, since a new replica would fare no better.
 func readiness(joined error, reports []health.Report) (ready bool, details string) {

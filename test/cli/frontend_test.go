@@ -105,6 +105,17 @@ roleRef: {kind: ClusterRole, name: "system:monitoring"}
 	awaitCode(t, anonymous, url+"/livez", http.StatusOK)
 	testbed.Must(t, testbed.Equal("what anyone sees", awaitCode(t, anonymous, url+"/readyz?verbose", http.StatusOK).body, "ok"))
 	contains(t, get(t, administrator, url+"/readyz?verbose").body, "[+]replicaset-controller active")
+	for _, path := range []string{"/readyz?verbose", "/readyz?verbose=1&x", "/readyz?%76erbose", "/healthz?verbose"} {
+		testbed.Must(t, testbed.Equal("what an account without rights sees at "+path, get(t, trusting(t, stranger), url+path).body, "ok"))
+		testbed.Eventually(t, func() error {
+			return testbed.Equal("a scraper sees the list at "+path, strings.Contains(get(t, trusting(t, scraper), url+path).body, "[+]replicaset-controller "), true)
+		})
+	}
+	for _, path := range []string{"/metrics/slis", "/configz", "/flagz", "/statusz", "/debug/flags/v", "/healthz/leaderElection"} {
+		awaitCode(t, anonymous, url+path, http.StatusForbidden)
+		awaitCode(t, trusting(t, stranger), url+path, http.StatusForbidden)
+	}
+	awaitCode(t, trusting(t, scraper), url+"/metrics/slis", http.StatusOK)
 	awaitCode(t, anonymous, url+"/metrics", http.StatusForbidden)
 	awaitCode(t, trusting(t, stranger), url+"/metrics", http.StatusForbidden)
 	awaitCode(t, trusting(t, &rest.Config{BearerToken: "made-up"}), url+"/metrics", http.StatusUnauthorized)
@@ -152,6 +163,7 @@ func TestEveryFlagIsAccepted(t *testing.T) {
 	contains(t, metrics, `workqueue_depth{name="unexpected"}`, `leader_election_master_status{name="another"} 1`)
 	testbed.Must(t, testbed.Equal("a disabled metric is served", strings.Contains(metrics, "go_goroutines"), false))
 	awaitCode(t, verifying, url+"/debug/pprof/", http.StatusNotFound)
+	awaitCode(t, verifying, url+"/debug/flags/v", http.StatusNotFound)
 	testbed.Must(t, p.stop())
 	for line := range strings.Lines(p.log()) {
 		if !json.Valid([]byte(line)) {

@@ -89,7 +89,7 @@ func testLaggingAccounts(t *testing.T, w world) {
 	ns, p := w.Namespace(t), testbed.NewProcess(t)
 	var lag testbed.Lag
 	p.Disturb(lag.On("serviceaccounts"))
-	w.Start(t, p, loop.Options{Slice: testbed.SliceOf(accounttoken.Controller(w.pki("sa.key"), ""))})
+	w.Start(t, p, loop.Options{Slice: testbed.SliceOf(accounttoken.Controller(w.pki("sa.key"), "", ""))})
 	filled := func(account string) {
 		w.tokenSecret(t, ns, account, account, "")
 		testbed.Eventually(t, func() error {

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -90,6 +91,8 @@ func TestUnderTheChart(t *testing.T) {
 		// A rolling update stops the old pod only when the new one is ready.
 		awaitPage(t, in.probes, "/readyz", "ok")
 		awaitPage(t, in.probes, "/healthz", "ok")
+		awaitPage(t, in.metrics, "/readyz?verbose", "[+]graph-instance")
+		testbed.Must(t, testbed.Equal("the probes' details", awaitPage(t, in.probes, "/readyz?verbose", "ok"), "ok"))
 		if in.Discover(t).Serves(kind.Resource{GroupVersionResource: bundles, Kind: "Bundle", Namespaced: true}) {
 			t.Fatal("flyball worked while another program held the Lease")
 		}
@@ -130,6 +133,9 @@ func (in installation) liveAndDie(t *testing.T) {
 	instance := in.Apply(t, ns, "apiVersion: kro.run/v1alpha1\nkind: Bundle\nmetadata: {name: one}\nspec: {}")[0]
 	in.awaitActive(t, instance)
 	in.AwaitEvent(t, ns, "one", "Ready", "-> True")
+	owners := strings.Fields(in.Kubectl(t, "-n", ns, "get", "bundles.kro.run", "one", "-o", "jsonpath={.metadata.managedFields[*].manager}"))
+	slices.Sort(owners)
+	testbed.Must(t, testbed.Equal("field managers", strings.Join(owners, " "), "kro kro.run/labeller test"))
 	text, err := yaml.Marshal(instance.Object)
 	testbed.Must(t, err)
 	rendered, err := offline.Read([]string{"-"}, strings.NewReader(flyball(t, string(text), "render", "--allow-omit", "-f", definition, "-f", "-")))
@@ -209,7 +215,7 @@ func freeAddress(t *testing.T) string {
 	return listener.Addr().String()
 }
 
-func awaitPage(t *testing.T, address, path, text string) {
+func awaitPage(t *testing.T, address, path, text string) (page string) {
 	testbed.Eventually(t, func() error {
 		answer, err := http.Get("http://" + address + path)
 		if err != nil {
@@ -220,6 +226,8 @@ func awaitPage(t *testing.T, address, path, text string) {
 		if answer.StatusCode != http.StatusOK || !strings.Contains(string(body), text) {
 			return fmt.Errorf("%s answers %s without %q", path, answer.Status, text)
 		}
+		page = string(body)
 		return err
 	})
+	return page
 }

@@ -71,12 +71,20 @@ func (o *options) run(cmd *cobra.Command) error {
 		return err
 	}
 	process.Log = log
-	server, err := o.serving.start(log)
+	withdraw, err := o.publishConfig(process.Options)
+	if err != nil {
+		return err
+	}
+	defer withdraw()
+	server, err := o.serving.start(log, o.shownFlags(), o.election.LeaderElect)
 	if err != nil {
 		return err
 	}
 	defer server.stop()
 
+	for _, w := range o.warnings {
+		log.Warn(w.message, w.details...)
+	}
 	for _, flag := range o.inertGiven() {
 		log.Warn("this flag has no effect", "flag", "--"+flag.Name, "reason", o.inert[flag.Name])
 	}
@@ -125,10 +133,14 @@ func (o *options) runEngine(ctx context.Context, engine *loop.Engine) error {
 		engine.Run(ctx)
 	}()
 	<-ctx.Done()
+	var late <-chan time.Time
+	if o.shutdownTimeout > 0 {
+		late = time.After(o.shutdownTimeout)
+	}
 	select {
 	case <-stopped:
 		return nil
-	case <-time.After(o.shutdownTimeout):
+	case <-late:
 		return fmt.Errorf("the controllers did not stop within --controller-shutdown-timeout (%v); their claims end with the Lease", o.shutdownTimeout)
 	}
 }

@@ -12,7 +12,7 @@ func (o *options) addAutoscalerFlags(fs *pflag.FlagSet) {
 	duration := func(name string, value time.Duration, usage string) *metav1.Duration {
 		d := &metav1.Duration{}
 		fs.DurationVar(&d.Duration, prefix+name, value, usage)
-		atLeast(o, prefix+name, &d.Duration, 0)
+		raisedTo(o, prefix+name, &d.Duration, 0)
 		return d
 	}
 	s := &o.settings.Batch
@@ -20,7 +20,7 @@ func (o *options) addAutoscalerFlags(fs *pflag.FlagSet) {
 	s.AutoscalerCPUInitializationPeriod = duration("cpu-initialization-period", 5*time.Minute, "How long a new pod's CPU samples count only once it is ready.")
 	s.AutoscalerInitialReadinessDelay = duration("initial-readiness-delay", 30*time.Second, "How soon after its start an unready pod counts as never having been ready.")
 	s.AutoscalerTolerance = fs.Float64(prefix+"tolerance", 0.1, "How far, as a fraction, a metric may stray from its target before anything is scaled.")
-	atLeast(o, prefix+"tolerance", s.AutoscalerTolerance, 0)
+	raisedTo(o, prefix+"tolerance", s.AutoscalerTolerance, 0)
 	fs.DurationVar(&s.AutoscalerSyncPeriod.Duration, prefix+"sync-period", 15*time.Second, "How often each autoscaler reads its metrics.")
-	atLeast(o, prefix+"sync-period", &s.AutoscalerSyncPeriod.Duration, time.Millisecond)
+	positive(o, prefix+"sync-period", &s.AutoscalerSyncPeriod.Duration)
 }

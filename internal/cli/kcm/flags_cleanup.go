@@ -11,5 +11,5 @@ func (o *options) addCleanupFlags(fs *pflag.FlagSet) {
 	s := &o.settings.Policy
 	s.TerminatedPodThreshold = fs.Int32("terminated-pod-gc-threshold", 12500, "Finished pods that are kept; 0 or less keeps all.")
 	fs.DurationVar(&s.QuotaSyncPeriod.Duration, "resource-quota-sync-period", 5*time.Minute, "Longest that a quota which is charged without pause goes without a full recount.")
-	atLeast(o, "resource-quota-sync-period", &s.QuotaSyncPeriod.Duration, 0)
+	raisedTo(o, "resource-quota-sync-period", &s.QuotaSyncPeriod.Duration, 0)
 }

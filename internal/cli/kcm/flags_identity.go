@@ -1,6 +1,8 @@
 package kcm
 
 import (
+	"errors"
+	"slices"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -11,7 +13,8 @@ import (
 const (
 	year = 365 * 24 * time.Hour
 
-	certificateSigner = "certificatesigningrequest-signing-controller"
+	certificateSigner  = "certificatesigningrequest-signing-controller"
+	legacyTokenCleaner = "legacy-serviceaccount-token-cleaner-controller"
 )
 
 func (o *options) addIdentityFlags(fs *pflag.FlagSet) {
@@ -19,9 +22,8 @@ func (o *options) addIdentityFlags(fs *pflag.FlagSet) {
 	fs.StringVar(&s.RootCAFile, "root-ca-file", "", "PEM certificates by which pods verify the API server; by default those of --kubeconfig.")
 	fs.StringVar(&s.ServiceAccountKeyFile, "service-account-private-key-file", "", "PEM key that signs the tokens in ServiceAccount token Secrets.")
 	fs.DurationVar(&s.LegacyTokenCleanUpPeriod.Duration, "legacy-service-account-token-clean-up-period", year, "How long a generated token Secret may go unused before it is invalidated, and again before it is removed.")
-	atLeast(o, "legacy-service-account-token-clean-up-period", &s.LegacyTokenCleanUpPeriod.Duration, time.Second)
 	fs.DurationVar(&s.SigningDuration.Duration, "cluster-signing-duration", year, "Longest life of a signed certificate.")
-	atLeast(o, "cluster-signing-duration", &s.SigningDuration.Duration, time.Second)
+	raisedTo(o, "cluster-signing-duration", &s.SigningDuration.Duration, time.Second)
 	addCA := func(files *csrsigner.Files, infix, serves string) {
 		fs.StringVar(&files.CertFile, "cluster-signing-"+infix+"cert-file", "", "PEM certificate of the CA for "+serves+".")
 		fs.StringVar(&files.KeyFile, "cluster-signing-"+infix+"key-file", "", "PEM key of the CA for "+serves+".")
@@ -32,4 +34,27 @@ func (o *options) addIdentityFlags(fs *pflag.FlagSet) {
 	addCA(&s.KubeletClientCA, "kubelet-client-", one)
 	addCA(&s.KubeletServingCA, "kubelet-serving-", one)
 	addCA(&s.LegacyUnknownCA, "legacy-unknown-", one)
+	o.checks = append(o.checks, func() error {
+		if (s.SigningCA.CertFile == "") != (s.SigningCA.KeyFile == "") {
+			o.warn("this flag has no effect", "flag", "--cluster-signing-cert-file or --cluster-signing-key-file", "reason", "A CA needs both.")
+			s.SigningCA = csrsigner.Files{}
+		}
+		return nil
+	})
+}
+
+// fitIdentity judges the settings of the controllers that run, and drops the others', which upstream does not look at.
+func (o *options) fitIdentity(running []string) error {
+	s := &o.settings.Identity
+	if !slices.Contains(running, certificateSigner) {
+		for _, files := range []*csrsigner.Files{&s.SigningCA, &s.KubeAPIServerClientCA, &s.KubeletClientCA, &s.KubeletServingCA, &s.LegacyUnknownCA} {
+			*files = csrsigner.Files{}
+		}
+	}
+	if !slices.Contains(running, legacyTokenCleaner) {
+		s.LegacyTokenCleanUpPeriod.Duration = 0
+	} else if s.LegacyTokenCleanUpPeriod.Duration <= 0 {
+		return errors.New("--legacy-service-account-token-clean-up-period must be positive")
+	}
+	return nil
 }

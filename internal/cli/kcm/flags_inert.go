@@ -6,7 +6,10 @@ import (
 	"github.com/spf13/pflag"
 )
 
-const followsServer = "The controllers follow the kinds and fields that the API server serves."
+const (
+	followsServer     = "The controllers follow the kinds and fields that the API server serves."
+	hiddenMetricsFlag = "show-hidden-metrics-for-version"
+)
 
 // addInertFlags adds the flags that tune a mechanism that flyball lacks. Each one's usage is the reason.
 func (o *options) addInertFlags(fs *pflag.FlagSet) {
@@ -20,7 +23,7 @@ func (o *options) addInertFlags(fs *pflag.FlagSet) {
 	fs.Duration("controller-start-interval", 0, "Controllers are not started in turn. Each starts when its caches are full, and requests in flight are capped.")
 	fs.StringSlice("emulated-version", nil, followsServer)
 	fs.StringSlice("min-compatibility-version", nil, followsServer)
-	fs.String("show-hidden-metrics-for-version", "", "No metric is hidden.")
+	fs.String(hiddenMetricsFlag, "", "No metric is hidden.")
 	fs.Int32("concurrent-service-syncs", 1, noCloud)
 	fs.String("cloud-config", "", noCloud)
 	fs.String("external-cloud-volume-plugin", "", noCloud)
@@ -28,6 +31,7 @@ func (o *options) addInertFlags(fs *pflag.FlagSet) {
 	fs.Duration("route-reconciliation-period", 10*time.Second, noCloud)
 	fs.Bool("allow-untagged-cloud", false, unread)
 	fs.Duration("node-sync-period", 0, unread)
+	fs.Bool("unsupported-kube-api-over-localhost", false, "OpenShift's. flyball uses the one address that --kubeconfig or --master gives.")
 	addInertStorageFlags(fs)
 	fs.VisitAll(func(f *pflag.Flag) {
 		o.inert[f.Name] = f.Usage

@@ -9,7 +9,7 @@ import (
 func (o *options) addNetworkFlags(fs *pflag.FlagSet) {
 	period := func(value *time.Duration, name, usage string) {
 		fs.DurationVar(value, name, 0, usage)
-		atLeast(o, name, value, 0)
+		raisedTo(o, name, value, 0)
 	}
 	size := func(value *int32, name string, byDefault int32, usage string) {
 		fs.Int32Var(value, name, byDefault, usage)

@@ -2,10 +2,14 @@ package kcm
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
+	netutils "k8s.io/utils/net"
 )
+
+const rangeAllocator = "node-ipam-controller"
 
 func (o *options) addNodeFlags(fs *pflag.FlagSet) {
 	s := &o.settings.Nodes
@@ -21,16 +25,25 @@ func (o *options) addNodeFlags(fs *pflag.FlagSet) {
 		if s.AllocateCIDRs && *allocator != byRange {
 			return fmt.Errorf("--cidr-allocator-type must be %s, not %q; a cloud's allocator runs in its cloud-controller-manager", byRange, *allocator)
 		}
+		if ranges, bad := canonicalRanges(s.ClusterCIDR); !bad {
+			s.ClusterCIDR = ranges
+		}
+		// Upstream goes on without a range of Services that it cannot parse.
+		if ranges, bad := canonicalRanges(s.ServiceCIDR); bad {
+			replace(o, "service-cluster-ip-range", &s.ServiceCIDR, ranges)
+		} else {
+			s.ServiceCIDR = ranges
+		}
 		return nil
 	})
 
 	period := func(value *time.Duration, name string, byDefault time.Duration, usage string) {
 		fs.DurationVar(value, name, byDefault, usage)
-		atLeast(o, name, value, time.Millisecond)
+		positive(o, name, value)
 	}
 	fraction := func(name string, byDefault float32, usage string) *float32 {
 		value := fs.Float32(name, byDefault, usage)
-		atLeast(o, name, value, 0)
+		raisedTo(o, name, value, 0)
 		return value
 	}
 	period(&s.MonitorPeriod.Duration, "node-monitor-period", 5*time.Second, "How long a failed Node waits for others before its zone is judged.")
@@ -40,5 +53,19 @@ func (o *options) addNodeFlags(fs *pflag.FlagSet) {
 	s.SecondaryEvictionRate = fraction("secondary-node-eviction-rate", 0.01, "The same, in a large zone that is unhealthy.")
 	s.UnhealthyZoneThreshold = fraction("unhealthy-zone-threshold", 0.55, "Share of unready Nodes at which a zone counts as unhealthy.")
 	s.LargeZoneThreshold = fs.Int32("large-cluster-size-threshold", 50, "Nodes above which a zone counts as large.")
-	atLeast(o, "large-cluster-size-threshold", s.LargeZoneThreshold, 0)
+	raisedTo(o, "large-cluster-size-threshold", s.LargeZoneThreshold, 0)
+}
+
+// canonicalRanges reads a list as upstream does, which allows leading zeros. It leaves out what is no range.
+func canonicalRanges(list string) (canonical string, anyBad bool) {
+	var ranges []string
+	for text := range strings.SplitSeq(list, ",") {
+		text = strings.TrimSpace(text)
+		if _, parsed, err := netutils.ParseCIDRSloppy(text); err == nil {
+			ranges = append(ranges, parsed.String())
+		} else if text != "" {
+			anyBad = true
+		}
+	}
+	return strings.Join(ranges, ","), anyBad
 }

@@ -11,10 +11,7 @@ func TestBadNodeFlags(t *testing.T) {
 		"--allocate-node-cidrs":                           "--cluster-cidr",
 		allocate + "--node-cidr-mask-size=8":              "cannot be divided into /8",
 		allocate + "--node-cidr-mask-size-ipv4=33":        "cannot be divided into /33",
-		allocate + "--service-cluster-ip-range=ten":       "--service-cluster-ip-range",
 		allocate + "--cidr-allocator-type=CloudAllocator": "must be RangeAllocator",
-		"--node-monitor-grace-period=0":                   "--node-monitor-grace-period must be at least",
-		"--node-eviction-rate=NaN":                        "--node-eviction-rate must be at least",
 	} {
 		if _, err := translated(line); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", line, err, want)

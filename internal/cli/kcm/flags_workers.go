@@ -2,6 +2,7 @@ package kcm
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/spf13/pflag"
 )
@@ -10,30 +11,32 @@ import (
 type workerFlag struct {
 	name, controller string
 	upstreamDefault  int32
+	// takesZero says that upstream starts with no workers, and the controller then does nothing.
+	takesZero bool
 }
 
 var workerFlags = []workerFlag{
-	{"concurrent-cron-job-syncs", "cronjob-controller", 5},
-	{"concurrent-daemonset-syncs", "daemonset-controller", 2},
-	{"concurrent-deployment-syncs", "deployment-controller", 5},
-	{"concurrent-device-taint-eviction-syncs", "device-taint-eviction-controller", 8},
-	{"concurrent-disruption-syncs", "disruption-controller", 1},
-	{"concurrent-endpoint-syncs", "endpoints-controller", 5},
-	{"concurrent-ephemeralvolume-syncs", "ephemeral-volume-controller", 5},
-	{"concurrent-gc-syncs", collector, 20},
-	{"concurrent-horizontal-pod-autoscaler-syncs", "horizontal-pod-autoscaler-controller", 5},
-	{"concurrent-job-syncs", "job-controller", 5},
-	{"concurrent-namespace-syncs", "namespace-controller", 10},
-	{"concurrent-rc-syncs", "replicationcontroller-controller", 5},
-	{"concurrent-replicaset-syncs", "replicaset-controller", 5},
-	{"concurrent-resource-quota-syncs", "resourcequota-controller", 5},
-	{"concurrent-resourceclaim-syncs", "resourceclaim-controller", 50},
-	{"concurrent-service-endpoint-syncs", "endpointslice-controller", 5},
-	{"concurrent-serviceaccount-token-syncs", "serviceaccount-token-controller", 5},
-	{"concurrent-statefulset-syncs", "statefulset-controller", 5},
-	{"concurrent-ttl-after-finished-syncs", "ttl-after-finished-controller", 5},
-	{"concurrent-validating-admission-policy-status-syncs", "validatingadmissionpolicy-status-controller", 5},
-	{"mirroring-concurrent-service-endpoint-syncs", "endpointslice-mirroring-controller", 5},
+	{"concurrent-cron-job-syncs", "cronjob-controller", 5, false},
+	{"concurrent-daemonset-syncs", "daemonset-controller", 2, false},
+	{"concurrent-deployment-syncs", "deployment-controller", 5, true},
+	{"concurrent-device-taint-eviction-syncs", "device-taint-eviction-controller", 8, false},
+	{"concurrent-disruption-syncs", "disruption-controller", 1, true},
+	{"concurrent-endpoint-syncs", "endpoints-controller", 5, true},
+	{"concurrent-ephemeralvolume-syncs", "ephemeral-volume-controller", 5, false},
+	{"concurrent-gc-syncs", collector, 20, true},
+	{"concurrent-horizontal-pod-autoscaler-syncs", "horizontal-pod-autoscaler-controller", 5, false},
+	{"concurrent-job-syncs", "job-controller", 5, false},
+	{"concurrent-namespace-syncs", "namespace-controller", 10, true},
+	{"concurrent-rc-syncs", "replicationcontroller-controller", 5, true},
+	{"concurrent-replicaset-syncs", "replicaset-controller", 5, true},
+	{"concurrent-resource-quota-syncs", "resourcequota-controller", 5, true},
+	{"concurrent-resourceclaim-syncs", "resourceclaim-controller", 50, false},
+	{"concurrent-service-endpoint-syncs", "endpointslice-controller", 5, false},
+	{"concurrent-serviceaccount-token-syncs", "serviceaccount-token-controller", 5, true},
+	{"concurrent-statefulset-syncs", "statefulset-controller", 5, false},
+	{"concurrent-ttl-after-finished-syncs", "ttl-after-finished-controller", 5, true},
+	{"concurrent-validating-admission-policy-status-syncs", "validatingadmissionpolicy-status-controller", 5, false},
+	{"mirroring-concurrent-service-endpoint-syncs", "endpointslice-mirroring-controller", 5, false},
 }
 
 const mostWorkers = 10000
@@ -41,6 +44,22 @@ const mostWorkers = 10000
 func (o *options) addWorkerFlags(fs *pflag.FlagSet) {
 	for _, f := range workerFlags {
 		o.workers[f.name] = fs.Int32(f.name, f.upstreamDefault, fmt.Sprintf("Objects that %s syncs at once. It binds only when given.", f.controller))
-		within(o, f.name, o.workers[f.name], 1, mostWorkers)
+		o.checks = append(o.checks, func() error { return o.checkWorkers(f) })
 	}
+}
+
+func (o *options) checkWorkers(f workerFlag) error {
+	switch count := o.workers[f.name]; {
+	case *count > mostWorkers:
+		replace(o, f.name, count, mostWorkers)
+	case *count < 1 && f.takesZero:
+		o.warn("this controller is off, since it is given no workers", "controller", f.controller, "flag", "--"+f.name)
+	case *count < 1:
+		return fmt.Errorf("--%s must be at least 1, not %d", f.name, *count)
+	}
+	return nil
+}
+
+func (o *options) hasNoWorkers(controller string) bool {
+	return slices.ContainsFunc(workerFlags, func(f workerFlag) bool { return f.controller == controller && *o.workers[f.name] < 1 })
 }

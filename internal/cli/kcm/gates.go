@@ -33,7 +33,7 @@ func (g gates) Set(list string) error {
 		if pair = strings.TrimSpace(pair); pair == "" {
 			continue
 		}
-		gate, value, _ := strings.Cut(strings.TrimPrefix(pair, "kube:"), "=")
+		gate, value, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(pair, "kube:"), ":"), "=")
 		on, err := strconv.ParseBool(strings.TrimSpace(value))
 		if gate = strings.TrimSpace(gate); err != nil || gate == "" || strings.Contains(gate, ":") {
 			return fmt.Errorf("%q must be Name=true or Name=false, with no component but kube", pair)

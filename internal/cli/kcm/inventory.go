@@ -2,7 +2,6 @@ package kcm
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -11,13 +10,13 @@ import (
 
 const collector = "garbage-collector-controller"
 
-// upstream is a controller that --controllers can name in some release from 1.34 to 1.37.
+// upstream is a controller that --controllers can name in some release from 1.34 to 1.37, or in OpenShift's build.
 type upstream struct {
 	name, alias string
 	// optIn controllers are left out of "*".
 	optIn bool
-	// refusal says why it cannot be switched on here. It may still be switched off.
-	refusal string
+	// absence says why it never runs here, and what is lost by that.
+	absence string
 	// gate is the feature gate that can switch it off.
 	gate string
 	// needs is a flag without which it does nothing.
@@ -25,8 +24,9 @@ type upstream struct {
 }
 
 const (
-	ofTheCloud = "is no longer kube-controller-manager's; run a cloud-controller-manager, or `flyball run` with cloud.provider in its config file"
-	lacked     = "is off by default upstream, and flyball does not have it"
+	ofTheCloud = "It has done nothing in kube-controller-manager since 1.31. Run a cloud-controller-manager, or `flyball run` with cloud.provider in its config file."
+	noSELinux  = "It only advises: no Event or metric will warn of pods that share a volume with different SELinux labels."
+	noPools    = "It only reports: ResourcePoolStatusRequests will be neither answered nor cleaned up."
 )
 
 var inventory = []upstream{
@@ -34,7 +34,7 @@ var inventory = []upstream{
 	{name: "certificatesigningrequest-approving-controller", alias: "csrapproving"},
 	{name: "certificatesigningrequest-cleaner-controller", alias: "csrcleaner"},
 	{name: certificateSigner, alias: "csrsigning"},
-	{name: "cloud-node-lifecycle-controller", alias: "cloud-node-lifecycle", refusal: ofTheCloud},
+	{name: "cloud-node-lifecycle-controller", alias: "cloud-node-lifecycle", absence: ofTheCloud},
 	{name: "clusterrole-aggregation-controller", alias: "clusterrole-aggregation"},
 	{name: "cronjob-controller", alias: "cronjob"},
 	{name: "daemonset-controller", alias: "daemonset"},
@@ -49,11 +49,11 @@ var inventory = []upstream{
 	{name: "horizontal-pod-autoscaler-controller", alias: "horizontalpodautoscaling"},
 	{name: "job-controller", alias: "job"},
 	{name: "kube-apiserver-serving-clustertrustbundle-publisher-controller", gate: "ClusterTrustBundle"},
-	{name: "legacy-serviceaccount-token-cleaner-controller", alias: "legacy-service-account-token-cleaner"},
+	{name: legacyTokenCleaner, alias: "legacy-service-account-token-cleaner"},
 	{name: "namespace-controller", alias: "namespace"},
-	{name: "node-ipam-controller", alias: "nodeipam", needs: "allocate-node-cidrs"},
+	{name: rangeAllocator, alias: "nodeipam", needs: "allocate-node-cidrs"},
 	{name: "node-lifecycle-controller", alias: "nodelifecycle"},
-	{name: "node-route-controller", alias: "route", refusal: ofTheCloud},
+	{name: "node-route-controller", alias: "route", absence: ofTheCloud},
 	{name: "persistentvolume-attach-detach-controller", alias: "attachdetach"},
 	{name: "persistentvolume-binder-controller", alias: "persistentvolume-binder"},
 	{name: "persistentvolume-expander-controller", alias: "persistentvolume-expander"},
@@ -61,21 +61,22 @@ var inventory = []upstream{
 	{name: "persistentvolumeclaim-protection-controller", alias: "pvc-protection"},
 	{name: "pod-garbage-collector-controller", alias: "podgc"},
 	{name: "podcertificaterequest-cleaner-controller", gate: "PodCertificateRequest"},
-	{name: "podgroup-protection-controller", refusal: lacked},
+	{name: "podgroup-protection-controller", gate: "GenericWorkload"},
 	{name: "replicaset-controller", alias: "replicaset"},
 	{name: "replicationcontroller-controller", alias: "replicationcontroller"},
 	{name: "resourceclaim-controller", alias: "resource-claim-controller", gate: "DynamicResourceAllocation"},
-	{name: "resourcepoolstatusrequest-controller", refusal: lacked},
+	{name: "resourcepoolstatusrequest-controller", gate: "DRAResourcePoolStatus", absence: noPools},
 	{name: "resourcequota-controller", alias: "resourcequota"},
 	{name: "root-ca-certificate-publisher-controller", alias: "root-ca-cert-publisher"},
-	{name: "selinux-warning-controller", refusal: lacked},
+	{name: "selinux-warning-controller", optIn: true, absence: noSELinux},
+	{name: "service-ca-certificate-publisher-controller", alias: "service-ca-cert-publisher", needs: openShiftFlag},
 	{name: "service-cidr-controller"},
-	{name: "service-lb-controller", alias: "service", refusal: ofTheCloud},
+	{name: "service-lb-controller", alias: "service", absence: ofTheCloud},
 	{name: "serviceaccount-controller", alias: "serviceaccount"},
 	{name: "serviceaccount-token-controller", alias: "serviceaccount-token", needs: "service-account-private-key-file"},
 	{name: "statefulset-controller", alias: "statefulset"},
 	{name: "storage-version-migrator-controller", alias: "svm", gate: "StorageVersionMigrator"},
-	{name: "storageversion-garbage-collector-controller", alias: "storage-version-gc", refusal: lacked},
+	{name: "storageversion-garbage-collector-controller", alias: "storage-version-gc", gate: "StorageVersionAPI"},
 	{name: "taint-eviction-controller"},
 	{name: "token-cleaner-controller", alias: "tokencleaner", optIn: true},
 	{name: "ttl-after-finished-controller", alias: "ttl-after-finished"},
@@ -112,11 +113,12 @@ func (o *options) choose(m migration) (running []string, _ error) {
 	}
 	for _, u := range inventory {
 		on, said := named[u.name]
-		if on && u.refusal != "" {
-			return nil, fmt.Errorf("%s %s", u.name, u.refusal)
-		}
 		if !said {
 			on = slices.Contains(o.controllers, "*") && !u.optIn
+		}
+		askedFor := said || o.gates[u.gate]
+		if on && askedFor && u.absence != "" {
+			o.warn("this controller does not run", "controller", u.name, "reason", u.absence)
 		}
 		if listed, here := m.lists(u.name); on && o.permits(u) && (here || !listed) {
 			running = append(running, u.name)
@@ -129,7 +131,7 @@ func (o *options) choose(m migration) (running []string, _ error) {
 func (o *options) permits(u upstream) bool {
 	gateOn, said := o.gates[u.gate]
 	switch {
-	case u.refusal != "", u.name == collector && !o.collect, said && !gateOn:
+	case u.absence != "", o.hasNoWorkers(u.name), u.name == collector && !o.collect, said && !gateOn:
 		return false
 	case u.name == certificateSigner:
 		return len(o.settings.Identity.Authorities()) > 0

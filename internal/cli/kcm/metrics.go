@@ -2,6 +2,7 @@ package kcm
 
 import (
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 
@@ -49,12 +50,14 @@ type metricFilter struct {
 	allowed map[string]map[string][]string
 }
 
-func newMetricFilter(flags *basemetrics.Options, source prometheus.Gatherer) (metricFilter, error) {
+func newMetricFilter(log *slog.Logger, flags *basemetrics.Options, source prometheus.Gatherer) (metricFilter, error) {
 	f := metricFilter{source: source, disabled: flags.DisabledMetrics, allowed: map[string]map[string][]string{}}
 	mapping := flags.AllowListMapping
 	if len(mapping) == 0 && flags.AllowListMappingManifest != "" {
 		if err := document.Load(flags.AllowListMappingManifest, &mapping); err != nil {
-			return f, fmt.Errorf("--allow-metric-labels-manifest: %w", err)
+			// Upstream, too, would rather serve every label than run no controller.
+			log.Warn("this flag has no effect", "flag", "--allow-metric-labels-manifest", "reason", err)
+			return f, nil
 		}
 	}
 	for key, values := range mapping {

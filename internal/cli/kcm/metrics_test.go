@@ -1,6 +1,7 @@
 package kcm
 
 import (
+	"log/slog"
 	"testing"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -17,7 +18,7 @@ func TestMetricFilter(t *testing.T) {
 	waits.WithLabelValues("c").Observe(10)
 	flags := basemetrics.NewOptions()
 	flags.DisabledMetrics, flags.AllowListMapping = []string{"noisy"}, map[string]string{"waits,name": "a"}
-	filter, err := newMetricFilter(flags, registry)
+	filter, err := newMetricFilter(slog.Default(), flags, registry)
 	if err != nil {
 		t.Fatal(err)
 	}

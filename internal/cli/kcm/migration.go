@@ -3,23 +3,15 @@ package kcm
 import (
 	"errors"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	cmconfig "k8s.io/controller-manager/config/v1alpha1"
 
 	"github.com/flyball-io/flyball/internal/document"
 )
 
 // migration is a LeaderMigrationConfiguration. It lists controllers that are moving between this program
 // and a cloud's, which run under a Lease that the two share.
-type migration struct {
-	metav1.TypeMeta   `json:",inline"`
-	LeaderName        string `json:"leaderName"`
-	ResourceLock      string `json:"resourceLock"`
-	ControllerLeaders []struct {
-		Name      string `json:"name"`
-		Component string `json:"component"`
-	} `json:"controllerLeaders"`
-}
+type migration cmconfig.LeaderMigrationConfiguration
 
 // migration lists nothing for the default configuration, whose controllers never run here.
 func (o *options) migration() (m migration, _ error) {

@@ -1,13 +1,13 @@
 package kcm
 
 import (
-	"cmp"
-	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/server/flagz"
 	cliflag "k8s.io/component-base/cli/flag"
 	baseconfig "k8s.io/component-base/config"
 	baseoptions "k8s.io/component-base/config/options"
@@ -23,8 +23,9 @@ type options struct {
 	all      *pflag.FlagSet
 	// inert holds, by flag, why it has no effect.
 	inert map[string]string
-	// checks refuse what a flag's type lets through.
-	checks []func() error
+	// checks refuse or replace what a flag's type lets through.
+	checks   []func() error
+	warnings []warning
 
 	kubeconfig, master, contentType string
 	qps                             float32
@@ -40,6 +41,7 @@ type options struct {
 	shutdownTimeout time.Duration
 	workers         map[string]*int32
 	settings        manager.Settings
+	exclude         []string
 
 	serving *serving
 	logs    *logsapi.LoggingConfiguration
@@ -63,6 +65,7 @@ func newOptions() *options {
 	o.addNodeFlags(o.sections.FlagSet("node"))
 	o.addStorageFlags(o.sections.FlagSet("storage"))
 	o.addCloudFlags(o.sections.FlagSet("cloud"))
+	o.addOpenShiftFlags(o.sections.FlagSet("OpenShift"))
 	o.addInertFlags(o.sections.FlagSet("inert"))
 	for _, fs := range o.sections.FlagSets {
 		o.all.AddFlagSet(fs)
@@ -79,7 +82,7 @@ func (o *options) addGenericFlags(fs *pflag.FlagSet) {
 	fs.BoolVar(&o.accounts, "use-service-account-credentials", false, "Let each controller write as its own ServiceAccount in kube-system. Stock RBAC needs this.")
 	fs.StringSliceVar(&o.controllers, "controllers", []string{"*"}, "Controllers to run: * for all that are on by default, NAME to add one, -NAME to leave one out. See 'flyball controllers core'.")
 	fs.Var(o.gates, "feature-gates", "Pairs such as Name=true or kube:Name=false. Gates of serving and logging, and those that switch a controller, are obeyed.")
-	fs.DurationVar(&o.shutdownTimeout, "controller-shutdown-timeout", 10*time.Second, "How long to wait for the controllers to stop before exiting.")
+	fs.DurationVar(&o.shutdownTimeout, "controller-shutdown-timeout", 10*time.Second, "How long to wait for the controllers to stop before exiting; 0 means no limit.")
 	fs.StringVar(&o.version, "version", "false", "Print flyball's version and exit.")
 	fs.Lookup("version").NoOptDefVal = "true"
 }
@@ -95,22 +98,20 @@ func (o *options) addElectionFlags(fs *pflag.FlagSet) {
 	fs.StringVar(&o.migrationFile, "leader-migration-config", "", "File with a LeaderMigrationConfiguration. The default one lists only cloud controllers.")
 }
 
-// within has the flag's value refused unless it lies between the bounds.
-func within[T cmp.Ordered](o *options, flag string, value *T, least, most T) {
-	o.checks = append(o.checks, func() error {
-		if *value >= least && *value <= most {
-			return nil
-		}
-		return fmt.Errorf("--%s must be between %v and %v, not %v", flag, least, most, *value)
-	})
+// shownFlags is the content of /flagz. Only --master can hold a secret, as the password in a URL.
+func (o *options) shownFlags() flagz.Reader {
+	if strings.Contains(o.master, "@") {
+		o.all.Lookup("master").Annotations = map[string][]string{"classified": {"true"}}
+	}
+	return flagz.NamedFlagSetsReader{FlagSets: o.sections}
 }
 
-// atLeast has the flag's value refused if it is less than the bound.
-func atLeast[T cmp.Ordered](o *options, flag string, value *T, least T) {
-	o.checks = append(o.checks, func() error {
-		if *value >= least {
-			return nil
-		}
-		return fmt.Errorf("--%s must be at least %v, not %v", flag, least, *value)
-	})
+// warning is a line for the log, which may not be set up when the cause is found.
+type warning struct {
+	message string
+	details []any
+}
+
+func (o *options) warn(message string, details ...any) {
+	o.warnings = append(o.warnings, warning{message, details})
 }

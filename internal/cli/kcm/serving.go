@@ -3,26 +3,25 @@ package kcm
 import (
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"net/http"
 	"runtime"
 	"slices"
-	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"k8s.io/apiserver/pkg/authentication/user"
+	"github.com/spf13/pflag"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/endpoints/filters"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	apiserver "k8s.io/apiserver/pkg/server"
+	"k8s.io/apiserver/pkg/server/flagz"
 	serveroptions "k8s.io/apiserver/pkg/server/options"
 	"k8s.io/client-go/kubernetes/scheme"
 	cliflag "k8s.io/component-base/cli/flag"
 	basemetrics "k8s.io/component-base/metrics"
 
-	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/metrics"
 	"github.com/flyball-io/flyball/internal/manager"
 )
@@ -50,32 +49,29 @@ func newServing() *serving {
 func (s *serving) addFlags(sections *cliflag.NamedFlagSets) {
 	fs := sections.FlagSet("secure serving")
 	s.secure.AddFlags(fs)
-	fs.BoolVar(&s.profiling, "profiling", true, "Serve /debug/pprof/.")
+	fs.BoolVar(&s.profiling, "profiling", true, "Serve /debug/pprof/ and /debug/flags/v.")
 	fs.BoolVar(&s.contention, "contention-profiling", false, "Also record where goroutines block, with --profiling.")
 	s.authentication.AddFlags(sections.FlagSet("authentication"))
 	s.authorization.AddFlags(sections.FlagSet("authorization"))
-	s.metrics.AddFlags(sections.FlagSet("metrics"))
+	var library pflag.FlagSet
+	s.metrics.AddFlags(&library)
+	library.VisitAll(func(f *pflag.Flag) {
+		if f.Name != hiddenMetricsFlag {
+			sections.FlagSet("metrics").AddFlag(f)
+		}
+	})
 }
 
-// server answers probes from before the engine exists, and everything once it does.
-type server struct {
-	profiling bool
-	own       *prometheus.Registry
-	metrics   http.Handler
-	routes    atomic.Pointer[http.ServeMux]
-	stop      func()
-}
-
-func (s *serving) start(log *slog.Logger) (*server, error) {
+func (s *serving) start(log *slog.Logger, flags flagz.Reader, electing bool) (*server, error) {
 	if err := errors.Join(slices.Concat(s.secure.Validate(), s.authentication.Validate(), s.authorization.Validate())...); err != nil {
 		return nil, err
 	}
-	srv := &server{profiling: s.profiling, own: prometheus.NewRegistry(), stop: func() {}}
-	gatherer, err := newMetricFilter(s.metrics, prometheus.Gatherers{metrics.Registry, srv.own})
+	srv := &server{electing: electing, own: prometheus.NewRegistry(), stop: func() {}}
+	gatherer, err := newMetricFilter(log, s.metrics, prometheus.Gatherers{metrics.Registry, srv.own})
 	if err != nil {
 		return nil, err
 	}
-	srv.metrics = promhttp.HandlerFor(gatherer, promhttp.HandlerOpts{})
+	basemetrics.SetDisabledMetrics(s.metrics.DisabledMetrics) // For /metrics/slis.
 	if s.secure.BindPort == 0 {
 		return srv, nil
 	}
@@ -89,7 +85,7 @@ func (s *serving) start(log *slog.Logger) (*server, error) {
 	if err := s.secure.ApplyTo(&secure); err != nil {
 		return nil, fmt.Errorf("serve on --secure-port: %w", err)
 	}
-	handler, err := s.guard(srv, secure)
+	handler, err := s.guard(srv.routes(promhttp.HandlerFor(gatherer, promhttp.HandlerOpts{}), flags, s.profiling), secure)
 	if err != nil {
 		return nil, errors.Join(err, secure.Listener.Close())
 	}
@@ -113,30 +109,17 @@ func (s *serving) guard(handler http.Handler, secure *apiserver.SecureServingInf
 	if err := s.authorization.ApplyTo(&authorization); err != nil {
 		return nil, fmt.Errorf("set up authorization: %w", err)
 	}
+	handler = manager.DetailsFor(handler, func(r *http.Request) bool { return mayReadMetrics(r, authorization) })
 	handler = filters.WithAuthorization(handler, authorization.Authorizer, scheme.Codecs)
 	handler = filters.WithAuthentication(handler, authentication.Authenticator, filters.Unauthorized(scheme.Codecs), nil, authentication.RequestHeaderConfig)
 	return filters.WithCacheControl(filters.WithRequestInfo(handler, &request.RequestInfoFactory{})), nil
 }
 
-func (s *server) show(engine *loop.Engine, lease string) {
-	s.own.MustRegister(leadership{engine, lease})
-	s.routes.Store(manager.Routes(engine, s.profiling))
-}
-
-func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	// Anyone may probe, but what is degraded names objects.
-	if who, ok := request.UserFrom(r.Context()); r.URL.Path == "/readyz" && (!ok || who.GetName() == user.Anonymous) {
-		r = r.Clone(r.Context())
-		r.URL.RawQuery = ""
+func mayReadMetrics(r *http.Request, rights apiserver.AuthorizationInfo) bool {
+	who, known := request.UserFrom(r.Context())
+	if !known {
+		return false
 	}
-	switch routes := s.routes.Load(); {
-	case r.URL.Path == "/metrics":
-		s.metrics.ServeHTTP(w, r)
-	case routes != nil:
-		routes.ServeHTTP(w, r)
-	case r.URL.Path == "/healthz" || r.URL.Path == "/livez":
-		_, _ = io.WriteString(w, "ok")
-	default:
-		http.Error(w, "waiting for the API server", http.StatusServiceUnavailable)
-	}
+	decision, _, _ := rights.Authorizer.Authorize(r.Context(), authorizer.AttributesRecord{User: who, Verb: "get", Path: "/metrics"})
+	return decision == authorizer.DecisionAllow
 }

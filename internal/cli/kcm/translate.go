@@ -50,7 +50,7 @@ func (o *options) engineOptions() (opts loop.Options, err error) {
 		}
 	}
 	if o.contentType != runtime.ContentTypeProtobuf && o.contentType != runtime.ContentTypeJSON {
-		return opts, fmt.Errorf("--kube-api-content-type must be %s or %s", runtime.ContentTypeProtobuf, runtime.ContentTypeJSON)
+		replace(o, "kube-api-content-type", &o.contentType, runtime.ContentTypeJSON)
 	}
 	migration, err := o.migration()
 	if err != nil {
@@ -60,9 +60,14 @@ func (o *options) engineOptions() (opts loop.Options, err error) {
 	if err != nil {
 		return opts, fmt.Errorf("--controllers: %w", err)
 	}
+	// Upstream judges the ranges only if their controller runs.
+	o.settings.Nodes.AllocateCIDRs = slices.Contains(running, rangeAllocator)
+	if err := o.fitIdentity(running); err != nil {
+		return opts, err
+	}
 	opts.Slice = loop.Slice{Name: name}
 	if len(running) > 0 {
-		config := manager.Config{Slices: []manager.SliceConfig{{Name: name, Controllers: running}}, Settings: o.settings}
+		config := manager.Config{Slices: []manager.SliceConfig{{Name: name, Controllers: running, Exclude: o.exclude}}, Settings: o.settings}
 		if opts.Slice, err = config.Slice(name); err != nil {
 			return opts, err
 		}

@@ -56,7 +56,10 @@ func TestChoice(t *testing.T) {
 		{"--allocate-node-cidrs --cluster-cidr=10.244.0.0/16", "node-ipam-controller", true},
 		{"--feature-gates=kube:DRADeviceTaints=false", "device-taint-eviction-controller", false},
 		{"--feature-gates=DRADeviceTaints=false --feature-gates=Other=true", "device-taint-eviction-controller", false},
-		{"--feature-gates=GenericWorkload=true", "podgroup-protection-controller", false},
+		{"--feature-gates=GenericWorkload=true", "podgroup-protection-controller", true},
+		{"--feature-gates=:GenericWorkload=false", "podgroup-protection-controller", false},
+		{"--concurrent-gc-syncs=0", collector, false},
+		{"", "service-ca-certificate-publisher-controller", false},
 	}
 	for _, tt := range tests {
 		if got := slices.ContainsFunc(mustTranslate(t, tt.line).Controllers, func(c loop.Controller) bool { return c.Name == tt.controller }); got != tt.want {
@@ -66,18 +69,18 @@ func TestChoice(t *testing.T) {
 }
 
 func TestCatalogMatchesUpstream(t *testing.T) {
-	catalog := new(manager.Config).Catalog()
+	catalog := (&manager.Config{Settings: manager.Settings{OpenShift: &manager.OpenShiftSettings{}}}).Catalog()
 	for _, c := range catalog {
 		if c.Family != loop.Core || manager.IsCloud(c) {
 			continue
 		}
 		u, err := findUpstream(c.Name)
-		if err != nil || u.name != c.Name || u.refusal != "" || u.alias != "" && !slices.Contains(c.Aliases, u.alias) {
+		if err != nil || u.name != c.Name || u.absence != "" || u.alias != "" && !slices.Contains(c.Aliases, u.alias) {
 			t.Errorf("%s %q is not upstream's %+v: %v", c.Name, c.Aliases, u, err)
 		}
 	}
 	for _, u := range inventory {
-		if _, err := manager.Find(catalog, u.name); err != nil && u.refusal != lacked {
+		if _, err := manager.Find(catalog, u.name); err != nil && u.absence == "" {
 			t.Error(err)
 		}
 	}
@@ -162,18 +165,14 @@ func TestBadFlags(t *testing.T) {
 		"--controllers=*,-replicaste":                           `did you mean "replicaset"`,
 		"--controllers=federation":                              "unknown controller",
 		"--controllers=*,":                                      "unknown controller",
-		"--controllers=*,route":                                 "node-route-controller is no longer kube-controller-manager's",
 		"--controllers=cloud-node-controller":                   "unknown controller",
-		"--controllers=*,selinux-warning-controller":            "flyball does not have it",
 		"--cloud-provider=static":                               "must be empty or external",
-		"--concurrent-gc-syncs=0":                               "--concurrent-gc-syncs must be between",
+		"--concurrent-job-syncs=0":                              "--concurrent-job-syncs must be at least 1",
+		"--openshift-config=/":                                  "--openshift-config",
 		"--max-endpoints-per-slice=1001":                        "between 1 and 1000",
-		"--horizontal-pod-autoscaler-tolerance=NaN":             "must be at least 0",
-		"--horizontal-pod-autoscaler-sync-period=0":             "must be at least",
 		"--leader-elect-renew-deadline=20s":                     "shorter than the lease",
 		"--leader-elect-resource-lock=configmaps":               "must be leases",
 		"--leader-elect-resource-name=":                         "cannot name a Lease",
-		"--kube-api-content-type=text/plain":                    "--kube-api-content-type",
 		"--feature-gates=Gate":                                  "Name=true",
 		"--feature-gates=wardle:Gate=true":                      "no component but kube",
 		"--enable-leader-migration --leader-migration-config=/": "--leader-migration-config",
@@ -190,8 +189,8 @@ func TestGates(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	idle, err := gates{"Open": true, "Locked": false, "GenericWorkload": true, "DRADeviceTaints": false}.apply(libraries)
-	if err != nil || !libraries.Enabled("Open") || !slices.Equal(idle, []string{"GenericWorkload", "Locked"}) {
+	idle, err := gates{"Open": true, "Locked": false, "OfTheKubelet": true, "DRADeviceTaints": false}.apply(libraries)
+	if err != nil || !libraries.Enabled("Open") || !slices.Equal(idle, []string{"Locked", "OfTheKubelet"}) {
 		t.Errorf("idle %q, Open %t, error %v", idle, libraries.Enabled("Open"), err)
 	}
 }

@@ -79,7 +79,7 @@ func (o *options) run(ctx context.Context, stderr io.Writer) error {
 		for _, path := range port.paths {
 			mux.Handle(path, routes)
 		}
-		defer manager.Serve(listener, mux)()
+		defer manager.Serve(listener, manager.DetailsFor(mux, func(*http.Request) bool { return port.details }))()
 		log.Info("serving", "address", listener.Addr().String(), "paths", port.paths)
 	}
 	return o.runEngine(ctx, engine)

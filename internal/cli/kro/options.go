@@ -121,15 +121,17 @@ func (o *options) inertGiven() (names []string) {
 type port struct {
 	flag, address string
 	paths         []string
+	// details lets /readyz?verbose be answered. Whoever can reach the probes need not be allowed the metrics.
+	details bool
 }
 
 func (o *options) ports() []port {
 	ports := []port{
-		{"metrics-bind-address", o.metrics, []string{"/metrics"}},
-		{"health-probe-bind-address", o.probes, []string{"/healthz", "/livez", "/readyz"}},
+		{flag: "metrics-bind-address", address: o.metrics, paths: []string{"/metrics", "/readyz"}, details: true},
+		{flag: "health-probe-bind-address", address: o.probes, paths: []string{"/healthz", "/livez", "/readyz"}},
 	}
 	if o.given(pprofFlag) {
-		ports = append(ports, port{pprofFlag, o.pprof, []string{"/debug/pprof/"}})
+		ports = append(ports, port{flag: pprofFlag, address: o.pprof, paths: []string{"/debug/pprof/"}})
 	}
 	return slices.DeleteFunc(ports, func(p port) bool { return p.address == "0" || p.address == "" })
 }

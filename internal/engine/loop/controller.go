@@ -3,6 +3,7 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -115,6 +116,9 @@ func (c Controller) Validate() error {
 	}
 	return nil
 }
+
+// WorkerCount returns how many keys are synced at once.
+func (c Controller) WorkerCount() int { return cmp.Or(c.Workers, defaultWorkers) }
 
 // fieldManager is the name of the program that is replaced, because deployment tools are told by that
 // name which fields to leave alone.

@@ -1,7 +1,6 @@
 package loop
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -179,7 +178,7 @@ func (r *runner) runInstance(ctx context.Context, grant claim.Grant, pass *dryPa
 	defer context.AfterFunc(warm.ctx, cancel)()
 	env := &Env{
 		Exclude: r.engine.Exclude, ctx: ctx, runner: r, grant: grant, stores: warm.stores, pass: pass,
-		queue: fairqueue.New(cmp.Or(r.Workers, defaultWorkers), r.metrics), problems: r.health.Reporter(), started: make(chan struct{}),
+		queue: fairqueue.New(r.WorkerCount(), r.metrics), problems: r.health.Reporter(), started: make(chan struct{}),
 	}
 	env.Cluster = env.newCluster(ctx, r.engine.home, r.conn)
 	w := &worker{Env: env, keys: map[Key]*keyState{}}

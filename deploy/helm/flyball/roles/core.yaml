@@ -386,6 +386,20 @@ rules:
   verbs:
   - list
 - apiGroups:
+  - internal.apiserver.k8s.io
+  resources:
+  - storageversions
+  verbs:
+  - delete
+  - list
+  - watch
+- apiGroups:
+  - internal.apiserver.k8s.io
+  resources:
+  - storageversions/status
+  verbs:
+  - update
+- apiGroups:
   - metrics.k8s.io
   resources:
   - pods
@@ -459,6 +473,14 @@ rules:
   verbs:
   - create
   - delete
+  - list
+  - update
+  - watch
+- apiGroups:
+  - scheduling.k8s.io
+  resources:
+  - podgroups
+  verbs:
   - list
   - update
   - watch

@@ -25,7 +25,8 @@ import (
 )
 
 // Controller signs with the key in keyFile. It has no stock account: its rights are the process's own.
-func Controller(keyFile, rootCAFile string) loop.Controller {
+// serviceCAFile is OpenShift's, and otherwise empty.
+func Controller(keyFile, rootCAFile, serviceCAFile string) loop.Controller {
 	return loop.Controller{
 		Name: "serviceaccount-token-controller", Aliases: []string{"serviceaccount-token"}, Queue: "serviceaccount_tokens_secret",
 		Family: loop.Core, Partition: loop.ByNamespace, OptIn: keyFile == "",
@@ -48,7 +49,10 @@ func Controller(keyFile, rootCAFile string) loop.Controller {
 			if c.signer, err = newSigner(key); err != nil {
 				return nil, fmt.Errorf("%s: %w", keyFile, err)
 			}
-			c.rootCA, err = pemfile.RootCA(rootCAFile, env.Client.Conn.Config())
+			if c.rootCA, err = pemfile.RootCA(rootCAFile, env.Client.Conn.Config()); err != nil {
+				return nil, err
+			}
+			c.serviceCA, err = serviceBundle(c.rootCA, serviceCAFile)
 			return c, err
 		},
 	}
@@ -65,6 +69,24 @@ func readKey(file string) (crypto.Signer, error) {
 	return key, nil
 }
 
+// serviceCAKey is where OpenShift's token Secrets have the certificates by which to verify Services.
+const serviceCAKey = "service-ca.crt"
+
+// serviceBundle starts with the root CA, since the API server is behind a Service too.
+func serviceBundle(rootCA, file string) (string, error) {
+	if file == "" {
+		return "", nil
+	}
+	serviceCA, err := pemfile.Bundle(file)
+	if err != nil {
+		return "", fmt.Errorf("read the service CA: %w", err)
+	}
+	if rootCA == "" {
+		return serviceCA, nil
+	}
+	return rootCA + "\n" + serviceCA, nil
+}
+
 var byAccount = &cache.Index[*corev1.Secret]{Values: func(s *corev1.Secret) []string {
 	return []string{s.Namespace + "/" + tokensecret.AccountName(s)}
 }}
@@ -79,6 +101,7 @@ var bySecret = &cache.Index[*corev1.ServiceAccount]{Values: func(account *corev1
 type controller struct {
 	signer     jose.Signer
 	rootCA     string
+	serviceCA  string
 	secrets    cache.View[*corev1.Secret]
 	accounts   cache.View[*corev1.ServiceAccount]
 	secretAPI  client.Updater[*corev1.Secret]
@@ -126,7 +149,8 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 
 func (c *controller) filled(secret *corev1.Secret) bool {
 	return len(secret.Data[corev1.ServiceAccountTokenKey]) > 0 && len(secret.Data[corev1.ServiceAccountNamespaceKey]) > 0 &&
-		(c.rootCA == "" || string(secret.Data[corev1.ServiceAccountRootCAKey]) == c.rootCA)
+		(c.rootCA == "" || string(secret.Data[corev1.ServiceAccountRootCAKey]) == c.rootCA) &&
+		(c.serviceCA == "" || string(secret.Data[serviceCAKey]) == c.serviceCA)
 }
 
 func (c *controller) fill(ctx context.Context, secret *corev1.Secret, account *corev1.ServiceAccount) (err error) {
@@ -135,6 +159,9 @@ func (c *controller) fill(ctx context.Context, secret *corev1.Secret, account *c
 	data[corev1.ServiceAccountNamespaceKey] = []byte(secret.Namespace)
 	if c.rootCA != "" {
 		data[corev1.ServiceAccountRootCAKey] = []byte(c.rootCA)
+	}
+	if c.serviceCA != "" {
+		data[serviceCAKey] = []byte(c.serviceCA)
 	}
 	if len(data[corev1.ServiceAccountTokenKey]) == 0 {
 		if data[corev1.ServiceAccountTokenKey], err = mint(c.signer, account, secret.Name); err != nil {

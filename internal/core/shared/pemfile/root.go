@@ -33,6 +33,19 @@ func RootCA(file string, config *rest.Config) (string, error) {
 	return bundle, nil
 }
 
+// Bundle returns the certificates in a file, for pods to read.
+func Bundle(file string) (string, error) {
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return "", err
+	}
+	bundle := clean(data)
+	if err := checkPublic(bundle); err != nil {
+		return "", fmt.Errorf("%s: %w", file, err)
+	}
+	return bundle, nil
+}
+
 func checkPublic(bundle string) error {
 	if strings.Contains(bundle, "PRIVATE KEY-----") {
 		return errors.New("it holds a private key, which every pod could then read")

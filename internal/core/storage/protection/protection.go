@@ -1,4 +1,4 @@
-// Package protection keeps volumes, claims and VolumeAttributesClasses from being deleted while they are in use.
+// Package protection keeps volumes, claims, VolumeAttributesClasses and PodGroups from being deleted while they are in use.
 package protection
 
 import (

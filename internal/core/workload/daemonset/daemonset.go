@@ -47,13 +47,15 @@ var Controller = loop.Controller{
 		rbac.May(kind.Pod, rbac.Create, rbac.Patch, rbac.Delete),
 		history.Rights,
 	},
-	New: func(env *loop.Env) (loop.Syncer, error) {
-		return &controller{
-			env: env, history: history.NewKeeper(env, history.DaemonSet), backoff: flowcontrol.NewBackOff(firstBackoff, lastBackoff),
-			sets: loop.Cached(env, kind.DaemonSet), pods: loop.Cached(env, kind.Pod), nodes: loop.Cached(env, kind.Node),
-			setAPI: client.Updating(env.Client, kind.DaemonSet), podAPI: client.For(env.Client, kind.Pod),
-		}, nil
-	},
+	New: func(env *loop.Env) (loop.Syncer, error) { return newController(env), nil },
+}
+
+func newController(env *loop.Env) *controller {
+	return &controller{
+		env: env, history: history.NewKeeper(env, history.DaemonSet), backoff: flowcontrol.NewBackOff(firstBackoff, lastBackoff),
+		sets: loop.Cached(env, kind.DaemonSet), pods: loop.Cached(env, kind.Pod), nodes: loop.Cached(env, kind.Node),
+		setAPI: client.Updating(env.Client, kind.DaemonSet), podAPI: client.For(env.Client, kind.Pod),
+	}
 }
 
 type controller struct {
@@ -68,6 +70,8 @@ type controller struct {
 	statuses  pace.Status
 	// backoff keeps a kubelet that refuses a pod from being sent new ones without pause.
 	backoff *flowcontrol.Backoff
+	// projects is nil except on OpenShift.
+	projects *projects
 }
 
 func (c *controller) setChanged(change loop.Change[*appsv1.DaemonSet]) {
@@ -91,7 +95,8 @@ func (c *controller) nodeChanged(change loop.Change[*corev1.Node]) {
 		return
 	}
 	for _, ds := range c.sets.All() {
-		if p := placementOf(ds); !stays || p.fit(change.Old) != p.fit(change.New) {
+		allowed, _ := c.allowedNodes(ds.Namespace)
+		if p := placementOf(ds, allowed); !stays || p.fit(change.Old) != p.fit(change.New) {
 			change.Wake(loop.KeyOf(ds))
 		}
 	}
@@ -106,6 +111,10 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	ds, ok := c.sets.Get(key.Namespace, key.Name)
 	if !ok {
 		return nil
+	}
+	allowed, known := c.allowedNodes(ds.Namespace)
+	if !known {
+		return nil // The namespace's arrival wakes the set.
 	}
 	selector, err := dependents.Selector(ds.Spec.Selector)
 	if err != nil {
@@ -126,7 +135,7 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 		hashes = append(hashes, revisionHash(revision))
 	}
 
-	f := newFleet(ds, c.nodes.All(), pods, hashes, time.Now())
+	f := newFleet(ds, placementOf(ds, allowed), c.nodes.All(), pods, hashes, time.Now())
 	changed, failure := c.apply(ctx, ds, decide(f), hashes[0])
 	if changed > 0 && changed < share && failure == nil {
 		// The pods' arrival or leaving wakes the set, and would supersede a status written now.

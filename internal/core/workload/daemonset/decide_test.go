@@ -46,7 +46,7 @@ func fleetOf(surge, unavailable, layout string) fleet {
 			pods = append(pods, pod)
 		}
 	}
-	return newFleet(ds, nodes, pods, []string{"new"}, time.Time{})
+	return newFleet(ds, placementOf(ds, nil), nodes, pods, []string{"new"}, time.Time{})
 }
 
 func TestDecide(t *testing.T) {

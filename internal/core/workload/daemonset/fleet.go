@@ -33,7 +33,7 @@ type post struct {
 	pods []*corev1.Pod
 }
 
-func newFleet(ds *appsv1.DaemonSet, nodes []*corev1.Node, pods []*corev1.Pod, hashes []string, now time.Time) fleet {
+func newFleet(ds *appsv1.DaemonSet, placement placement, nodes []*corev1.Node, pods []*corev1.Pod, hashes []string, now time.Time) fleet {
 	f := fleet{ds: ds, hashes: hashes, now: now}
 	byNode := make(map[string][]*corev1.Pod, len(pods))
 	for _, pod := range pods {
@@ -41,7 +41,6 @@ func newFleet(ds *appsv1.DaemonSet, nodes []*corev1.Node, pods []*corev1.Pod, ha
 			byNode[node] = append(byNode[node], pod)
 		}
 	}
-	placement := placementOf(ds)
 	for _, node := range nodes {
 		p := post{node: node.Name, fit: placement.fit(node), pods: byNode[node.Name]}
 		delete(byNode, node.Name)

@@ -33,11 +33,13 @@ type placement struct {
 	nodeName    string
 	affinity    nodeaffinity.RequiredNodeAffinity
 	tolerations []corev1.Toleration
+	// allowed are the selectors of the set's namespace.
+	allowed []labels.Selector
 }
 
-func placementOf(ds *appsv1.DaemonSet) placement {
+func placementOf(ds *appsv1.DaemonSet, allowed []labels.Selector) placement {
 	spec := &ds.Spec.Template.Spec
-	return placement{spec.NodeName, nodeaffinity.NewRequiredNodeAffinity(spec.NodeSelector, spec.Affinity), tolerations(spec)}
+	return placement{spec.NodeName, nodeaffinity.NewRequiredNodeAffinity(spec.NodeSelector, spec.Affinity), tolerations(spec), allowed}
 }
 
 func (p placement) fit(node *corev1.Node) fit {
@@ -57,6 +59,10 @@ func (p placement) fit(node *corev1.Node) fit {
 		if taint.Effect == corev1.TaintEffectNoSchedule {
 			result = keepOnly
 		}
+	}
+	excludes := func(selector labels.Selector) bool { return !selector.Matches(labels.Set(node.Labels)) }
+	if result == fits && slices.ContainsFunc(p.allowed, excludes) {
+		return unfit
 	}
 	return result
 }

@@ -1,0 +1,70 @@
+package kcm
+
+import (
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/flyball-io/flyball/internal/document"
+	"github.com/flyball-io/flyball/internal/manager"
+)
+
+const openShiftFlag = "openshift-config"
+
+// openShiftExclusions are the kinds that OpenShift keeps from the garbage collector. Projects and its roles
+// are views of other objects, with the same UIDs, and the name of a token is a secret.
+var openShiftExclusions = []string{
+	"clusterrolebindings.authorization.openshift.io", "clusterroles.authorization.openshift.io",
+	"rolebindings.authorization.openshift.io", "roles.authorization.openshift.io",
+	"images.image.openshift.io", "projects.project.openshift.io",
+	"oauthaccesstokens.oauth.openshift.io", "oauthauthorizetokens.oauth.openshift.io",
+	"oauthclientauthorizations.oauth.openshift.io", "oauthclients.oauth.openshift.io",
+	"groups.user.openshift.io", "identities.user.openshift.io", "users.user.openshift.io",
+}
+
+// openShiftConfig is what counts of that file. OpenShift's operator repeats its extendedArguments as flags.
+type openShiftConfig struct {
+	ProjectConfig struct {
+		DefaultNodeSelector string `json:"defaultNodeSelector"`
+	} `json:"projectConfig"`
+	ServiceServingCert struct {
+		CertFile string `json:"certFile"`
+	} `json:"serviceServingCert"`
+}
+
+func (o *options) addOpenShiftFlags(fs *pflag.FlagSet) {
+	file := fs.String(openShiftFlag, "", "OpenShift's KubeControllerManagerConfig. With it, flyball also does what OpenShift's build adds to upstream's.")
+	o.checks = append(o.checks, func() (err error) {
+		if *file == "" {
+			return nil
+		}
+		if o.settings.OpenShift, err = readOpenShiftConfig(*file); err != nil {
+			return fmt.Errorf("--%s: %w", openShiftFlag, err)
+		}
+		o.exclude = openShiftExclusions
+		return nil
+	})
+}
+
+func readOpenShiftConfig(file string) (*manager.OpenShiftSettings, error) {
+	var text json.RawMessage
+	if err := document.Load(file, &text); err != nil {
+		return nil, err
+	}
+	var config openShiftConfig
+	if err := json.Unmarshal(text, &config); err != nil {
+		return nil, err
+	}
+	selector, err := labels.Parse(config.ProjectConfig.DefaultNodeSelector)
+	if err != nil {
+		return nil, fmt.Errorf("projectConfig.defaultNodeSelector: %w", err)
+	}
+	ca := config.ServiceServingCert.CertFile
+	if ca != "" && !filepath.IsAbs(ca) {
+		ca = filepath.Join(filepath.Dir(file), ca)
+	}
+	return &manager.OpenShiftSettings{DefaultNodeSelector: selector, ServiceCAFile: ca}, nil
+}

@@ -1,0 +1,82 @@
+package protection
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	schedulingv1beta1 "k8s.io/api/scheduling/v1beta1"
+	"k8s.io/utils/ptr"
+
+	"github.com/flyball-io/flyball/internal/engine/cache"
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/kit"
+)
+
+// groupFinalizer is put on by the API server's admission.
+const groupFinalizer = "scheduling.k8s.io/podgroup-protection"
+
+var podGroup = kind.Define[schedulingv1beta1.PodGroup]("podgroups", kind.Namespaced, kind.Protobuf)
+
+// PodGroups declares the controller that protects PodGroups.
+var PodGroups = loop.Controller{
+	Name: "podgroup-protection-controller", Account: "podgroup-protection-controller", Queue: "podgroupprotection",
+	Summary: "Holds back the deletion of a PodGroup while it has a pod that has not finished",
+	Family:  loop.Core, Partition: loop.ByNamespace,
+	Watches: []loop.Watch{loop.Self(podGroup), loop.On(kind.Pod, (*groupGuard).podChanged)},
+	Rights:  []rbac.Right{rbac.May(podGroup, rbac.Update), rbac.May(kind.Pod, rbac.List)},
+	New: func(env *loop.Env) (loop.Syncer, error) {
+		return &groupGuard{
+			env: env, groups: loop.Cached(env, podGroup), pods: loop.Cached(env, kind.Pod),
+			finalizer: finalizer[*schedulingv1beta1.PodGroup]{groupFinalizer, client.Updating(env.Client, podGroup)},
+		}, nil
+	},
+}
+
+type groupGuard struct {
+	env       *loop.Env
+	groups    cache.View[*schedulingv1beta1.PodGroup]
+	pods      cache.View[*corev1.Pod]
+	finalizer finalizer[*schedulingv1beta1.PodGroup]
+}
+
+// groupHeldBy names the group that the pod keeps from being deleted, if any.
+func groupHeldBy(pod *corev1.Pod) string {
+	if pod == nil || pod.Spec.SchedulingGroup == nil || kit.PodFinished(pod) {
+		return ""
+	}
+	return ptr.Deref(pod.Spec.SchedulingGroup.PodGroupName, "")
+}
+
+var podsByGroup = &cache.Index[*corev1.Pod]{Values: func(pod *corev1.Pod) []string {
+	if group := groupHeldBy(pod); group != "" {
+		return []string{pod.Namespace + "/" + group}
+	}
+	return nil
+}}
+
+func (g *groupGuard) podChanged(change loop.Change[*corev1.Pod]) {
+	if group := groupHeldBy(change.Old); group != "" && group != groupHeldBy(change.New) {
+		change.Wake(loop.Key{Namespace: change.Old.Namespace, Name: group})
+	}
+}
+
+func (g *groupGuard) Sync(ctx context.Context, key loop.Key) error {
+	group, ok := g.groups.Get(key.Namespace, key.Name)
+	if !ok || !heldBy(group, groupFinalizer) || len(g.pods.By(podsByGroup, key.Namespace+"/"+key.Name)) > 0 {
+		return nil
+	}
+	pods, err := client.For(g.env.Client, kind.Pod.Only(kind.Scope{Namespace: key.Namespace})).List(ctx)
+	if err != nil {
+		return fmt.Errorf("check that the group is unused: %w", err)
+	}
+	if slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return groupHeldBy(pod) == group.Name }) {
+		g.env.WakeAfter(key, recheck)
+		return nil
+	}
+	return g.finalizer.remove(ctx, group)
+}
