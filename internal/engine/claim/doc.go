@@ -9,7 +9,8 @@
 // A program that flyball replaces knows nothing of claims, so its controllers also stand behind a guard
 // on that program's own Lease. Holding that Lease stops all of the program's controllers, so flyball holds
 // it only while it runs all of them. coverage.go tells from the members' records which are missing,
-// standing.go names the states of the Lease, decide.go picks the next move, and guard.go makes it.
+// standing.go names the states of the Lease, decide.go picks the next move, guard.go and swap.go make it,
+// and permit.go tells the controllers.
 //
 // With nothing missing the Lease is kept: one process renews it, and all write while it is fresh.
 //

@@ -10,9 +10,7 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/signal"
@@ -224,89 +222,6 @@ func (g *guard) offer(ctx context.Context, seen sighting, s situation, scene sce
 		}
 	}
 	return g.swap(ctx, seen.lease, Offered, s.contested, scene)
-}
-
-// successor returns the Lease, which is nil if there is none, as this process would write it.
-func (g *guard) successor(old *coordinationv1.Lease, standing Standing, contested bool) *coordinationv1.Lease {
-	if old == nil {
-		old = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: g.Namespace, Name: g.Name}}
-	}
-	duration := g.Timing.Duration
-	if standing == Closing {
-		// Members that do not hear of it go on for as long as the old Lease allowed.
-		duration = max(duration, durationOf(old))
-	}
-	lease := heldBy(old, g.self(), duration)
-	if standing == Offered {
-		lease = freed(lease)
-	} else if holderOf(old) != g.self() && old.ResourceVersion != "" {
-		lease.Spec.LeaseTransitions = new(ptr.Deref(lease.Spec.LeaseTransitions, 0) + 1)
-	}
-	writeNote(lease, standing, contested)
-	return lease
-}
-
-// swap gives the Lease a standing, if it is still as this process saw it.
-func (g *guard) swap(ctx context.Context, old *coordinationv1.Lease, standing Standing, contested bool, scene scene) time.Duration {
-	if old == nil || holderOf(old) == "" {
-		g.setVacant(g.leases.unchangedSince(g.Name))
-	}
-	sent := time.Now()
-	stored, err := g.term.put(ctx, g.successor(old, standing, contested))
-	if err != nil {
-		return g.swapFailed(err, old == nil)
-	}
-	g.logSwap(old, standing, scene)
-	g.fetched = sighting{stored, time.Now()}
-	switch standing {
-	case Kept:
-		g.renewed, g.greeted = sent, scene.members
-		g.set(access{until: sent.Add(g.Timing.Deadline)})
-		return g.Timing.Period
-	case Open:
-		g.prove(sent)
-	}
-	if old == nil {
-		// Until the watch shows the Lease, a step would create it again.
-		return g.Timing.Period
-	}
-	return 0
-}
-
-func (g *guard) swapFailed(err error, creating bool) time.Duration {
-	a := g.current()
-	switch {
-	case apierrors.IsNotFound(err) && creating:
-		// Without its namespace the incumbent cannot hold the Lease. The watch shows if it ever does.
-		g.homeless = true
-		g.set(access{until: time.Now().Add(signal.Forever)})
-		return signal.Forever
-	case apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err):
-		a.blocked = nil
-	default:
-		a.blocked = fmt.Errorf("cannot renew Lease %s: %w", g.Incumbent, err)
-	}
-	g.set(a)
-	return g.Timing.Period / 4
-}
-
-func (g *guard) logSwap(old *coordinationv1.Lease, standing Standing, scene scene) {
-	var from string
-	if old != nil {
-		from = holderOf(old)
-	}
-	log := g.term.Log.With("lease", g.String())
-	missing := strings.Join(namesOf(scene.missing[g.String()]), ",")
-	switch {
-	case standing == Open:
-		log.Warn("working without some of the incumbent's controllers, so it may take its lease at any time; see `flyball status`", "missing", missing)
-	case standing == Closing:
-		log.Warn("stopping, to offer the incumbent its lease", "missing", missing)
-	case standing == Offered:
-		log.Info("offered the incumbent its lease")
-	case from != g.self() || standingOf(old, g.prefix()) != Kept:
-		log.Info("took the incumbent's lease", "from", from)
-	}
 }
 
 func (g *guard) liveMembers(ctx context.Context) (members, error) {
