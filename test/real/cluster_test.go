@@ -119,7 +119,7 @@ func (c *cluster) leaseHolder(t *testing.T) (string, error) {
 func (c *cluster) describe(t *testing.T) {
 	for _, args := range [][]string{
 		{"get", "nodes,pods", "--all-namespaces", "--output=wide"},
-		{"logs", "--namespace=kube-system", "--selector=component=kube-controller-manager", "--tail=40"},
+		{"logs", "--namespace=kube-system", "--selector=component=kube-controller-manager", "--tail=15"},
 	} {
 		out, _ := c.KubectlCommand(append(args, "--request-timeout=10s")...).CombinedOutput() // Its error is in the output.
 		t.Logf("kubectl %s:\n%s", strings.Join(args, " "), out[:min(len(out), 12000)])

@@ -1,5 +1,7 @@
 apiVersion: flyball.io/v1alpha1
 kind: Config
+# No kube-controller-manager runs here, and simulated nodes need no keys or ranges.
+unwanted: [core]
 slices:
   - name: garbagecollector
     controllers: [garbagecollector]
