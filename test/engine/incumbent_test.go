@@ -353,3 +353,35 @@ func TestTheLeaseIsKeptBesideAReleaseThatCannotOfferIt(t *testing.T) {
 	r.awaitWrites(t)
 	testbed.Must(t, r.noOverlap())
 }
+
+func TestAControllerThatLosesItsRoleHandsTheIncumbentItsLease(t *testing.T) {
+	r := newRivalry(t)
+	templates := templatesOf(r.ns)
+	c := r.duty(probe(func(ctx context.Context, env *loop.Env, key loop.Key) error {
+		if template, ok := loop.Cached(env, templates).Get(key.Namespace, key.Name); ok {
+			return client.For(env.Client, podTemplate).Delete(ctx, template)
+		}
+		return nil
+	}, []loop.Watch{loop.Self(templates)}, rbac.May(podTemplate, rbac.Delete)))
+	opts := r.slice(c)
+	p := start(t, r.Bed, opts, nil, health.Active)
+	p.MayBeRefused = true
+	testbed.Eventually(t, r.hasBeen("kept"))
+	stop := r.elect(t, "standby", true)
+
+	// Its rights to watch and to Leases are in a Role, and stay.
+	testbed.Must(t, r.Client.RbacV1().ClusterRoleBindings().Delete(t.Context(), "flyball:"+opts.Name, metav1.DeleteOptions{}))
+	testbed.Eventually(t, func() error {
+		if _, err := r.Client.CoreV1().PodTemplates(r.ns).Get(t.Context(), "work", metav1.GetOptions{}); err != nil {
+			createTemplate(t, r.Bed, r.ns, "work") // The authoriser lags, so the first may still be deleted.
+		}
+		return r.hasBeen("kept closing offered standby")()
+	})
+	if missing := fmt.Sprint(p.Engines[0].Missing()); !strings.Contains(missing, "may not delete podtemplates") {
+		t.Errorf("the right is not named: %s", missing)
+	}
+
+	r.Grant(t, opts.Needs())
+	stop()
+	testbed.Eventually(t, func() error { return testbed.Equal("kept again", strings.HasSuffix(r.standings(), "kept"), true) })
+}

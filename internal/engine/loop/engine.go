@@ -170,7 +170,7 @@ func (e *Engine) addRunner(c Controller) error {
 			return fmt.Errorf("use the account of %s: %w", c.Name, err)
 		}
 	}
-	r.ability = r.health.Reporter()
+	r.ability, r.refused = r.health.Reporter(), make(chan struct{}, 1)
 	if c.Equipped != nil {
 		r.checkEquipment()
 	}
@@ -226,6 +226,10 @@ func (e *Engine) Run(ctx context.Context) {
 		running.Go(func() { r.keepWarm(ctx, func(ready bool) { e.process.SetReady(e.process.Candidates[i], ready) }) })
 		if r.Equipped != nil {
 			running.Go(func() { r.keepCheckingEquipment(ctx) })
+		}
+		// A stock account is the incumbent's too, which would be refused alike.
+		if _, guarded := e.Incumbents[r.Name]; guarded && !e.hasAccount(r.Controller) {
+			running.Go(func() { r.keepReviewingRights(ctx) })
 		}
 		if r.Warm != nil {
 			running.Go(func() { r.keepDiscoveredWarm(ctx) })

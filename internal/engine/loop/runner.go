@@ -39,6 +39,8 @@ type runner struct {
 	warmth atomic.Pointer[warmth]
 	// ability reports what outlasts an instance, so that losing the claim does not make the controller look able again.
 	ability *health.Reporter
+	// refused holds a value once a sync has been forbidden a request.
+	refused chan struct{}
 }
 
 // warmth is a controller's declared watches, for as long as the cluster serves the same ones of them.

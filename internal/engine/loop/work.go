@@ -145,6 +145,9 @@ func (w *worker) conclude(ctx context.Context, key Key, state *keyState, err err
 		Log(ctx).Error("sync failed", "cause", err)
 	}
 	syncs.WithLabelValues(w.runner.Name, result).Inc()
+	if apierrors.IsForbidden(err) && !routine(err) {
+		w.runner.noteRefusal()
+	}
 	if panicked := result == "panic"; panicked {
 		w.Degrade(key.String(), err)
 		state.panicked = true
