@@ -28,7 +28,7 @@ linters:
         engine:
           files: ["**/internal/engine/**", "!$test"]
           list-mode: lax
-          allow: [github.com/flyball-io/flyball/internal/engine, github.com/flyball-io/flyball/internal/version]
+          allow: [github.com/flyball-io/flyball/internal/engine]
           deny:
             - {pkg: github.com/flyball-io/flyball/internal, desc: the engine knows no particular controller}
         core:
@@ -36,11 +36,15 @@ linters:
           list-mode: lax
           allow:
             - github.com/flyball-io/flyball/internal/engine
-            - github.com/flyball-io/flyball/internal/version
-            - github.com/flyball-io/flyball/internal/suggest
-            - github.com/flyball-io/flyball/internal/document
             # Logic that several core controllers share, and no controller.
-            - github.com/flyball-io/flyball/internal/core/shared
+            - github.com/flyball-io/flyball/internal/core/internal
+            - github.com/flyball-io/flyball/internal/core/cleanup/internal
+            - github.com/flyball-io/flyball/internal/core/cloud/provider
+            - github.com/flyball-io/flyball/internal/core/identity/certrequest
+            - github.com/flyball-io/flyball/internal/core/identity/internal
+            - github.com/flyball-io/flyball/internal/core/network/internal
+            - github.com/flyball-io/flyball/internal/core/storage/internal
+            - github.com/flyball-io/flyball/internal/core/workload/internal
           deny:
             - {pkg: github.com/flyball-io/flyball/internal, desc: "no controller imports another, nor anything above it"}
         composition:
@@ -54,7 +58,7 @@ linters:
             - {pkg: github.com/flyball-io/flyball/internal/core, desc: the families meet through API objects}
             - {pkg: github.com/flyball-io/flyball/internal/composition, desc: the families meet through API objects}
         below-manager:
-          files: ["**/internal/composition/**", "**/internal/federation/**", "**/internal/rolefollower/**", "!$test"]
+          files: ["**/internal/composition/**", "**/internal/federation/**", "**/internal/manager/rolefollower/**", "!$test"]
           deny:
             - {pkg: github.com/flyball-io/flyball/internal/manager, desc: the manager imports the controllers}
         below-cli:

@@ -2,7 +2,7 @@ VERSION    ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo d
 KUBERNETES := v1.37.2
 GOLANGCI   := v2.15.0
 
-LDFLAGS      := -s -w -X github.com/flyball-io/flyball/internal/version.stamped=$(VERSION)
+LDFLAGS      := -s -w -X github.com/flyball-io/flyball/internal/engine/version.stamped=$(VERSION)
 KUBE_LDFLAGS := -s -w $(foreach p,k8s.io/component-base/version k8s.io/client-go/pkg/version,-X $(p).gitVersion=$(KUBERNETES) -X $(p).gitMajor=1 -X $(p).gitMinor=37)
 MODULES      := . sandbox
 PLATFORMS    ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64

@@ -21,9 +21,9 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/signal"
 	"github.com/flyball-io/flyball/internal/status"
-	"github.com/flyball-io/flyball/internal/testbed"
 	"github.com/flyball-io/flyball/kit"
 	"github.com/flyball-io/flyball/test/shards"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 func newFleet(t *testing.T, ranges int, args ...string) *shards.Fleet {

@@ -13,8 +13,8 @@ import (
 	"testing"
 
 	"github.com/flyball-io/flyball/bench/results"
-	"github.com/flyball-io/flyball/internal/testbed"
 	"github.com/flyball-io/flyball/test/program"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 var (

@@ -16,8 +16,8 @@ import (
 
 	"github.com/flyball-io/flyball/bench/results"
 	"github.com/flyball-io/flyball/internal/federation/member"
-	"github.com/flyball-io/flyball/internal/testbed"
 	"github.com/flyball-io/flyball/test/program"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // TestFederation times the copies of what a hub holds into three members, beside a plain client that creates them there.

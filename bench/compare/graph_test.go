@@ -14,8 +14,8 @@ import (
 	"k8s.io/client-go/dynamic/dynamicinformer"
 
 	"github.com/flyball-io/flyball/bench/results"
-	"github.com/flyball-io/flyball/internal/testbed"
 	"github.com/flyball-io/flyball/test/program"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 //go:embed five.yaml

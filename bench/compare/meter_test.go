@@ -21,8 +21,8 @@ import (
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
 
 	"github.com/flyball-io/flyball/bench/results"
-	"github.com/flyball-io/flyball/internal/testbed"
 	"github.com/flyball-io/flyball/test/program"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // The measures that several works share.

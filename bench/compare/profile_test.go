@@ -11,7 +11,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 var profileFor = flag.Int("profile", 0, "write flyball's CPU profile of each work's first so many seconds, and then its heap, to cpu.pprof and heap.pprof")

@@ -14,8 +14,8 @@ import (
 	"k8s.io/client-go/informers"
 
 	"github.com/flyball-io/flyball/bench/results"
-	"github.com/flyball-io/flyball/internal/testbed"
 	"github.com/flyball-io/flyball/test/program"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // TestStart starts each contender on a large, settled cluster. They share it, since a start leaves it as it was.

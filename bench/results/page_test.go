@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 var update = flag.Bool("update", false, "rewrite the tables and the chart")

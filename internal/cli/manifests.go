@@ -9,10 +9,10 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
 
-	"github.com/flyball-io/flyball/internal/document"
+	"github.com/flyball-io/flyball/internal/engine/document"
+	"github.com/flyball-io/flyball/internal/engine/version"
 	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/internal/manifest"
-	"github.com/flyball-io/flyball/internal/version"
 )
 
 func manifestsCommand() *cobra.Command {

@@ -15,10 +15,10 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/discovery"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/suggest"
 	"github.com/flyball-io/flyball/internal/engine/wire"
 	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/internal/manifest"
-	"github.com/flyball-io/flyball/internal/suggest"
 )
 
 // roleFlags choose the slices whose roles are printed.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/cli/kcm"
 	"github.com/flyball-io/flyball/internal/cli/kro"
-	"github.com/flyball-io/flyball/internal/version"
+	"github.com/flyball-io/flyball/internal/engine/version"
 )
 
 // frontEnds are the commands that the binary's file name can choose.

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/flyball-io/flyball/internal/engine/loop"
-	"github.com/flyball-io/flyball/internal/suggest"
+	"github.com/flyball-io/flyball/internal/engine/suggest"
 )
 
 // Settings tune the controllers. They are the same for every slice of a config file.

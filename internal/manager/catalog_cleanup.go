@@ -8,7 +8,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/discovery"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
-	"github.com/flyball-io/flyball/internal/rolefollower"
+	"github.com/flyball-io/flyball/internal/manager/rolefollower"
 )
 
 // CleanupSettings tune the cleanup controllers.

@@ -15,10 +15,10 @@ import (
 	"github.com/flyball-io/flyball/internal/core/cloud/loadbalancer"
 	"github.com/flyball-io/flyball/internal/core/cloud/nodeinit"
 	"github.com/flyball-io/flyball/internal/core/cloud/nodelifecycle"
+	"github.com/flyball-io/flyball/internal/core/cloud/provider"
 	"github.com/flyball-io/flyball/internal/core/cloud/route"
 	"github.com/flyball-io/flyball/internal/core/cloud/static"
 	"github.com/flyball-io/flyball/internal/core/node/ipam"
-	"github.com/flyball-io/flyball/internal/core/shared/provider"
 	"github.com/flyball-io/flyball/internal/engine/claim"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 )

@@ -17,6 +17,7 @@ import (
 	"github.com/flyball-io/flyball/internal/core/identity/accounttoken"
 	"github.com/flyball-io/flyball/internal/core/identity/aggregation"
 	"github.com/flyball-io/flyball/internal/core/identity/bootstrapsigner"
+	"github.com/flyball-io/flyball/internal/core/identity/certrequest"
 	"github.com/flyball-io/flyball/internal/core/identity/csrapprover"
 	"github.com/flyball-io/flyball/internal/core/identity/csrcleaner"
 	"github.com/flyball-io/flyball/internal/core/identity/csrsigner"
@@ -26,7 +27,6 @@ import (
 	"github.com/flyball-io/flyball/internal/core/identity/serviceaccount"
 	"github.com/flyball-io/flyball/internal/core/identity/tokencleaner"
 	"github.com/flyball-io/flyball/internal/core/identity/trustbundle"
-	"github.com/flyball-io/flyball/internal/core/shared/certrequest"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 )
 

@@ -13,8 +13,8 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/claim"
 	"github.com/flyball-io/flyball/internal/engine/discovery"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/suggest"
 	"github.com/flyball-io/flyball/internal/manifest"
-	"github.com/flyball-io/flyball/internal/suggest"
 )
 
 // Config says which controllers run where, and how. It is the config file's content; each drop-in front

@@ -10,7 +10,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
-	"github.com/flyball-io/flyball/internal/version"
+	"github.com/flyball-io/flyball/internal/engine/version"
 )
 
 // startTimeout bounds the checks at start, so that a server that never answers gives an error.

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/flyball-io/flyball/internal/engine/rbac"
-	"github.com/flyball-io/flyball/internal/suggest"
+	"github.com/flyball-io/flyball/internal/engine/suggest"
 )
 
 // Values fit a slice's pods to a cluster. The chart takes the same keys, and its schema is generated from this type.

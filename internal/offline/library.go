@@ -13,7 +13,7 @@ import (
 	"github.com/flyball-io/flyball/internal/composition/convention"
 	"github.com/flyball-io/flyball/internal/composition/crd"
 	"github.com/flyball-io/flyball/internal/composition/graph"
-	"github.com/flyball-io/flyball/internal/document"
+	"github.com/flyball-io/flyball/internal/engine/document"
 )
 
 // Library is the input, sorted. As a graph.Resolver it knows the built-in kinds, and those of its CRDs and definitions.

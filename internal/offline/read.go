@@ -17,7 +17,7 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/flyball-io/flyball/internal/composition/graph"
-	"github.com/flyball-io/flyball/internal/document"
+	"github.com/flyball-io/flyball/internal/engine/document"
 )
 
 // Object is one object of the input.

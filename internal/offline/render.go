@@ -11,7 +11,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/composition/convention"
 	"github.com/flyball-io/flyball/internal/composition/graph"
-	"github.com/flyball-io/flyball/internal/suggest"
+	"github.com/flyball-io/flyball/internal/engine/suggest"
 )
 
 // Rendering is what the input would give in a cluster.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/engine/discovery"
 	"github.com/flyball-io/flyball/internal/engine/loop"
-	"github.com/flyball-io/flyball/internal/suggest"
+	"github.com/flyball-io/flyball/internal/engine/suggest"
 	"github.com/flyball-io/flyball/internal/why/diagnosis"
 )
 

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/flyball-io/flyball/internal/manager"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // TestRequestBudget takes a Deployment of ten pods with a Service through its life. The budgets hold however

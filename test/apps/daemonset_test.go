@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flyball-io/flyball/internal/core/workload/daemonset"
-	"github.com/flyball-io/flyball/internal/testbed"
 	"github.com/flyball-io/flyball/kit"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // awaitDaemons waits for the status, given as "desired updated available misscheduled".

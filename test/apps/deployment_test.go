@@ -14,7 +14,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/core/workload/deployment"
 	"github.com/flyball-io/flyball/internal/core/workload/replicaset"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 const revision = "deployment.kubernetes.io/revision"

@@ -3,7 +3,7 @@ package apps
 import (
 	"testing"
 
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 func TestMain(m *testing.M) { testbed.Main(m) }

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flyball-io/flyball/internal/core/workload/replicaset"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 func createReplicaSet(t *testing.T, bed *testbed.Bed, ns string, replicas int32) *appsv1.ReplicaSet {

@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flyball-io/flyball/internal/core/workload/statefulset"
-	"github.com/flyball-io/flyball/internal/testbed"
 	"github.com/flyball-io/flyball/kit"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 const claimTemplate = `volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]`

@@ -11,7 +11,7 @@ import (
 	"github.com/flyball-io/flyball/internal/core/workload/deployment"
 	"github.com/flyball-io/flyball/internal/core/workload/replicaset"
 	"github.com/flyball-io/flyball/internal/core/workload/statefulset"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // The process fails the test if a stock role refuses it anything, so each scenario makes every kind of write.

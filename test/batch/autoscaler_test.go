@@ -24,7 +24,7 @@ import (
 	"github.com/flyball-io/flyball/internal/core/workload/cronjob"
 	"github.com/flyball-io/flyball/internal/core/workload/job"
 	"github.com/flyball-io/flyball/internal/core/workload/jobttl"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 var (

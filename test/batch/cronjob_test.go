@@ -18,7 +18,7 @@ import (
 	"github.com/flyball-io/flyball/internal/core/workload/jobttl"
 	"github.com/flyball-io/flyball/internal/engine/health"
 	"github.com/flyball-io/flyball/internal/engine/loop"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 var cronJobResource = batchv1.SchemeGroupVersion.WithResource("cronjobs")

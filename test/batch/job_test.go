@@ -15,7 +15,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/core/workload/job"
 	"github.com/flyball-io/flyball/internal/engine/metrics"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 var jobResource = batchv1.SchemeGroupVersion.WithResource("jobs")

@@ -14,7 +14,7 @@ import (
 	"github.com/flyball-io/flyball/internal/core/workload/job"
 	"github.com/flyball-io/flyball/internal/engine/health"
 	"github.com/flyball-io/flyball/internal/engine/loop"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // lastWrite lets one write through in each namespace, loses its answer and drops all that follow. To the Job

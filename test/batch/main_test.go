@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"github.com/flyball-io/flyball/internal/core/cleanup/garbagecollector"
 	"github.com/flyball-io/flyball/internal/core/workload/replicaset"
 	"github.com/flyball-io/flyball/internal/engine/kind"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 const (

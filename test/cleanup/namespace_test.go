@@ -16,7 +16,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/health"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 func (p place) awaitCondition(condition corev1.NamespaceConditionType, status corev1.ConditionStatus, text string) {

@@ -10,7 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/flyball-io/flyball/internal/core/cleanup/namespace"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 func TestScaleNamespaceOf20000Objects(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/engine/rbac"
 	"github.com/flyball-io/flyball/internal/status"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // frontEnd starts the front end on a free loopback port, and returns its URL.

@@ -13,7 +13,7 @@ import (
 	"github.com/flyball-io/flyball/internal/core/apis/storageversiongc"
 	"github.com/flyball-io/flyball/internal/core/storage/protection"
 	"github.com/flyball-io/flyball/internal/engine/loop"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // Upstream runs these controllers as soon as their feature gates are on.

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 const twoSlices = "{apiVersion: flyball.io/v1alpha1, kind: Config, slices: [{name: jobs, controllers: [job]}, {name: ttl, controllers: [ttl]}]}"

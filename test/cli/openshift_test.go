@@ -14,7 +14,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/core/identity/serviceca"
 	"github.com/flyball-io/flyball/internal/core/workload/daemonset"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 func TestOpenShift(t *testing.T) {

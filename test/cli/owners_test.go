@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 func TestFieldsAreOwnedAsUpstreamOwnsThem(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 	kcmconfig "k8s.io/kube-controller-manager/config/v1alpha1"
 
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 func TestDiagnosticPages(t *testing.T) {

@@ -21,14 +21,14 @@ import (
 	"github.com/flyball-io/flyball/internal/composition/crd"
 	"github.com/flyball-io/flyball/internal/composition/graph"
 	"github.com/flyball-io/flyball/internal/composition/rights"
-	"github.com/flyball-io/flyball/internal/document"
 	"github.com/flyball-io/flyball/internal/engine/discovery"
+	"github.com/flyball-io/flyball/internal/engine/document"
 	"github.com/flyball-io/flyball/internal/engine/health"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
 	"github.com/flyball-io/flyball/internal/engine/wire"
 	"github.com/flyball-io/flyball/internal/manager"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 func TestMain(m *testing.M) { testbed.Main(m) }

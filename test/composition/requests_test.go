@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/flyball-io/flyball/internal/manager"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 var instances = flag.Int("instances", 20, "how many instances TestRequestBudget makes")

@@ -12,7 +12,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/composition/convention"
 	"github.com/flyball-io/flyball/internal/manager"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // restart runs the three controllers again, this time under the roles that cover every discovered kind.

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/flyball-io/flyball/internal/testbed"
 	"github.com/flyball-io/flyball/test/program"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 var (

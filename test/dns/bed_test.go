@@ -23,7 +23,7 @@ import (
 	"github.com/flyball-io/flyball/internal/federation/dns"
 	"github.com/flyball-io/flyball/internal/federation/dns/zone"
 	"github.com/flyball-io/flyball/internal/federation/member"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // world is the hub with the Clusters a (eu-1 in eu) and b (us-1 in us), a provider, and a resolver.

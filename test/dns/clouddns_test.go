@@ -17,7 +17,7 @@ import (
 	"google.golang.org/api/option"
 
 	"github.com/flyball-io/flyball/internal/federation/dns/clouddns"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 type cloudDNSServer struct{ *cloud }

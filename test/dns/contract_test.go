@@ -12,7 +12,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/federation/dns/coredns"
 	"github.com/flyball-io/flyball/internal/federation/dns/zone"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // subject is a provider whose service has the zone example.com.

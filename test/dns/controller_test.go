@@ -14,7 +14,7 @@ import (
 	"github.com/flyball-io/flyball/internal/federation/dns"
 	"github.com/flyball-io/flyball/internal/federation/dns/zone"
 	"github.com/flyball-io/flyball/internal/federation/member"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 func worldOnEtcd(t *testing.T) (*world, etcd) {

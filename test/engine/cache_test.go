@@ -23,8 +23,8 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
-	"github.com/flyball-io/flyball/internal/testbed"
 	"github.com/flyball-io/flyball/kit"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 func TestInvariant2OneWatchServesEveryNeed(t *testing.T) {

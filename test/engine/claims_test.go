@@ -19,7 +19,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/claim"
 	"github.com/flyball-io/flyball/internal/engine/health"
 	"github.com/flyball-io/flyball/internal/engine/loop"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 func TestInvariant6AStandbyCatchesUpBeforeItWrites(t *testing.T) {

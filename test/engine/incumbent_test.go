@@ -24,7 +24,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
 	"github.com/flyball-io/flyball/internal/engine/signal"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // pace is the incumbent's. The grace is its Deadline, and the probation of an offer three Periods.

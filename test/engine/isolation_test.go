@@ -24,8 +24,8 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
 	"github.com/flyball-io/flyball/internal/manager"
-	"github.com/flyball-io/flyball/internal/testbed"
 	"github.com/flyball-io/flyball/kit"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 func TestInvariant8ABusyNamespaceLeavesRoomForOthers(t *testing.T) {

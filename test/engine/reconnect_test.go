@@ -9,7 +9,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/engine/health"
 	"github.com/flyball-io/flyball/internal/engine/loop"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 func TestAWatchThatKeepsBreakingButWorksBetweenIsReopenedAtOnce(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/claim"
 	"github.com/flyball-io/flyball/internal/engine/health"
 	"github.com/flyball-io/flyball/internal/engine/loop"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // A small cache catches up by listing again, so the number of lists shows whether it did.

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // fault is one way to disturb a round. It needs only some of its functions.

@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/flyball-io/flyball/internal/testbed"
 	"github.com/flyball-io/flyball/test/faults/checker"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 var (

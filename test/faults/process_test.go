@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // process is a running flyball, behind a proxy of its own.

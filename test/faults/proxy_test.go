@@ -26,8 +26,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/flyball-io/flyball/internal/testbed"
 	"github.com/flyball-io/flyball/test/faults/checker"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // proxy is the loopback address at which one process reaches the hub, or all of them a member.

@@ -18,8 +18,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
-	"github.com/flyball-io/flyball/internal/testbed"
 	"github.com/flyball-io/flyball/test/faults/checker"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // rig is the sandbox that all rounds share: a hub and two members.

@@ -17,8 +17,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/flyball-io/flyball/internal/testbed"
 	"github.com/flyball-io/flyball/test/faults/checker"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // quiet is how long flyball must write nothing once the runs have settled. It is twice the longest time for

@@ -22,8 +22,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/flyball-io/flyball/internal/testbed"
 	"github.com/flyball-io/flyball/test/faults/checker"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // staleness is how far the second API server's caches trail etcd. A consistent list waits at most 3 s for them.

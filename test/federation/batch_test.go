@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/flyball-io/flyball/internal/engine/kind"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 const (

@@ -15,7 +15,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/federation/member"
 	"github.com/flyball-io/flyball/internal/manager"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 func local(manifest string) string { return strings.Replace(manifest, optIn, "labels: {}", 1) }

@@ -3,7 +3,7 @@ package federation
 import (
 	"testing"
 
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // No controller runs in the members: the tests write their status.

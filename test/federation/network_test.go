@@ -7,7 +7,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 
 	"github.com/flyball-io/flyball/internal/engine/kind"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 var ingresses = kind.Define[networkingv1.Ingress]("ingresses", kind.Namespaced, kind.Protobuf)

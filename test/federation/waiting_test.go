@@ -8,7 +8,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/manager"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // The slow member takes eight copies at a time, so the last wait for longer than a report does for a silent one.

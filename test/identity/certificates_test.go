@@ -23,7 +23,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/core/identity/csrsigner"
 	"github.com/flyball-io/flyball/internal/manager"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 const userSigner, kubeletSigner, servingSigner = certv1.KubeAPIServerClientSignerName, certv1.KubeAPIServerClientKubeletSignerName, certv1.KubeletServingSignerName

@@ -27,7 +27,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/core/identity/csrsigner"
 	"github.com/flyball-io/flyball/internal/manager"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 const tokenID = "joiner"

@@ -16,7 +16,7 @@ import (
 	"github.com/flyball-io/flyball/internal/core/identity/accounttoken"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/manager"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 func (w world) tokenSecret(t *testing.T, namespace, name, annotations, labels string) {

@@ -17,7 +17,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/core/identity/podcertcleaner"
 	"github.com/flyball-io/flyball/internal/manager"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 func TestTrustBundle(t *testing.T) {

@@ -28,8 +28,8 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/rbac"
 	"github.com/flyball-io/flyball/internal/engine/wire"
 	"github.com/flyball-io/flyball/internal/offline"
-	"github.com/flyball-io/flyball/internal/testbed"
 	"github.com/flyball-io/flyball/test/program"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 func TestMain(m *testing.M) { testbed.Main(m) }

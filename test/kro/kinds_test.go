@@ -7,7 +7,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/composition/openapi"
 	"github.com/flyball-io/flyball/internal/offline"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // TestBuiltinKinds holds what `flyball render` knows without a cluster against what an API server publishes.

@@ -19,7 +19,7 @@ import (
 	"github.com/flyball-io/flyball/internal/core/workload/disruption"
 	"github.com/flyball-io/flyball/internal/core/workload/resourcequota"
 	"github.com/flyball-io/flyball/internal/engine/loop"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 func TestMain(m *testing.M) { testbed.Main(m) }

@@ -12,8 +12,8 @@ import (
 	"github.com/flyball-io/flyball/internal/core/cleanup/podgc"
 	"github.com/flyball-io/flyball/internal/engine/health"
 	"github.com/flyball-io/flyball/internal/engine/loop"
-	"github.com/flyball-io/flyball/internal/testbed"
 	"github.com/flyball-io/flyball/kit"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 func (s space) awaitPods(want string) {

@@ -17,7 +17,7 @@ import (
 	"github.com/flyball-io/flyball/internal/core/workload/resourcequota"
 	"github.com/flyball-io/flyball/internal/engine/health"
 	"github.com/flyball-io/flyball/internal/engine/loop"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 func (s space) quota(name, scope string, resources ...string) {

@@ -14,7 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/flyball-io/flyball/internal/core/network/endpointslice"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 const selectsWeb = "selector: {app: web}, ports: [{port: 80, targetPort: http}]"

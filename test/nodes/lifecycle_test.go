@@ -13,7 +13,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/engine/metrics"
 	"github.com/flyball-io/flyball/internal/manager"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 const (

@@ -20,7 +20,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/health"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/manager"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 func TestMain(m *testing.M) { testbed.Main(m, "--nodes=1") }

@@ -21,8 +21,8 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"github.com/flyball-io/flyball/internal/engine/claim"
-	"github.com/flyball-io/flyball/internal/testbed"
 	"github.com/flyball-io/flyball/test/program"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 func helm(bed *testbed.Bed, args ...string) *exec.Cmd {

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/flyball-io/flyball/internal/testbed"
 	"github.com/flyball-io/flyball/test/program"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 func in(dir string, argv ...string) *exec.Cmd {

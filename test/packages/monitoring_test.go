@@ -15,8 +15,8 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/flyball-io/flyball/internal/testbed"
 	"github.com/flyball-io/flyball/test/program"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 var alertsFile = testbed.Root("deploy", "monitoring", "alerts.yaml")

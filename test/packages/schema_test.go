@@ -19,7 +19,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/rbac"
 	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/internal/manifest"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // schema is a JSON Schema.

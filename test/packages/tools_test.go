@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 var flyball = testbed.Root("bin", "flyball")

@@ -17,7 +17,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/engine/discovery"
 	"github.com/flyball-io/flyball/internal/engine/kind"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // mirror watches every kind of a cluster, and remembers what each scenario has and has had.

@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"github.com/flyball-io/flyball/internal/status"
-	"github.com/flyball-io/flyball/internal/testbed"
 	"github.com/flyball-io/flyball/test/program"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // gatedOff is the controllers that the real program does not start without a feature gate or a name in --controllers.

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // Program is something that can be started on a sandbox.

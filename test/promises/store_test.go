@@ -11,7 +11,7 @@ import (
 	etcd "go.etcd.io/etcd/client/v3"
 	"k8s.io/client-go/kubernetes/scheme"
 
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // entry is a key of a cluster's etcd. Through etcd an object keeps its UID and its field managers.

@@ -22,7 +22,7 @@ import (
 	"github.com/flyball-io/flyball/internal/cli"
 	"github.com/flyball-io/flyball/internal/engine/metrics"
 	"github.com/flyball-io/flyball/internal/manager"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 var update = flag.Bool("update", false, "add to surface.txt, and rewrite the reference")

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/flyball-io/flyball/internal/testbed"
 	"github.com/flyball-io/flyball/test/conformance"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 var (

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 //go:embed testdata/why.yaml

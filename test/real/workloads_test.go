@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // TestUnderTraffic takes one web server through a day's events, each of which leaves it as it found it.

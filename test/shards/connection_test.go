@@ -14,7 +14,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/core/workload/jobttl"
 	"github.com/flyball-io/flyball/internal/engine/loop"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 func TestAClaimLeavesNoConnectionToAMember(t *testing.T) {

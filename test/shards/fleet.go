@@ -19,8 +19,8 @@ import (
 	"github.com/flyball-io/flyball/internal/federation/cluster"
 	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/internal/status"
-	"github.com/flyball-io/flyball/internal/testbed"
 	"github.com/flyball-io/flyball/test/program"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // Fleet is a slice of all three families, whose replicas are processes under its generated role.

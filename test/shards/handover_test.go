@@ -24,7 +24,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/signal"
 	"github.com/flyball-io/flyball/internal/status"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // crew is a slice whose replicas run inside the test, so that their requests can be disturbed. It

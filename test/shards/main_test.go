@@ -3,7 +3,7 @@ package shards
 import (
 	"testing"
 
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // Without nodes nothing but the test and flyball touches a pod.

@@ -22,7 +22,7 @@ import (
 	"github.com/flyball-io/flyball/internal/core/workload/replicaset"
 	"github.com/flyball-io/flyball/internal/core/workload/statefulset"
 	"github.com/flyball-io/flyball/internal/engine/loop"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // template has new fields in the spec, in items with a key, and in one of two items that are otherwise equal.

@@ -3,7 +3,7 @@ package storage
 import (
 	"fmt"
 
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 const (

@@ -3,7 +3,7 @@ package storage
 import (
 	"strings"
 
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 const (

@@ -16,7 +16,7 @@ import (
 	"github.com/flyball-io/flyball/internal/core/storage/resourceclaim"
 	"github.com/flyball-io/flyball/internal/engine/health"
 	"github.com/flyball-io/flyball/internal/engine/loop"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 func (s space) start(fault testbed.Fault, controllers ...loop.Controller) *testbed.Process {

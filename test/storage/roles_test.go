@@ -15,7 +15,7 @@ import (
 	"github.com/flyball-io/flyball/internal/core/storage/resourceclaim"
 	"github.com/flyball-io/flyball/internal/core/workload/statefulset"
 	"github.com/flyball-io/flyball/internal/engine/loop"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 var (

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/flyball-io/flyball/internal/testbed"
 	"github.com/flyball-io/flyball/test/program"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // step is a command of the README's tour, and what it prints. In that, "…" stands for any part of a line.

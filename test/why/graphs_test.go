@@ -12,7 +12,7 @@ import (
 	kro "github.com/flyball-io/flyball/api/kro/v1alpha1"
 	"github.com/flyball-io/flyball/internal/composition/convention"
 	"github.com/flyball-io/flyball/internal/manager"
-	"github.com/flyball-io/flyball/internal/testbed"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 func (s scene) applyFile(path ...string) {

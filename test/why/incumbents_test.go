@@ -7,8 +7,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/flyball-io/flyball/internal/testbed"
 	"github.com/flyball-io/flyball/test/program"
+	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // TestIncumbents asks the same questions where kube-controller-manager and kro run the controllers.

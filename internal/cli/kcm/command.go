@@ -21,8 +21,8 @@ import (
 
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/signal"
+	"github.com/flyball-io/flyball/internal/engine/version"
 	"github.com/flyball-io/flyball/internal/manager"
-	"github.com/flyball-io/flyball/internal/version"
 )
 
 //go:generate go test -run TestFlagTables -update

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/flyball-io/flyball/internal/suggest"
+	"github.com/flyball-io/flyball/internal/engine/suggest"
 )
 
 const collector = "garbage-collector-controller"

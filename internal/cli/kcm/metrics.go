@@ -10,7 +10,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 	basemetrics "k8s.io/component-base/metrics"
 
-	"github.com/flyball-io/flyball/internal/document"
+	"github.com/flyball-io/flyball/internal/engine/document"
 	"github.com/flyball-io/flyball/internal/engine/health"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 )

@@ -6,7 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	cmconfig "k8s.io/controller-manager/config/v1alpha1"
 
-	"github.com/flyball-io/flyball/internal/document"
+	"github.com/flyball-io/flyball/internal/engine/document"
 )
 
 // migration is a LeaderMigrationConfiguration. It lists controllers that are moving between this program

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/flyball-io/flyball/internal/document"
+	"github.com/flyball-io/flyball/internal/engine/document"
 	"github.com/flyball-io/flyball/internal/manager"
 )
 

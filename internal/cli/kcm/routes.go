@@ -20,8 +20,8 @@ import (
 	zpages "k8s.io/component-base/zpages/features"
 
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	flyballversion "github.com/flyball-io/flyball/internal/engine/version"
 	"github.com/flyball-io/flyball/internal/manager"
-	flyballversion "github.com/flyball-io/flyball/internal/version"
 )
 
 // server answers from before the engine exists.

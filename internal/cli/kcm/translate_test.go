@@ -11,8 +11,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/component-base/featuregate"
 
-	"github.com/flyball-io/flyball/internal/document"
 	"github.com/flyball-io/flyball/internal/engine/claim"
+	"github.com/flyball-io/flyball/internal/engine/document"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/manager"
 )

@@ -9,7 +9,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/composition/expression"
 	"github.com/flyball-io/flyball/internal/composition/openapi"
-	"github.com/flyball-io/flyball/internal/suggest"
+	"github.com/flyball-io/flyball/internal/engine/suggest"
 )
 
 // compileValue checks a part of a manifest against its schema. It puts a *field in the place of each string

@@ -15,7 +15,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/flyball-io/flyball/internal/suggest"
+	"github.com/flyball-io/flyball/internal/engine/suggest"
 )
 
 type marker struct{ key, value string }

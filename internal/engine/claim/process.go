@@ -20,8 +20,8 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/mutant"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
 	"github.com/flyball-io/flyball/internal/engine/signal"
+	"github.com/flyball-io/flyball/internal/engine/version"
 	"github.com/flyball-io/flyball/internal/engine/wire"
-	"github.com/flyball-io/flyball/internal/version"
 )
 
 // Timing is the pace of a Lease.

@@ -20,8 +20,8 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/health"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/signal"
+	"github.com/flyball-io/flyball/internal/engine/version"
 	"github.com/flyball-io/flyball/internal/engine/wire"
-	"github.com/flyball-io/flyball/internal/version"
 )
 
 const defaultWorkers = 16

@@ -23,7 +23,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/metrics"
-	"github.com/flyball-io/flyball/internal/version"
+	"github.com/flyball-io/flyball/internal/engine/version"
 )
 
 var (

@@ -12,12 +12,12 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/flyball-io/flyball/internal/engine/suggest"
 	"github.com/flyball-io/flyball/internal/federation/dns/azuredns"
 	"github.com/flyball-io/flyball/internal/federation/dns/clouddns"
 	"github.com/flyball-io/flyball/internal/federation/dns/coredns"
 	"github.com/flyball-io/flyball/internal/federation/dns/route53"
 	"github.com/flyball-io/flyball/internal/federation/dns/zone"
-	"github.com/flyball-io/flyball/internal/suggest"
 )
 
 // Settings say where the names go. The JSON keys are those of the config file.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/flyball-io/flyball/internal/core/shared/coverage"
+	"github.com/flyball-io/flyball/internal/core/cleanup/internal/coverage"
 	"github.com/flyball-io/flyball/internal/engine/discovery"
 	"github.com/flyball-io/flyball/internal/engine/signal"
 	"github.com/flyball-io/flyball/kit"

@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/flyball-io/flyball/internal/document"
-	"github.com/flyball-io/flyball/internal/suggest"
+	"github.com/flyball-io/flyball/internal/engine/document"
+	"github.com/flyball-io/flyball/internal/engine/suggest"
 )
 
 var fileType = metav1.TypeMeta{APIVersion: "flyball.io/v1alpha1", Kind: "StaticCloud"}

@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/flyball-io/flyball/internal/core/shared/pemfile"
-	"github.com/flyball-io/flyball/internal/core/shared/tokensecret"
+	"github.com/flyball-io/flyball/internal/core/identity/internal/pemfile"
+	"github.com/flyball-io/flyball/internal/core/identity/internal/tokensecret"
 	"github.com/flyball-io/flyball/internal/engine/cache"
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/kind"

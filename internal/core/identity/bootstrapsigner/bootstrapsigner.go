@@ -15,7 +15,7 @@ import (
 	"k8s.io/cluster-bootstrap/token/jws"
 	"k8s.io/cluster-bootstrap/util/secrets"
 
-	"github.com/flyball-io/flyball/internal/core/shared/bootstraptoken"
+	"github.com/flyball-io/flyball/internal/core/identity/internal/bootstraptoken"
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"

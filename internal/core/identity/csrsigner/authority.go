@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/flyball-io/flyball/internal/core/shared/pemfile"
+	"github.com/flyball-io/flyball/internal/core/identity/internal/pemfile"
 )
 
 // Files hold a certificate authority.

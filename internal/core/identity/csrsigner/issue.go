@@ -10,7 +10,7 @@ import (
 
 	certv1 "k8s.io/api/certificates/v1"
 
-	"github.com/flyball-io/flyball/internal/core/shared/certrequest"
+	"github.com/flyball-io/flyball/internal/core/identity/certrequest"
 )
 
 const (

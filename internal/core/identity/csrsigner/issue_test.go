@@ -16,7 +16,7 @@ import (
 
 	certv1 "k8s.io/api/certificates/v1"
 
-	"github.com/flyball-io/flyball/internal/core/shared/certrequest"
+	"github.com/flyball-io/flyball/internal/core/identity/certrequest"
 )
 
 var now = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)

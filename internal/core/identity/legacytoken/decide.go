@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/flyball-io/flyball/internal/core/shared/tokensecret"
+	"github.com/flyball-io/flyball/internal/core/identity/internal/tokensecret"
 )
 
 const (

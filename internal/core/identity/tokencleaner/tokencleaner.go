@@ -9,7 +9,7 @@ import (
 
 	"k8s.io/cluster-bootstrap/token/api"
 
-	"github.com/flyball-io/flyball/internal/core/shared/bootstraptoken"
+	"github.com/flyball-io/flyball/internal/core/identity/internal/bootstraptoken"
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"

@@ -15,8 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/cert"
 
-	"github.com/flyball-io/flyball/internal/core/shared/certrequest"
-	"github.com/flyball-io/flyball/internal/core/shared/pemfile"
+	"github.com/flyball-io/flyball/internal/core/identity/certrequest"
+	"github.com/flyball-io/flyball/internal/core/identity/internal/pemfile"
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"

@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/flyball-io/flyball/internal/core/shared/backends"
-	"github.com/flyball-io/flyball/internal/core/shared/subsets"
+	"github.com/flyball-io/flyball/internal/core/network/internal/backends"
+	"github.com/flyball-io/flyball/internal/core/network/internal/subsets"
 	"github.com/flyball-io/flyball/kit"
 )
 

@@ -7,8 +7,8 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/flyball-io/flyball/internal/core/shared/backends"
-	"github.com/flyball-io/flyball/internal/core/shared/slicing"
+	"github.com/flyball-io/flyball/internal/core/network/internal/backends"
+	"github.com/flyball-io/flyball/internal/core/network/internal/slicing"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/kit"
 )

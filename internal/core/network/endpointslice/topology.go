@@ -11,7 +11,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/flyball-io/flyball/internal/core/shared/slicing"
+	"github.com/flyball-io/flyball/internal/core/network/internal/slicing"
 )
 
 // overload is how much more than an even share of the traffic an endpoint may be expected to take.

@@ -8,7 +8,7 @@ import (
 
 	discoveryv1 "k8s.io/api/discovery/v1"
 
-	"github.com/flyball-io/flyball/internal/core/shared/slicing"
+	"github.com/flyball-io/flyball/internal/core/network/internal/slicing"
 )
 
 // inZones returns a new slice with an endpoint for each letter. A dash stands for no zone.

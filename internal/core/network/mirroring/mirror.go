@@ -11,8 +11,8 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	netutils "k8s.io/utils/net"
 
-	"github.com/flyball-io/flyball/internal/core/shared/slicing"
-	"github.com/flyball-io/flyball/internal/core/shared/subsets"
+	"github.com/flyball-io/flyball/internal/core/network/internal/slicing"
+	"github.com/flyball-io/flyball/internal/core/network/internal/subsets"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 )
 

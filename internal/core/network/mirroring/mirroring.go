@@ -9,8 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/flyball-io/flyball/internal/core/shared/backends"
-	"github.com/flyball-io/flyball/internal/core/shared/slicing"
+	"github.com/flyball-io/flyball/internal/core/network/internal/backends"
+	"github.com/flyball-io/flyball/internal/core/network/internal/slicing"
 	"github.com/flyball-io/flyball/internal/engine/cache"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"

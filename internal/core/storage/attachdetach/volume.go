@@ -9,7 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/flyball-io/flyball/internal/core/shared/intree"
+	"github.com/flyball-io/flyball/internal/core/storage/internal/intree"
 )
 
 // volumeID is the name by which a Node's status knows a volume. Several PersistentVolumes may have the same one.

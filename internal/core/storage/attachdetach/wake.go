@@ -7,8 +7,8 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/flyball-io/flyball/internal/core/shared/podclaims"
-	"github.com/flyball-io/flyball/internal/core/shared/podindex"
+	"github.com/flyball-io/flyball/internal/core/internal/podindex"
+	"github.com/flyball-io/flyball/internal/core/storage/internal/podclaims"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 )
 

@@ -5,7 +5,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/component-helpers/storage/volume"
 
-	"github.com/flyball-io/flyball/internal/core/shared/podclaims"
+	"github.com/flyball-io/flyball/internal/core/storage/internal/podclaims"
 	"github.com/flyball-io/flyball/internal/engine/cache"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 )

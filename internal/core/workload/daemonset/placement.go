@@ -11,7 +11,7 @@ import (
 	scheduling "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
-	"github.com/flyball-io/flyball/internal/core/shared/dependents"
+	"github.com/flyball-io/flyball/internal/core/workload/internal/dependents"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 )
 

@@ -15,12 +15,12 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
-	"github.com/flyball-io/flyball/internal/core/shared/dependents"
-	"github.com/flyball-io/flyball/internal/core/shared/pace"
+	"github.com/flyball-io/flyball/internal/core/workload/internal/dependents"
 	"github.com/flyball-io/flyball/internal/engine/cache"
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/pace"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
 	"github.com/flyball-io/flyball/kit"
 )

@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/flyball-io/flyball/internal/core/shared/jobstate"
+	"github.com/flyball-io/flyball/internal/core/workload/internal/jobstate"
 	"github.com/flyball-io/flyball/kit"
 )
 

@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/flyball-io/flyball/internal/core/shared/jobstate"
+	"github.com/flyball-io/flyball/internal/core/workload/internal/jobstate"
 	"github.com/flyball-io/flyball/internal/engine/metrics"
 	"github.com/flyball-io/flyball/kit"
 )

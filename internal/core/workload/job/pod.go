@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/flyball-io/flyball/internal/core/shared/dependents"
+	"github.com/flyball-io/flyball/internal/core/workload/internal/dependents"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/kit"
 )

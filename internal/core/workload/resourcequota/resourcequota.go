@@ -13,7 +13,7 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	quota "k8s.io/apiserver/pkg/quota/v1"
 
-	"github.com/flyball-io/flyball/internal/core/shared/ondemand"
+	"github.com/flyball-io/flyball/internal/core/workload/internal/ondemand"
 	"github.com/flyball-io/flyball/internal/engine/cache"
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/discovery"

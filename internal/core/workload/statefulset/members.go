@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
-	"github.com/flyball-io/flyball/internal/core/shared/dependents"
+	"github.com/flyball-io/flyball/internal/core/workload/internal/dependents"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/kit"
 )

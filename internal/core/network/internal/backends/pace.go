@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	pacing "github.com/flyball-io/flyball/internal/core/shared/pace"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	pacing "github.com/flyball-io/flyball/internal/engine/pace"
 )
 
 // Every write goes to every node's proxy. So a key rests after a write, and longer while writes keep

@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
-	"github.com/flyball-io/flyball/internal/core/shared/pace"
+	"github.com/flyball-io/flyball/internal/engine/pace"
 )
 
 // Request is one request to the API server.
