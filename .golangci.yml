@@ -6,7 +6,7 @@ linters:
   enable: [bodyclose, depguard, errorlint, misspell, nilerr, nolintlint, revive, unconvert, usestdlibvars]
   settings:
     depguard:
-      # Imports point one way: cli → manager → controllers → engine, kit, api.
+      # Imports point one way: cli → frontend → manager → config → controllers → engine, kit, api.
       rules:
         everywhere:
           files: ["!**/sandbox/**", "!**/test/tools/**"]
@@ -58,9 +58,14 @@ linters:
             - {pkg: github.com/flyball-io/flyball/internal/core, desc: the families meet through API objects}
             - {pkg: github.com/flyball-io/flyball/internal/composition, desc: the families meet through API objects}
         below-manager:
-          files: ["**/internal/composition/**", "**/internal/federation/**", "**/internal/manager/rolefollower/**", "!$test"]
+          files: ["**/internal/composition/**", "**/internal/federation/**", "**/internal/manager/rolefollower/**", "**/internal/config/**", "!$test"]
           deny:
+            - {pkg: github.com/flyball-io/flyball/internal/frontend, desc: the front ends import the manager}
             - {pkg: github.com/flyball-io/flyball/internal/manager, desc: the manager imports the controllers}
+        below-frontend:
+          files: ["**/internal/manager/**", "!$test"]
+          deny:
+            - {pkg: github.com/flyball-io/flyball/internal/frontend, desc: the front ends import the manager}
         below-cli:
           files: ["**/internal/**", "!**/internal/cli/**", "!$test"]
           deny:

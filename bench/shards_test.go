@@ -17,10 +17,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/flyball-io/flyball/internal/cli/status"
 	"github.com/flyball-io/flyball/internal/engine/claim"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/signal"
-	"github.com/flyball-io/flyball/internal/status"
 	"github.com/flyball-io/flyball/kit"
 	"github.com/flyball-io/flyball/test/shards"
 	"github.com/flyball-io/flyball/test/testbed"

@@ -12,9 +12,21 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/flyball-io/flyball/internal/cli/kcm"
-	"github.com/flyball-io/flyball/internal/cli/kro"
+	"github.com/flyball-io/flyball/internal/cli/check"
+	"github.com/flyball-io/flyball/internal/cli/controllers"
+	"github.com/flyball-io/flyball/internal/cli/graph"
+	"github.com/flyball-io/flyball/internal/cli/join"
+	"github.com/flyball-io/flyball/internal/cli/manifests"
+	"github.com/flyball-io/flyball/internal/cli/output"
+	"github.com/flyball-io/flyball/internal/cli/rbac"
+	"github.com/flyball-io/flyball/internal/cli/render"
+	"github.com/flyball-io/flyball/internal/cli/run"
+	"github.com/flyball-io/flyball/internal/cli/status"
+	"github.com/flyball-io/flyball/internal/cli/why"
 	"github.com/flyball-io/flyball/internal/engine/version"
+	"github.com/flyball-io/flyball/internal/frontend/federation"
+	"github.com/flyball-io/flyball/internal/frontend/kcm"
+	"github.com/flyball-io/flyball/internal/frontend/kro"
 )
 
 // frontEnds are the commands that the binary's file name can choose.
@@ -22,11 +34,6 @@ var frontEnds = []string{"kube-controller-manager", "kro", "federation-controlle
 
 // pluginName is the file name under which kubectl finds flyball as `kubectl flyball`.
 const pluginName = "kubectl-flyball"
-
-// exitStatus ends a command that has printed its own answer.
-type exitStatus int
-
-func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
 // Root returns the tree of commands.
 func Root() *cobra.Command {
@@ -37,10 +44,10 @@ func Root() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(runCommand())
-	root.AddCommand(controllersCommand(), rbacCommand(), manifestsCommand(), statusCommand(), whyCommand(), checkCommand(), kcm.Command())
-	root.AddCommand(kro.Command(), renderCommand(), graphCommand())
-	root.AddCommand(federationCommand(), joinCommand(), unjoinCommand())
+	root.AddCommand(run.Command())
+	root.AddCommand(controllers.Command(), rbac.Command(), manifests.Command(), status.Command(), why.Command(), check.Command(), kcm.Command())
+	root.AddCommand(kro.Command(), render.Command(), graph.Command())
+	root.AddCommand(federation.Command(), join.Command(), join.UnjoinCommand())
 	return root
 }
 
@@ -57,7 +64,7 @@ func Execute(ctx context.Context, argv []string, stdin io.Reader, stdout, stderr
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	err := root.ExecuteContext(ctx)
-	if status, answered := errors.AsType[exitStatus](err); answered {
+	if status, answered := errors.AsType[output.ExitStatus](err); answered {
 		return int(status)
 	}
 	if err != nil {

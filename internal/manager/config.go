@@ -10,11 +10,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/claim"
 	"github.com/flyball-io/flyball/internal/engine/discovery"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/suggest"
-	"github.com/flyball-io/flyball/internal/manifest"
 )
 
 // Config says which controllers run where, and how. It is the config file's content; each drop-in front
@@ -39,7 +39,7 @@ type SliceConfig struct {
 	// Replicas is how many processes `flyball manifests` deploys.
 	Replicas int32 `json:"replicas,omitempty"`
 	// Mounts give those processes the files that their settings name.
-	Mounts []manifest.Mount `json:"mounts,omitempty"`
+	Mounts []config.Mount `json:"mounts,omitempty"`
 	// Shards is into how many ranges the work of each controller is divided.
 	Shards int `json:"shards,omitempty"`
 	// Exclude names resources to leave alone.

@@ -7,8 +7,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/document"
-	"github.com/flyball-io/flyball/internal/manifest"
 )
 
 // FileType is the apiVersion and kind of a config file.
@@ -46,7 +46,7 @@ func (c *Config) Validate() error {
 		if s.Replicas < 0 {
 			return fmt.Errorf("slice %s: replicas must not be negative", s.Name)
 		}
-		if err := manifest.ValidateMounts(s.Mounts); err != nil {
+		if err := config.ValidateMounts(s.Mounts); err != nil {
 			return fmt.Errorf("slice %s: %w", s.Name, err)
 		}
 	}

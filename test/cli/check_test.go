@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/flyball-io/flyball/internal/cli/check/forecast"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
-	"github.com/flyball-io/flyball/internal/forecast"
 	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/test/testbed"
 )

@@ -14,10 +14,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/flyball-io/flyball/internal/cli/status"
 	"github.com/flyball-io/flyball/internal/engine/health"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/manager"
-	"github.com/flyball-io/flyball/internal/status"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 

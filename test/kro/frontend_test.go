@@ -23,11 +23,11 @@ import (
 	"sigs.k8s.io/yaml"
 
 	kro "github.com/flyball-io/flyball/api/kro/v1alpha1"
+	"github.com/flyball-io/flyball/internal/cli/render/offline"
 	"github.com/flyball-io/flyball/internal/composition/convention"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
 	"github.com/flyball-io/flyball/internal/engine/wire"
-	"github.com/flyball-io/flyball/internal/offline"
 	"github.com/flyball-io/flyball/test/program"
 	"github.com/flyball-io/flyball/test/testbed"
 )

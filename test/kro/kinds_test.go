@@ -5,8 +5,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/flyball-io/flyball/internal/cli/render/offline"
 	"github.com/flyball-io/flyball/internal/composition/openapi"
-	"github.com/flyball-io/flyball/internal/offline"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 

@@ -11,9 +11,9 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/flyball-io/flyball/internal/cli/manifests/manifest"
 	"github.com/flyball-io/flyball/internal/engine/discovery"
 	"github.com/flyball-io/flyball/internal/manager"
-	"github.com/flyball-io/flyball/internal/manifest"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 

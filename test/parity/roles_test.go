@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/flyball-io/flyball/internal/status"
+	"github.com/flyball-io/flyball/internal/cli/status"
 	"github.com/flyball-io/flyball/test/program"
 	"github.com/flyball-io/flyball/test/testbed"
 )

@@ -15,10 +15,10 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/flyball-io/flyball/internal/cli/status"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/federation/cluster"
 	"github.com/flyball-io/flyball/internal/manager"
-	"github.com/flyball-io/flyball/internal/status"
 	"github.com/flyball-io/flyball/test/program"
 	"github.com/flyball-io/flyball/test/testbed"
 )

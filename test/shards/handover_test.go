@@ -17,13 +17,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/flyball-io/flyball/internal/cli/status"
 	"github.com/flyball-io/flyball/internal/core/workload/jobttl"
 	"github.com/flyball-io/flyball/internal/core/workload/replicaset"
 	"github.com/flyball-io/flyball/internal/engine/claim"
 	"github.com/flyball-io/flyball/internal/engine/health"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/signal"
-	"github.com/flyball-io/flyball/internal/status"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 

@@ -11,7 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/flyball-io/flyball/internal/status"
+	"github.com/flyball-io/flyball/internal/cli/status"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 

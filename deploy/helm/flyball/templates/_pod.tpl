@@ -1,6 +1,6 @@
 {{- /*
 A slice's pod template, from a dict of name, slice, values, replicas, image and config.
-It is that of `flyball manifests`, whose source in internal/manifest gives the reasons.
+It is that of `flyball manifests`, whose source in internal/cli/manifests/manifest gives the reasons.
 */}}
 {{- define "flyball.pod" -}}
 {{- $values := .values }}

@@ -1,0 +1,87 @@
+// Package manifests is `flyball manifests`, which prints everything that deploys the slices.
+package manifests
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/yaml"
+
+	"github.com/flyball-io/flyball/internal/cli/manifests/manifest"
+	"github.com/flyball-io/flyball/internal/cli/rbac"
+	"github.com/flyball-io/flyball/internal/engine/document"
+	"github.com/flyball-io/flyball/internal/engine/version"
+	"github.com/flyball-io/flyball/internal/manager"
+)
+
+// Command returns `flyball manifests`.
+func Command() *cobra.Command {
+	var f rbac.RoleFlags
+	var image, valuesPath string
+	cmd := &cobra.Command{
+		Use:   "manifests",
+		Short: "Print everything that deploys the slices",
+		Long: `Print the namespace and, for each slice, its account, roles, FlowSchema, config, quota,
+disruption budget and Deployment. The cluster is read only for controllers that work on whatever
+kinds it serves.
+
+Files that the settings name come from the slice's "mounts". Something must already run the
+cluster's Deployments and ReplicaSets, or these pods are never made.
+
+The file of --values has the chart's keys for pods, such as resources, env, tolerations,
+priorityClassName and serviceMonitor: at the top for all slices, and under slices.NAME for one.`,
+		Example: "  flyball manifests --config=flyball.yaml --image=registry.example.com/flyball:v1 | kubectl apply -f -",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if image == "" || strings.ContainsFunc(image, unicode.IsSpace) {
+				return fmt.Errorf("--image must name a container image, not %q", image)
+			}
+			config, chosen, objects, err := f.Roles(cmd)
+			if err != nil {
+				return err
+			}
+			values, err := loadValues(valuesPath, config)
+			if err != nil {
+				return fmt.Errorf("--values: %w", err)
+			}
+			text, err := yaml.Marshal(config)
+			if err != nil {
+				return err
+			}
+			for _, slice := range chosen {
+				s := config.Slices[slices.IndexFunc(config.Slices, func(s manager.SliceConfig) bool { return s.Name == slice.Name })]
+				deployment := manifest.Deployment{Slice: slice, Config: text, Image: image, Replicas: s.Replicas, Mounts: s.Mounts, Values: values.For(s.Name)}
+				deployment.AnnotateAccount(objects)
+				objects = append(objects, deployment.Objects()...)
+			}
+			return manifest.Write(cmd.OutOrStdout(), objects)
+		},
+	}
+	f.Add(cmd)
+	// A tag cannot hold the + of a module's version.
+	cmd.Flags().StringVar(&image, "image", "flyball:"+strings.ReplaceAll(version.String(), "+", "-"), "container image whose entry point is flyball")
+	cmd.Flags().StringVar(&valuesPath, "values", "", "file that fits the pods to the cluster, with the chart's keys for pods")
+	return cmd
+}
+
+// loadValues reads the file, if one is named. It may have values for any slice of the config, chosen or not.
+func loadValues(path string, config *manager.Config) (manifest.ValuesFile, error) {
+	var values manifest.ValuesFile
+	if path == "" {
+		return values, nil
+	}
+	if err := document.Load(path, &values); err != nil {
+		return values, err
+	}
+	var names []string
+	for _, s := range config.Slices {
+		names = append(names, s.Name)
+	}
+	if err := values.Validate(names); err != nil {
+		return values, fmt.Errorf("%s: %w", path, err)
+	}
+	return values, nil
+}

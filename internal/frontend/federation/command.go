@@ -1,0 +1,249 @@
+// Package federation is the front end that takes the command line of Federation v1's controller manager.
+package federation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"runtime"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	cliflag "k8s.io/component-base/cli/flag"
+
+	"github.com/flyball-io/flyball/internal/engine/claim"
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/discovery"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/wire"
+	"github.com/flyball-io/flyball/internal/federation/cluster"
+	"github.com/flyball-io/flyball/internal/frontend/flags"
+	"github.com/flyball-io/flyball/internal/manager"
+)
+
+const (
+	federationSlice = "federation"
+	// federationLock is the name of Federation v1's lock, which is here a Lease.
+	federationLock = "federation-controller-manager-leader-election"
+)
+
+// oldLocks are the values of --leader-elect-resource-lock that client-go has dropped.
+var oldLocks = []string{"endpoints", "configmaps", "endpointsleases", "configmapsleases"}
+
+// inertFederationFlags says why each has no effect.
+var inertFederationFlags = map[string]string{
+	"log-flush-frequency":   "the log is not buffered",
+	"logtostderr":           "the log always goes to standard error",
+	"kube-api-content-type": "objects of any kind are read as JSON",
+}
+
+// workerFlags gives the resource that each limits.
+var workerFlags = map[string]string{"concurrent-service-syncs": "services", "concurrent-job-syncs": "jobs", "concurrent-replicaset-syncs": "replicasets"}
+
+// federationFrontEnd holds the flags of Federation v1's controller manager.
+type federationFrontEnd struct {
+	flags    *pflag.FlagSet
+	native   flags.Federation
+	settings manager.FederationSettings
+	log      flags.Log
+
+	kubeconfig, master    string
+	address               net.IP
+	port                  uint16
+	profiling, contention bool
+	verbosity             int
+	qps                   float32
+	burst                 int
+	controllers           []string
+	elect                 bool
+	election              claim.Timing
+	lock                  string
+}
+
+// Command returns `flyball federation-controller-manager`.
+func Command() *cobra.Command {
+	var f federationFrontEnd
+	cmd := &cobra.Command{
+		Use:   "federation-controller-manager",
+		Short: "Run federation with the flags of Federation v1's controller manager",
+		Long: `Run federation with the flags and defaults of Federation v1's controller manager. Every object of the hub is federated.
+A copy of flyball, or a link to it, that is named federation-controller-manager runs this command.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
+	}
+	f.add(cmd.Flags())
+	return cmd
+}
+
+func (f *federationFrontEnd) add(fs *pflag.FlagSet) {
+	f.flags = fs
+	fs.SetNormalizeFunc(cliflag.WordSepNormalizeFunc)
+	f.native.Add(fs, manager.DedicatedHub)
+	f.log.Add(fs)
+	fs.IntVarP(&f.verbosity, "v", "v", 0, "4 or more means --log-level=debug")
+	fs.Bool("logtostderr", true, "no effect")
+	fs.Duration("log-flush-frequency", 5*time.Second, "no effect")
+	fs.String("kube-api-content-type", "", "no effect")
+
+	fs.IPVar(&f.address, "address", net.IPv4zero, "address for /healthz, /metrics and profiles, in plain HTTP")
+	fs.Uint16Var(&f.port, "port", 10253, "port for them")
+	fs.BoolVar(&f.profiling, "profiling", true, "serve /debug/pprof/")
+	fs.BoolVar(&f.contention, "contention-profiling", false, "also profile blocking")
+
+	fs.StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig file of the hub")
+	fs.StringVar(&f.master, "master", "", "address of the hub, in place of the kubeconfig's")
+	fs.Float32Var(&f.qps, "federated-api-qps", 20, "requests a second to the hub, for each controller; binds only if it or the burst is given")
+	fs.IntVar(&f.burst, "federated-api-burst", 30, "burst of requests to the hub")
+	for flag, resource := range workerFlags {
+		fs.Int(flag, 10, resource+" synced at once; binds only if given")
+	}
+
+	fs.StringSliceVar(&f.controllers, "controllers", nil, "kinds to switch on or off, as secrets=false or *,-secrets: namespaces, configmaps, secrets, "+
+		"daemonsets, deployments, replicasets, horizontalpodautoscalers, jobs, ingresses, services and service-dns (default all)")
+	fs.DurationVar(&f.settings.ProbePeriod.Duration, "cluster-monitor-period", 40*time.Second, "pause between probes of a member")
+	fs.DurationVar(&f.settings.AutoscalerWindow.Duration, "hpa-scale-forbidden-window", manager.DefaultAutoscalerWindow, "how long a member's autoscaler limits stay after it scales")
+	fs.StringVar(&f.settings.HubOnlyNamespace, "federation-only-namespace", manager.DefaultHubOnlyNamespace, "namespace that holds the lock and is never federated")
+
+	fs.BoolVar(&f.elect, "leader-elect", false, "hold the Lease "+federationLock+" while working")
+	fs.DurationVar(&f.election.Duration, "leader-elect-lease-duration", claim.IncumbentTiming.Duration, "how long others wait for a renewal")
+	fs.DurationVar(&f.election.Deadline, "leader-elect-renew-deadline", claim.IncumbentTiming.Deadline, "how long the leader works without a renewal")
+	fs.DurationVar(&f.election.Period, "leader-elect-retry-period", claim.IncumbentTiming.Period, "pause between renewals")
+	fs.StringVar(&f.lock, "leader-elect-resource-lock", "endpoints", "leases, or an old name that now means the same")
+}
+
+// translate turns the flags into a process, but for its connection, and warns of those that do not mean what they did.
+func (f *federationFrontEnd) translate(log *slog.Logger) (manager.Process, error) {
+	if f.settings.ProbePeriod.Duration <= 0 || f.settings.AutoscalerWindow.Duration <= 0 {
+		return manager.Process{}, errors.New("--cluster-monitor-period and --hpa-scale-forbidden-window must be positive")
+	}
+	if f.lock != "leases" && !slices.Contains(oldLocks, f.lock) {
+		return manager.Process{}, fmt.Errorf("--leader-elect-resource-lock must be leases, not %q", f.lock)
+	}
+	switches := parseSwitches(f.controllers)
+	if len(switches.unknown) > 0 {
+		log.Warn("--controllers has unknown keys, which are ignored", "keys", switches.unknown)
+	}
+	config := &manager.Config{Slices: []manager.SliceConfig{{Name: federationSlice, Controllers: []string{string(loop.Federation)}}}}
+	config.Federation = f.settings
+	config.Federation.Hub, config.Federation.Kinds, config.Federation.Workers = manager.DedicatedHub, switches.without(), map[string]int{}
+	f.native.Override(&config.Federation)
+	if err := switches.applyToDNS(&config.Federation.DNS); err != nil {
+		return manager.Process{}, err
+	}
+	f.flags.Visit(func(flag *pflag.Flag) {
+		if reason, inert := inertFederationFlags[flag.Name]; inert {
+			log.Warn("this flag has no effect", "flag", "--"+flag.Name, "reason", reason)
+		}
+		if resource, limits := workerFlags[flag.Name]; limits {
+			config.Federation.Workers[resource], _ = f.flags.GetInt(flag.Name) // It was defined as one.
+		}
+	})
+	slice, err := config.Slice(federationSlice)
+	if err != nil {
+		return manager.Process{}, err
+	}
+	remedy := flags.Slice{SliceConfig: config.Slices[0], Federation: f.native}
+	p := manager.Process{Options: loop.Options{Slice: slice, Log: log}, InstallCRDs: true, Remedy: remedy.Remedy(federationSlice)}
+	if f.flags.Changed("federated-api-qps") || f.flags.Changed("federated-api-burst") {
+		p.QPS, p.Burst = f.qps, f.burst
+	}
+	if !f.elect {
+		return p, nil
+	}
+	if err := f.election.Validate(); err != nil {
+		return manager.Process{}, fmt.Errorf("--leader-elect-*: %w", err)
+	}
+	if f.lock != "leases" {
+		log.Warn("the lock is a Lease, which does not keep out a manager that holds an old one; stop that first", "lock", f.lock)
+	}
+	p.Timing = f.election
+	for _, c := range slice.Controllers {
+		p.Incumbents[c.Name] = claim.Incumbent{Namespace: f.settings.HubOnlyNamespace, Name: federationLock, Timing: f.election}
+	}
+	return p, nil
+}
+
+func (f *federationFrontEnd) run(cmd *cobra.Command) error {
+	if f.verbosity >= 4 {
+		f.log.Level = "debug"
+	}
+	log, err := f.log.Logger(cmd.ErrOrStderr())
+	if err != nil {
+		return err
+	}
+	process, err := f.translate(log)
+	if err != nil {
+		return err
+	}
+	if process.REST, err = f.hub(); err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", net.JoinHostPort(f.address.String(), strconv.Itoa(int(f.port))))
+	if err != nil {
+		return fmt.Errorf("--address and --port: %w", err)
+	}
+	defer listener.Close()
+	if f.profiling && f.contention {
+		runtime.SetBlockProfileRate(1)
+	}
+	if err := f.prepareHub(cmd.Context(), process.REST); err != nil {
+		return err
+	}
+	engine, err := process.Prepare(cmd.Context())
+	if err != nil {
+		return err
+	}
+	defer manager.Serve(listener, manager.Routes(engine, f.profiling))()
+	log.Info("serving", "address", listener.Addr().String())
+	engine.Run(cmd.Context())
+	return nil
+}
+
+func (f *federationFrontEnd) hub() (*rest.Config, error) {
+	if f.master == "" {
+		return (&flags.Cluster{Kubeconfig: f.kubeconfig}).Config()
+	}
+	config, err := clientcmd.BuildConfigFromFlags(f.master, f.kubeconfig)
+	if err != nil {
+		return nil, fmt.Errorf("--kubeconfig and --master: %w", err)
+	}
+	return config, nil
+}
+
+// prepareHub checks that the hub serves what --controllers demands, and makes the lock's namespace.
+func (f *federationFrontEnd) prepareHub(ctx context.Context, config *rest.Config) error {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	conn, err := wire.Dial(config)
+	if err != nil {
+		return err
+	}
+	tracker, err := discovery.New(conn)
+	if err != nil {
+		return err
+	}
+	served, err := tracker.Refresh(ctx)
+	if err != nil {
+		return fmt.Errorf("cannot use the API server at %s: %w", config.Host, err)
+	}
+	for _, resource := range parseSwitches(f.controllers).demanded() {
+		if _, ok := served.Resource(schema.ParseGroupResource(resource)); !ok {
+			return fmt.Errorf("--controllers switches on %s, which the hub does not serve", resource)
+		}
+	}
+	if !f.elect {
+		return nil
+	}
+	if err := cluster.EnsureNamespace(ctx, client.New(client.Options{Conn: conn, Controller: "installer"}), f.settings.HubOnlyNamespace); err != nil {
+		return fmt.Errorf("create the namespace %s for the lock: %w", f.settings.HubOnlyNamespace, err)
+	}
+	return nil
+}
