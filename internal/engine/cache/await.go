@@ -119,7 +119,10 @@ func (s *Store) CatchUp(ctx context.Context) error { return s.Wait(ctx, Expectat
 
 // CatchUpTo is CatchUp for what the server held at an earlier time. The zero time means now.
 func (s *Store) CatchUpTo(ctx context.Context, when time.Time) error {
-	if listed := s.listed.Load(); listed != nil && !when.IsZero() && listed.After(when) {
+	if when.IsZero() || s.rebuild.Load() {
+		return s.CatchUp(ctx)
+	}
+	if listed := s.listed.Load(); listed != nil && listed.After(when) {
 		return ctx.Err()
 	}
 	return s.CatchUp(ctx)
@@ -147,10 +150,7 @@ func (ws *waiters) place(s *Store, w *waiter) {
 	switch {
 	case w.wantsProof():
 		ws.forProof = append(ws.forProof, w)
-		select {
-		case s.kick <- struct{}{}:
-		default:
-		}
+		s.interrupt()
 	case s.version < w.version:
 		i, _ := slices.BinarySearchFunc(ws.forVersion, w.version, func(other *waiter, v uint64) int { return cmp.Compare(other.version, v) })
 		ws.forVersion = slices.Insert(ws.forVersion, i, w)

@@ -45,8 +45,13 @@ var (
 // follower is the one goroutine that changes a store.
 type follower struct {
 	*Store
-	// position is the version to watch from. Empty means that a list is needed.
+	// position is the version to watch from, unless mustList is set.
 	position string
+	mustList bool
+	// versionsReused is set while a cached object may differ from the server's of the same UID and version.
+	versionsReused bool
+	// failingSince is when the watch stopped working. It is zero while it works.
+	failingSince time.Time
 	// siblings holds a recent pod of each of some owners.
 	siblings map[types.UID]*corev1.Pod
 }
@@ -73,7 +78,7 @@ func (f *follower) slim(obj kind.Object) {
 
 func (s *Store) follow(ctx context.Context) {
 	defer func() { s.gauge.Sub(float64(s.size())) }()
-	f := follower{Store: s, siblings: map[types.UID]*corev1.Pod{}}
+	f := follower{Store: s, mustList: true, siblings: map[types.UID]*corev1.Pod{}}
 	delay := firstRetry
 	for ctx.Err() == nil {
 		started := time.Now()
@@ -86,8 +91,9 @@ func (s *Store) follow(ctx context.Context) {
 			delay = firstRetry
 		}
 		if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge) {
-			f.position = ""
+			f.mustList = true
 		} else if !errors.Is(err, errNewer) {
+			f.noteFailure(err)
 			s.setErr(err)
 		}
 		pause := wait.Jitter(delay, 0.25)
@@ -112,8 +118,11 @@ func (f *follower) step(ctx context.Context) error {
 	default:
 	}
 	mark, wanted := f.mark()
+	// This follows the mark, so that whoever began to wait after a Rebuild gets a list.
+	f.takeRebuild()
+	proveByList := f.size() < relistBelow || kind.Version(f.position) == 0 || f.hadOutage()
 	switch {
-	case f.position == "" || wanted && (f.size() < relistBelow || kind.Version(f.position) == 0):
+	case f.mustList || f.position == "" || (wanted && proveByList):
 		if err := f.list(ctx); err != nil {
 			return err
 		}
@@ -124,9 +133,23 @@ func (f *follower) step(ctx context.Context) error {
 	default:
 		return f.watch(ctx, wait.Jitter(5*time.Minute, 1), 0)
 	}
-	f.setErr(nil)
+	f.noteRecovery()
 	f.proveCurrent(mark)
 	return nil
+}
+
+// noteRecovery records that the store follows the server.
+func (f *follower) noteRecovery() {
+	f.failingSince = time.Time{}
+	f.setErr(nil)
+}
+
+// unchanged reports whether a listed object is the one that is cached.
+func (f *follower) unchanged(cached, listed kind.Object) bool {
+	if cached == nil || f.versionsReused {
+		return false
+	}
+	return cached.GetUID() == listed.GetUID() && cached.GetResourceVersion() == listed.GetResourceVersion()
 }
 
 // list reads a consistent list, so that a staler API server cannot take the store back in time.
@@ -142,7 +165,7 @@ func (f *follower) list(ctx context.Context) error {
 			if unknown.Missed(obj) {
 				return errNewer
 			}
-			if old := f.get(nameOf(obj)); old != nil && old.GetUID() == obj.GetUID() && old.GetResourceVersion() == obj.GetResourceVersion() {
+			if old := f.get(nameOf(obj)); f.unchanged(old, obj) {
 				obj = old
 			} else {
 				f.slim(obj)
@@ -156,6 +179,7 @@ func (f *follower) list(ctx context.Context) error {
 			return errors.New("the list has no resourceVersion to watch from")
 		}
 		f.position = page.ResourceVersion
+		f.mustList, f.versionsReused = false, false
 		f.replace(listed, kind.Version(f.position))
 		f.listed.Store(&began)
 		return nil
@@ -183,7 +207,7 @@ func (f *follower) reachPresent(ctx context.Context) (bool, error) {
 		}
 		if f.position == before {
 			// No progress, or the server's history is shorter than ours, as after a restore.
-			f.position = ""
+			f.mustList = true
 			return false, nil
 		}
 		target = max(target, kind.Version(f.position))
@@ -218,7 +242,11 @@ func (f *follower) watch(ctx context.Context, timeout time.Duration, target uint
 		case <-kick:
 			return nil
 		case <-recovered:
-			f.setErr(nil)
+			if f.hadOutage() {
+				f.mustList = true
+				return nil
+			}
+			f.noteRecovery()
 		case <-audit.C:
 			f.suspectOverdue()
 		case event, open := <-stream.ResultChan():

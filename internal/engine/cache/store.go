@@ -37,6 +37,8 @@ type Store struct {
 	kick chan struct{}
 	// listed is when the last list that the store took in began.
 	listed atomic.Pointer[time.Time]
+	// rebuild is set from a call of Cache.Rebuild until the watch has heard of it.
+	rebuild atomic.Bool
 
 	// delivery is held while a change is applied and announced, so that a waiter is released
 	// only after every subscriber has heard of the change.
@@ -72,6 +74,14 @@ func newStore(conn *wire.Conn, source kind.Source) *Store {
 		indexes:   map[indexID]*index{},
 		observers: map[*func()]struct{}{},
 		err:       ErrUnsynced,
+	}
+}
+
+// interrupt ends the present watch, so that the follower looks at what is asked of it.
+func (s *Store) interrupt() {
+	select {
+	case s.kick <- struct{}{}:
+	default:
 	}
 }
 

@@ -198,7 +198,6 @@ func (t *term) serve(ctx, lasting context.Context) {
 	upkeep.Go(func() {
 		defer stopWork()
 		if lost := t.keepRenewing(upkeepCtx); lost != nil {
-			t.until.Store(&time.Time{})
 			leasesLost.Inc()
 			t.Log.Warn("lost the lease; dropping every claim", "identity", t.identity, "cause", lost)
 		}

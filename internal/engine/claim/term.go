@@ -31,6 +31,8 @@ const (
 	gather = 10 * time.Millisecond
 	// drainPatience is how long a controller that has drained waits for the others, so that one write can free them all.
 	drainPatience = 200 * time.Millisecond
+	// slowRenewal is the longest that other requests go on beside an unanswered renewal, however long the lease.
+	slowRenewal = 2 * time.Second
 	// renewalsKept reaches back further than any incumbent's period.
 	renewalsKept = 128
 )
@@ -48,6 +50,8 @@ type term struct {
 	until atomic.Pointer[time.Time]
 	// ending closes when the term takes no more work.
 	ending <-chan struct{}
+	// rebuilt is set once joining has had the caches rebuilt.
+	rebuilt bool
 
 	mu       sync.Mutex
 	renewals []renewal
@@ -113,7 +117,10 @@ func freed(lease *coordinationv1.Lease) *coordinationv1.Lease {
 func (t *term) join(ctx context.Context, last *term) bool {
 	for complained := false; ; {
 		changed := t.roster.changed.Next()
-		err := t.renew(ctx, t.freeLease(ctx, last))
+		lease, err := t.freeLease(ctx, last)
+		if err == nil {
+			err = t.renew(ctx, lease)
+		}
 		if err == nil {
 			return true
 		}
@@ -130,20 +137,24 @@ func (t *term) join(ctx context.Context, last *term) bool {
 	}
 }
 
-func (t *term) freeLease(ctx context.Context, last *term) *coordinationv1.Lease {
+func (t *term) freeLease(ctx context.Context, last *term) (*coordinationv1.Lease, error) {
 	if last != nil {
-		if lease, err := t.get(ctx, t.Namespace, last.lease.Name); err == nil && slices.Contains([]string{"", last.identity, t.identity}, holderOf(lease)) {
-			return lease
+		lease, err := t.checkHistory(ctx, last)
+		if err != nil {
+			return nil, err
+		}
+		if lease != nil && slices.Contains([]string{"", last.identity, t.identity}, holderOf(lease)) {
+			return lease, nil
 		}
 	}
 	for n := 0; ; n++ {
 		name := processPrefix + strconv.Itoa(n)
 		seen := t.roster.look(name)
 		if seen.lease == nil {
-			return &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: t.Namespace, Name: name, Labels: map[string]string{roleLabel: "process"}}}
+			return &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: t.Namespace, Name: name, Labels: map[string]string{roleLabel: "process"}}}, nil
 		}
 		if holder := holderOf(seen.lease); holder == "" || holder == t.identity {
-			return seen.lease
+			return seen.lease, nil
 		}
 	}
 }
@@ -205,15 +216,31 @@ func (t *term) renewInTime(ctx context.Context) error {
 	defer cancel()
 	// The process's own load may be what slows the server down. Losing the Lease would add every list to it.
 	if !mutant.NoFencing {
-		defer t.MakeWay(time.Now().Add((t.Timing.Deadline - t.Timing.Period) / 4))()
+		defer t.MakeWay(time.Now().Add(min((t.Timing.Deadline-t.Timing.Period)/4, slowRenewal)))()
 	}
+	err := t.renewPersistently(ctx)
+	if err != nil && !errors.Is(ctx.Err(), context.Canceled) {
+		// The writes that made way were decided on what may be a lost history, and must find the term over.
+		t.until.Store(&time.Time{})
+	}
+	return err
+}
+
+// renewPersistently tries until it has renewed the Lease, the Lease is lost, or ctx ends.
+func (t *term) renewPersistently(ctx context.Context) error {
 	for {
 		err := t.renew(ctx, t.lease)
 		if apierrors.IsConflict(err) {
 			// One of our own renewals may have landed unanswered.
-			if live, err := t.get(ctx, t.Namespace, t.lease.Name); err == nil && holderOf(live) != t.identity {
+			var live *coordinationv1.Lease
+			live, err = t.get(ctx, t.Namespace, t.lease.Name)
+			switch {
+			case err != nil:
+			case kind.Version(live.ResourceVersion) < kind.Version(t.lease.ResourceVersion):
+				return errRestored
+			case holderOf(live) != t.identity:
 				return errVoided
-			} else if err == nil {
+			default:
 				t.lease = live
 				continue
 			}
