@@ -48,6 +48,8 @@ type follower struct {
 	// position is the version to watch from, unless mustList is set.
 	position string
 	mustList bool
+	// unversioned is set for an aggregated API whose lists have no version. Its position stays empty.
+	unversioned bool
 	// versionsReused is set while a cached object may differ from the server's of the same UID and version.
 	versionsReused bool
 	// failingSince is when the watch stopped working. It is zero while it works.
@@ -122,7 +124,7 @@ func (f *follower) step(ctx context.Context) error {
 	f.takeRebuild()
 	proveByList := f.size() < relistBelow || kind.Version(f.position) == 0 || f.hadOutage()
 	switch {
-	case f.mustList || f.position == "" || (wanted && proveByList):
+	case f.mustList || (wanted && proveByList):
 		if err := f.list(ctx); err != nil {
 			return err
 		}
@@ -131,7 +133,14 @@ func (f *follower) step(ctx context.Context) error {
 			return err
 		}
 	default:
-		return f.watch(ctx, wait.Jitter(5*time.Minute, 1), 0)
+		started := time.Now()
+		err := f.watch(ctx, wait.Jitter(5*time.Minute, 1), 0)
+		worked := err == nil || time.Since(started) > steadyAfter
+		if worked && f.position == "" {
+			// With no version to resume from, only a list shows what was deleted between two watches.
+			f.mustList = true
+		}
+		return err
 	}
 	f.noteRecovery()
 	f.proveCurrent(mark)
@@ -146,7 +155,7 @@ func (f *follower) noteRecovery() {
 
 // unchanged reports whether a listed object is the one that is cached.
 func (f *follower) unchanged(cached, listed kind.Object) bool {
-	if cached == nil || f.versionsReused {
+	if cached == nil || f.versionsReused || listed.GetResourceVersion() == "" {
 		return false
 	}
 	return cached.GetUID() == listed.GetUID() && cached.GetResourceVersion() == listed.GetResourceVersion()
@@ -154,7 +163,7 @@ func (f *follower) unchanged(cached, listed kind.Object) bool {
 
 // list reads a consistent list, so that a staler API server cannot take the store back in time.
 func (f *follower) list(ctx context.Context) error {
-	listed := make(map[name]kind.Object, f.size())
+	listed, undecodable := make(map[name]kind.Object, f.size()), map[name]string{}
 	opts, began := metav1.ListOptions{Limit: pageSize}, time.Now()
 	for {
 		page, err := f.page(ctx, opts)
@@ -162,6 +171,13 @@ func (f *follower) list(ctx context.Context) error {
 			return err
 		}
 		for _, obj := range page.Items {
+			if u, failed := obj.(*wire.Undecodable); failed {
+				undecodable[nameOf(u)] = u.Cause.Error()
+				if last := f.lastDecoded(u); last != nil {
+					listed[nameOf(u)] = last
+				}
+				continue
+			}
 			if unknown.Missed(obj) {
 				return errNewer
 			}
@@ -175,19 +191,20 @@ func (f *follower) list(ctx context.Context) error {
 		if opts.Continue = page.Continue; opts.Continue != "" {
 			continue
 		}
-		if page.ResourceVersion == "" {
-			return errors.New("the list has no resourceVersion to watch from")
-		}
-		f.position = page.ResourceVersion
+		f.position, f.unversioned = page.ResourceVersion, page.ResourceVersion == ""
 		f.mustList, f.versionsReused = false, false
-		f.replace(listed, kind.Version(f.position))
+		f.replace(listed, f.reached())
+		f.replaceUndecodable(undecodable)
 		f.listed.Store(&began)
 		return nil
 	}
 }
 
+// reached is the position as a number. It is 1 where versions are not numbers, since 0 means never listed.
+func (f *follower) reached() uint64 { return max(kind.Version(f.position), 1) }
+
 func (f *follower) page(ctx context.Context, opts metav1.ListOptions) (wire.Page, error) {
-	return wire.ReadPage(ctx, f.conn.Collection(http.MethodGet, f.source, opts).Timeout(pageTimeout), f.source)
+	return wire.ReadPageTolerantly(ctx, f.conn.Collection(http.MethodGet, f.source, opts).Timeout(pageTimeout), f.source)
 }
 
 // reachPresent asks the server for its present version and watches until the store has shown it.
@@ -275,15 +292,28 @@ func (f *follower) take(event watch.Event) error {
 	if unknown.Missed(obj) {
 		return errNewer
 	}
-	f.position = obj.GetResourceVersion()
-	switch version := kind.Version(f.position); event.Type {
-	case watch.Bookmark:
-		f.bookmark(version)
-	case watch.Deleted:
-		f.apply(nameOf(obj), nil, version)
+	if !f.unversioned {
+		f.position = obj.GetResourceVersion()
+	}
+	u, failed := obj.(*wire.Undecodable)
+	switch {
+	case event.Type == watch.Bookmark:
+		f.bookmark(f.reached())
+	case event.Type == watch.Deleted:
+		f.apply(nameOf(obj), nil, f.reached())
+		f.noteDecoding(nameOf(obj), nil)
+	case failed:
+		if f.lastDecoded(u) == nil {
+			// Whatever has its name is an earlier object.
+			f.apply(nameOf(u), nil, f.reached())
+		} else {
+			f.bookmark(f.reached())
+		}
+		f.noteDecoding(nameOf(u), u.Cause)
 	default:
 		f.slim(obj)
-		f.apply(nameOf(obj), obj, version)
+		f.apply(nameOf(obj), obj, f.reached())
+		f.noteDecoding(nameOf(obj), nil)
 	}
 	return nil
 }

@@ -53,6 +53,8 @@ type Store struct {
 	indexes   map[indexID]*index
 	err       error
 	observers map[*func()]struct{}
+	// undecodable holds a cause for each object. The follower alone changes it, and so reads it without mu.
+	undecodable map[name]string
 }
 
 type subscriber struct {
@@ -66,14 +68,15 @@ type Handler func(old, current kind.Object, replay bool)
 
 func newStore(conn *wire.Conn, source kind.Source) *Store {
 	return &Store{
-		conn:      conn,
-		source:    source,
-		gauge:     cachedObjects.WithLabelValues(source.String(), source.Form.String()),
-		kick:      make(chan struct{}, 1),
-		objects:   map[string]map[string]kind.Object{},
-		indexes:   map[indexID]*index{},
-		observers: map[*func()]struct{}{},
-		err:       ErrUnsynced,
+		conn:        conn,
+		source:      source,
+		gauge:       cachedObjects.WithLabelValues(source.String(), source.Form.String()),
+		kick:        make(chan struct{}, 1),
+		objects:     map[string]map[string]kind.Object{},
+		indexes:     map[indexID]*index{},
+		observers:   map[*func()]struct{}{},
+		err:         ErrUnsynced,
+		undecodable: map[name]string{},
 	}
 }
 
@@ -95,7 +98,7 @@ func (s *Store) Err() error {
 	return s.err
 }
 
-// Observe calls changed whenever Err changes, until ctx ends. It must not block.
+// Observe calls changed whenever Err or Undecodable changes, until ctx ends. It must not block.
 func (s *Store) Observe(ctx context.Context, changed func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -114,12 +117,18 @@ func (s *Store) setErr(err error) {
 	s.mu.Lock()
 	same := fmt.Sprint(err) == fmt.Sprint(s.err)
 	s.err = err
-	observers := slices.Collect(maps.Keys(s.observers))
 	s.mu.Unlock()
 	if !same {
-		for _, changed := range observers {
-			(*changed)()
-		}
+		s.notify()
+	}
+}
+
+func (s *Store) notify() {
+	s.mu.RLock()
+	observers := slices.Collect(maps.Keys(s.observers))
+	s.mu.RUnlock()
+	for _, changed := range observers {
+		(*changed)()
 	}
 }
 

@@ -130,6 +130,7 @@ func Start[T kind.Object](c *Cluster, k kind.Of[T], handler func(Change[T]), set
 	decided := sync.OnceFunc(env.pass.hold())
 	changed := func() {
 		problems.Set(subject, failure(store))
+		problems.Set("objects of "+subject, store.Undecodable())
 		if settled != nil && ctx.Err() == nil {
 			env.protect("watch of "+subject, settled)
 		}

@@ -109,6 +109,7 @@ func (r *runner) warm(ctx context.Context, sources []kind.Source) (*warmth, erro
 		report := func() {
 			err := failure(store)
 			problems.Set(source.String(), err)
+			problems.Set("objects of "+source.String(), store.Undecodable())
 			// A watch that has worked and fails for another cause than rights would fail in the incumbent too.
 			if filled.Load() && !apierrors.IsForbidden(err) {
 				err = nil

@@ -59,7 +59,7 @@ func Dial(config *rest.Config) (*Conn, error) {
 	}
 	c, codecs := &Conn{config: config, http: client}, keepingCodecs{serializer.NewCodecFactory(kind.Scheme).WithoutConversion(), config.Host}
 	if c.forms, err = c.clients(codecs); err == nil {
-		c.sifting, err = c.clients(siftingCodecs{codecs})
+		c.sifting, err = c.clients(tolerantCodecs{siftingCodecs{codecs}})
 	}
 	if err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", config.Host, err)
@@ -75,7 +75,7 @@ func (c *Conn) clients(codecs runtime.NegotiatedSerializer) (_ map[kind.Form]*re
 		return config
 	}
 	metadataOnly := metadata.ConfigFor(c.config)
-	metadataOnly.NegotiatedSerializer = keepingCodecs{metadataOnly.NegotiatedSerializer, c.config.Host}
+	metadataOnly.NegotiatedSerializer = tolerantCodecs{metadataCodecs{keepingCodecs{metadataOnly.NegotiatedSerializer, c.config.Host}}}
 	clients := map[kind.Form]*rest.RESTClient{}
 	for form, config := range map[kind.Form]*rest.Config{
 		kind.Protobuf:     typed(cmp.Or(c.config.ContentType, runtime.ContentTypeProtobuf)),
@@ -126,7 +126,8 @@ func (c *Conn) Request(method string, source kind.Source, namespace, name string
 
 func (c *Conn) acceptMetadata(r *rest.Request, source kind.Source, as string) {
 	suffix := ";as=" + as + ";g=meta.k8s.io;v=v1"
-	accept := runtime.ContentTypeJSON + suffix
+	// The last choice is for an aggregated API that has only whole objects.
+	accept := runtime.ContentTypeJSON + suffix + "," + runtime.ContentTypeJSON
 	if !c.needsJSON(source) {
 		accept = runtime.ContentTypeProtobuf + suffix + "," + accept
 	}
@@ -151,8 +152,12 @@ type Page struct {
 
 // ReadPage sends a request made by Collection and decodes the list that answers it.
 func ReadPage(ctx context.Context, r *rest.Request, source kind.Source) (Page, error) {
+	return pageOf(r.Do(ctx), source)
+}
+
+func pageOf(result rest.Result, source kind.Source) (Page, error) {
 	list := source.NewList()
-	if err := r.Do(ctx).Into(list); err != nil {
+	if err := result.Into(list); err != nil {
 		return Page{}, err
 	}
 	head, err := meta.ListAccessor(list)
@@ -168,7 +173,7 @@ func ReadPage(ctx context.Context, r *rest.Request, source kind.Source) (Page, e
 	return page, err
 }
 
-// Watch follows the source's objects from a version on, for at most the given time.
+// Watch follows the source's objects from a version on, for at most the given time. An event may bring an Undecodable.
 func (c *Conn) Watch(ctx context.Context, source kind.Source, from string, timeout time.Duration) (watch.Interface, error) {
 	seconds := int64(timeout / time.Second)
 	opts := metav1.ListOptions{Watch: true, ResourceVersion: from, AllowWatchBookmarks: true, TimeoutSeconds: &seconds}
