@@ -66,5 +66,16 @@ func (c *Cache) Use(ctx context.Context, source kind.Source) *Store {
 	return l.store
 }
 
+// Stores returns the stores that are in use.
+func (c *Cache) Stores() []*Store {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	stores := make([]*Store, 0, len(c.stores))
+	for _, l := range c.stores {
+		stores = append(stores, l.store)
+	}
+	return stores
+}
+
 // Wait returns when every store has stopped, which it does once all its users' contexts have ended.
 func (c *Cache) Wait() { c.running.Wait() }

@@ -148,6 +148,12 @@ func (s *Store) Subscribe(ctx context.Context, handler Handler) {
 	})
 }
 
+// AwaitHandlers returns once the handlers have heard of the change that they are being told of, if any.
+func (s *Store) AwaitHandlers() {
+	s.delivery.Lock()
+	defer s.delivery.Unlock()
+}
+
 func (s *Store) get(n name) kind.Object {
 	s.mu.RLock()
 	defer s.mu.RUnlock()

@@ -111,11 +111,15 @@ type Process struct {
 	readiness signal.Change
 	term      atomic.Pointer[term]
 	surveyed  chan struct{}
+	// lastHeld is the time of the last renewal, or of the start, and lastAway that of the last try to join that found no server.
+	lastHeld, lastAway atomic.Pointer[time.Time]
 }
 
 // New returns a process that has not joined yet.
 func New(opts Options) *Process {
-	return &Process{Options: opts, started: time.Now().UTC(), surveyed: make(chan struct{})}
+	p := &Process{Options: opts, started: time.Now().UTC(), surveyed: make(chan struct{})}
+	p.lastHeld.Store(new(time.Now()))
+	return p
 }
 
 // SetReady says whether the candidate could start work at once. Only then does it take or keep claims.

@@ -124,6 +124,9 @@ func (t *term) join(ctx context.Context, last *term) bool {
 		if err == nil {
 			return true
 		}
+		if serverAway(err) {
+			t.lastAway.Store(new(time.Now()))
+		}
 		pause := retryPause
 		if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) && ctx.Err() == nil {
 			if pause = t.Timing.Period / 2; !complained {
@@ -172,6 +175,7 @@ func (t *term) renew(ctx context.Context, lease *coordinationv1.Lease) error {
 		return err
 	}
 	t.lease = lease
+	t.lastHeld.Store(&sent)
 	t.until.Store(new(sent.Add(t.Timing.Deadline)))
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -97,7 +97,7 @@ type Options struct {
 	// QPS and Burst, if QPS is positive, limit the rate of each controller's requests.
 	QPS   float32
 	Burst int
-	// StuckAfter is how long a key may be held before its controller counts as stuck; 0 means 3 minutes.
+	// StuckAfter is how long a key may be held before its controller counts as stuck, and the limit of Alive; 0 means 3 minutes.
 	StuckAfter time.Duration
 	Log        *slog.Logger
 }
@@ -105,10 +105,11 @@ type Options struct {
 // Engine runs one slice.
 type Engine struct {
 	Options
-	home    *backend
-	board   health.Board
-	runners []*runner
-	process *claim.Process
+	home     *backend
+	board    health.Board
+	runners  []*runner
+	process  *claim.Process
+	watchdog health.Watchdog
 
 	mu      sync.Mutex
 	remotes map[string]*backend
@@ -221,6 +222,7 @@ func (e *Engine) Run(ctx context.Context) {
 	}
 	running.Go(func() { e.home.discovery.Follow(ctx, hints...) })
 	running.Go(func() { e.process.Run(ctx) })
+	running.Go(func() { e.keepCheckingHandlers(ctx) })
 	signal.Sleep(ctx, time.Second, e.process.Surveyed())
 	for i, r := range e.runners {
 		running.Go(func() { r.keepWarm(ctx, func(ready bool) { e.process.SetReady(e.process.Candidates[i], ready) }) })

@@ -179,6 +179,7 @@ func (r *runner) runInstance(ctx context.Context, grant claim.Grant, pass *dryPa
 	warm := r.warmth.Load()
 	ctx, cancel := context.WithCancel(context.WithValue(ctx, logKey{}, syncLog{log: r.log}))
 	defer context.AfterFunc(warm.ctx, cancel)()
+	defer r.engine.watchdog.BeginAfter(ctx, "the stop of "+r.Name)()
 	env := &Env{
 		Exclude: r.engine.Exclude, ctx: ctx, runner: r, grant: grant, stores: warm.stores, pass: pass,
 		queue: fairqueue.New(r.WorkerCount(), r.metrics), problems: r.health.Reporter(), started: make(chan struct{}),
@@ -233,6 +234,7 @@ func (r *runner) runInstance(ctx context.Context, grant claim.Grant, pass *dryPa
 }
 
 func (r *runner) build(env *Env) (syncer Syncer, err error) {
+	defer r.engine.watchdog.Begin("the start of " + r.Name)()
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("%w: %v", errPanic, cause)
