@@ -21,10 +21,17 @@ import (
 // Routes serves an engine's health and metrics, and if asked its profiles.
 func Routes(engine *loop.Engine, profiling bool) *http.ServeMux {
 	mux := http.NewServeMux()
-	// Standbys pass, and so does a process whose API server is away: restarting it would mend nothing.
-	alive := func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok") }
-	mux.HandleFunc("GET /healthz", alive)
-	mux.HandleFunc("GET /livez", alive)
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok") })
+	mux.HandleFunc("GET /livez", func(w http.ResponseWriter, r *http.Request) {
+		switch err := engine.Alive(); {
+		case err == nil:
+			_, _ = io.WriteString(w, "ok")
+		case r.URL.Query().Has("verbose"):
+			http.Error(w, "not alive: "+err.Error(), http.StatusServiceUnavailable)
+		default:
+			http.Error(w, "not alive", http.StatusServiceUnavailable)
+		}
+	})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
 		ready, details := readiness(engine.Joined(), engine.Reports())
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")

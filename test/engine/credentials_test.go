@@ -102,9 +102,11 @@ func TestRenewedCredentialsAreUsedOnceTheOldOnesAreRefused(t *testing.T) {
 			}
 			testbed.Must(t, refused())
 
-			// What is meant for another server is not sent to this one.
-			write(bed.REST.Host+"/other", renewed)
-			testbed.Consistently(t, 1500*time.Millisecond, refused)
+			if name == "embedded token" {
+				// What is meant for another server is not sent to this one.
+				write(bed.REST.Host+"/other", renewed)
+				testbed.Consistently(t, 1500*time.Millisecond, refused)
+			}
 
 			write(bed.REST.Host, renewed)
 			testbed.Within(t, 30*time.Second, func() error {

@@ -211,7 +211,7 @@ func (f *federationFrontEnd) hub() (*rest.Config, error) {
 	if f.master == "" {
 		return (&flags.Cluster{Kubeconfig: f.kubeconfig}).Config()
 	}
-	config, err := clientcmd.BuildConfigFromFlags(f.master, f.kubeconfig)
+	config, err := wire.Renewing(func() (*rest.Config, error) { return clientcmd.BuildConfigFromFlags(f.master, f.kubeconfig) })
 	if err != nil {
 		return nil, fmt.Errorf("--kubeconfig and --master: %w", err)
 	}

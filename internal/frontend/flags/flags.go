@@ -39,7 +39,7 @@ func (f *Cluster) Loader() clientcmd.ClientConfig {
 }
 
 func (f *Cluster) Config() (*rest.Config, error) {
-	config, err := f.Loader().ClientConfig()
+	config, err := wire.Renewing(func() (*rest.Config, error) { return f.Loader().ClientConfig() })
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no cluster is configured: pass --kubeconfig a file that names one, or set KUBECONFIG")
 	}

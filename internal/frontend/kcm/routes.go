@@ -49,7 +49,7 @@ func (s *server) routes(metrics http.Handler, flags flagz.Reader, profiling bool
 	m := mux.NewPathRecorderMux(name)
 	m.HandleFunc("/healthz", s.serveHealthz)
 	m.UnlistedHandlePrefix("/healthz/", http.HandlerFunc(s.serveHealthz))
-	m.HandleFunc("/livez", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok") })
+	m.HandleFunc("/livez", s.serveLivez)
 	m.HandleFunc("/readyz", s.serveReadyz)
 	m.Handle("/metrics", metrics)
 	slis.SLIMetricsWithReset{}.Install(m)
@@ -66,6 +66,15 @@ func (s *server) routes(metrics http.Handler, flags flagz.Reader, profiling bool
 		statusz.Install(m, name, statusz.NewRegistry(versions, statusz.WithListedPaths(m.ListedPaths())))
 	}
 	return m
+}
+
+func (s *server) serveLivez(w http.ResponseWriter, r *http.Request) {
+	running := s.running.Load()
+	if running == nil {
+		_, _ = io.WriteString(w, "ok")
+		return
+	}
+	running.routes.ServeHTTP(w, r)
 }
 
 func (s *server) serveReadyz(w http.ResponseWriter, r *http.Request) {

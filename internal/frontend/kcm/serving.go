@@ -19,10 +19,14 @@ import (
 	"k8s.io/apiserver/pkg/server/flagz"
 	serveroptions "k8s.io/apiserver/pkg/server/options"
 	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/transport"
 	cliflag "k8s.io/component-base/cli/flag"
 	basemetrics "k8s.io/component-base/metrics"
 
 	"github.com/flyball-io/flyball/internal/engine/metrics"
+	"github.com/flyball-io/flyball/internal/engine/wire"
 	"github.com/flyball-io/flyball/internal/manager"
 )
 
@@ -99,10 +103,24 @@ func (s *serving) start(log *slog.Logger, flags flagz.Reader, electing bool) (*s
 	return srv, nil
 }
 
+// renewalOf returns what makes a client of the kubeconfig follow its renewal, or nil if there is none to read.
+func renewalOf(kubeconfig string) transport.WrapperFunc {
+	if kubeconfig == "" {
+		return nil
+	}
+	config, err := wire.Renewing(func() (*rest.Config, error) { return clientcmd.BuildConfigFromFlags("", kubeconfig) })
+	if err != nil {
+		return nil // The library reads the file too, and reports that.
+	}
+	return config.WrapTransport
+}
+
 // guard lets the API server say who is asking, and whether they may.
 func (s *serving) guard(handler http.Handler, secure *apiserver.SecureServingInfo) (http.Handler, error) {
 	var authentication apiserver.AuthenticationInfo
 	var authorization apiserver.AuthorizationInfo
+	s.authentication.WithCustomRoundTripper(renewalOf(s.authentication.RemoteKubeConfigFile))
+	s.authorization.WithCustomRoundTripper(renewalOf(s.authorization.RemoteKubeConfigFile))
 	if err := s.authentication.ApplyTo(&authentication, secure, nil); err != nil {
 		return nil, fmt.Errorf("set up authentication: %w", err)
 	}

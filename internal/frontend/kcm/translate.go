@@ -15,6 +15,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/claim"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/version"
+	"github.com/flyball-io/flyball/internal/engine/wire"
 	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/kit"
 )
@@ -24,7 +25,8 @@ func (o *options) translate() (p manager.Process, err error) {
 	if p.Options, err = o.engineOptions(); err != nil {
 		return p, err
 	}
-	if p.REST, err = clientcmd.BuildConfigFromFlags(o.master, o.kubeconfig); err != nil {
+	load := func() (*rest.Config, error) { return clientcmd.BuildConfigFromFlags(o.master, o.kubeconfig) }
+	if p.REST, err = wire.Renewing(load); err != nil {
 		return p, fmt.Errorf("--kubeconfig: %w", err)
 	}
 	p.REST.ContentType, p.REST.UserAgent = o.contentType, "flyball/"+version.String()
