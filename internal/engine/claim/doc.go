@@ -4,6 +4,9 @@
 // holder of each range of namespaces and is written only on change. A holder counts for as long as
 // some process Lease bears its identity.
 //
+// The process Lease also tells whether etcd has been restored from an older copy. A process that finds it
+// gone back stops writing, and restore.go has its caches rebuilt before it joins again.
+//
 // # The incumbent's Lease
 //
 // A program that flyball replaces knows nothing of claims, so its controllers also stand behind a guard

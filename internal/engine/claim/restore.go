@@ -16,8 +16,8 @@ var errRestored = errors.New("it has gone back to an earlier version, as when et
 // Voiding keeps a Lease's times, so that only a new holder wipes out the evidence.
 func follows(live, written *coordinationv1.Lease) bool {
 	sameTerm := live.UID == written.UID && live.Spec.AcquireTime.Equal(written.Spec.AcquireTime)
-	earlier := kind.Version(live.ResourceVersion) < kind.Version(written.ResourceVersion) || live.Spec.RenewTime.Before(written.Spec.RenewTime)
-	return sameTerm && !earlier
+	wentBack := kind.Version(live.ResourceVersion) < kind.Version(written.ResourceVersion) || live.Spec.RenewTime.Before(written.Spec.RenewTime)
+	return sameTerm && !wentBack
 }
 
 // checkHistory reads the last term's Lease, and returns nil if that is gone. Unless it shows that term's last
