@@ -37,7 +37,7 @@ func (c *Config) duties(catalog []loop.Controller) map[string][]string {
 	return duties
 }
 
-// unwanted returns the controllers that Unwanted names and no slice runs. A family takes in its opt-in controllers.
+// unwanted returns the controllers that Unwanted names. A family takes in its opt-in controllers, and leaves out those that a slice runs.
 func (c *Config) unwanted(catalog []loop.Controller) ([]string, error) {
 	all := slices.Clone(catalog)
 	for i := range all {
@@ -50,7 +50,8 @@ func (c *Config) unwanted(catalog []loop.Controller) ([]string, error) {
 	run := c.chosenByAny(catalog, func(s SliceConfig) []string { return s.Controllers })
 	var unwanted []string
 	for _, controller := range named {
-		if !slices.Contains(run, controller.Name) {
+		byName := slices.ContainsFunc(c.Unwanted, func(term string) bool { return term == controller.Name || slices.Contains(controller.Aliases, term) })
+		if byName || !slices.Contains(run, controller.Name) {
 			unwanted = append(unwanted, controller.Name)
 		}
 	}

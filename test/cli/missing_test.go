@@ -10,10 +10,12 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/flyball-io/flyball/internal/core/identity/csrsigner"
 	"github.com/flyball-io/flyball/internal/engine/health"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/manager"
@@ -73,4 +75,29 @@ func TestWhatATakeOverLeavesUnrunIsNamed(t *testing.T) {
 
 func TestUnwantedReachesTheDeployedConfig(t *testing.T) {
 	contains(t, admin(t, "manifests", "--controllers=job", "--unwanted=nodeipam,csrsigning").exits(t, 0).out, "unwanted: - nodeipam - csrsigning")
+}
+
+func TestASignerWithOneCALeavesTheOthersMissing(t *testing.T) {
+	const lease, signer = "kube-system/kube-controller-manager", "certificatesigningrequest-signing-controller"
+	bed := testbed.Shared(t)
+	ca := csrsigner.Files{CertFile: filepath.Join(bed.Dir, "pki", "ca.crt"), KeyFile: filepath.Join(bed.Dir, "pki", "ca.key")}
+	for name, tt := range map[string]struct {
+		unwanted []string
+		missing  bool
+	}{
+		"by mistake": {[]string{"core"}, true},
+		"by choice":  {[]string{"core", "csrsigning"}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			config := manager.Config{Slices: []manager.SliceConfig{{Name: "serving", Controllers: []string{signer}}}, Unwanted: tt.unwanted}
+			config.Identity.KubeletServingCA = ca
+			s, err := config.Slice("serving")
+			testbed.Must(t, err)
+			process := testbed.NewProcess(t)
+			engine := bed.Start(t, process, loop.Options{Slice: s})
+			process.Await(t, health.Active)
+			missing := fmt.Sprint(engine.Missing()[lease])
+			testbed.Must(t, testbed.Equal("named in "+missing, strings.Contains(missing, "kube-apiserver-client-kubelet has no CA"), tt.missing))
+		})
+	}
 }

@@ -87,6 +87,31 @@ func (s scene) covers(controller string) (fault string, covered bool) {
 	return "", true
 }
 
+// unready returns the duties that no member is ready for.
+func (s scene) unready(lease string) []string {
+	return slices.DeleteFunc(s.duties(lease), func(controller string) bool {
+		settled := s.members.where(func(m Member) bool { return m.readyFor(controller) || slices.Contains(m.Dormant, controller) })
+		return len(settled) > 0
+	})
+}
+
+// widen returns exact duties with the controllers added that slices have under the same Lease. The command line that the
+// duties follow from may have left those out only because a slice runs them.
+func (s scene) widen(lease string, duties Duties) Duties {
+	if !duties.Exact {
+		return duties
+	}
+	controllers := sets.New(duties.Controllers...)
+	for _, m := range s.members {
+		for _, controller := range m.Duties[lease].Controllers {
+			if !m.Duties[lease].Exact && m.has(controller) {
+				controllers.Insert(controller)
+			}
+		}
+	}
+	return Duties{Controllers: sets.List(controllers), Exact: true}
+}
+
 // alwaysKeeps reports whether a member guards the Lease without stating duties. Such a member is of a
 // release that takes the Lease whenever it can, so there is no offering it.
 func (s scene) alwaysKeeps(lease string) bool {

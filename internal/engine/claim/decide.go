@@ -23,6 +23,13 @@ const (
 	moveOffer move = "offer"
 )
 
+// FillPatience is how long a controller whose caches are filling counts as about to run.
+const FillPatience = time.Minute
+
+// offerRest is the least time between two offers. Each stops every controller, and so restarts the clocks that they keep in
+// memory. It outlasts the longest of those, the 6 minutes before a forced detach.
+const offerRest = 15 * time.Minute
+
 // situation is all that decides a move.
 type situation struct {
 	timing   Timing
@@ -31,10 +38,12 @@ type situation struct {
 	age, duration time.Duration
 	// contested says that an incumbent may be standing by for an unused Lease.
 	contested bool
-	// complete says that no controller is missing.
-	complete bool
-	// lostFor is how long a controller has been missing that flyball did run under this Lease, or 0.
+	// complete says that no controller is missing, and starting that one of them is not ready for work all the same.
+	complete, starting bool
+	// lostFor is how long flyball has fallen short of what it took this Lease for, or 0.
 	lostFor time.Duration
+	// justOffered says that nobody took the Lease when it was offered, less than offerRest ago.
+	justOffered bool
 	// stopped says that every member has stopped for this closing Lease.
 	stopped bool
 }
@@ -44,14 +53,19 @@ func (s situation) decide() (move, time.Duration) {
 	if s.standing == Foreign && s.age < s.duration {
 		return moveWait, s.duration - s.age
 	}
-	if s.complete {
-		return moveKeep, signal.Forever
-	}
 	switch s.standing {
+	case Unused, Foreign, Vacated:
+		if s.complete {
+			return moveKeep, signal.Forever
+		}
 	case Kept:
-		return s.untilGraceEnds(moveKeep)
+		return s.untilGraceEnds(moveKeep, moveOpen)
 	case Open:
-		return s.untilGraceEnds(moveUse)
+		// A process that keeps crashing as it starts must not renew the Lease each time.
+		if s.complete && !s.starting {
+			return moveKeep, signal.Forever
+		}
+		return s.untilGraceEnds(moveUse, moveUse)
 	case Closing:
 		// A member that has not answered is past its deadline by the time that the Lease expires.
 		if s.stopped || s.age >= s.duration {
@@ -66,13 +80,19 @@ func (s situation) decide() (move, time.Duration) {
 }
 
 // untilGraceEnds lets a process restart, or a replica take over, without the Lease being given up.
-func (s situation) untilGraceEnds(carryOn move) (move, time.Duration) {
+// resting is the move that leaves the Lease takeable while it is too soon for another offer.
+func (s situation) untilGraceEnds(carryOn, resting move) (move, time.Duration) {
 	grace := s.timing.Deadline
+	if s.complete {
+		grace += FillPatience
+	}
 	switch {
 	case s.lostFor == 0:
 		return carryOn, signal.Forever
 	case s.lostFor < grace:
 		return carryOn, grace - s.lostFor
+	case s.justOffered:
+		return resting, signal.Forever
 	}
 	return moveClose, signal.Forever
 }
@@ -103,7 +123,7 @@ type loss struct {
 	since    time.Time
 }
 
-// observe takes in what is missing now, and returns for how long something has been lost, or 0.
+// observe takes in what is lacking now, and returns for how long something has been lost, or 0.
 func (l *loss) observe(standing Standing, version string, missing []string, now time.Time) time.Duration {
 	switch {
 	case standing != Kept && standing != Open:

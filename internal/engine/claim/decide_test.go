@@ -21,7 +21,12 @@ func TestDecide(t *testing.T) {
 		{"a live incumbent is waited for", situation{standing: Foreign, age: 2 * s, complete: true}, moveWait, 13 * s},
 		{"whole, after a silent incumbent", situation{standing: Foreign, age: 15 * s, complete: true}, moveKeep, ever},
 		{"whole, after one that let go", situation{standing: Vacated, complete: true}, moveKeep, ever},
-		{"whole again while closing", situation{standing: Closing, complete: true}, moveKeep, ever},
+		{"a return does not withdraw an offer", situation{standing: Offered, complete: true, starting: true}, moveWait, 6 * s},
+		{"whole under an open Lease, but not yet at work", situation{standing: Open, complete: true, starting: true}, moveUse, ever},
+		{"caches may fill for longer than the grace", situation{standing: Kept, complete: true, starting: true, lostFor: 30 * s}, moveKeep, 40 * s},
+		{"but not for ever", situation{standing: Kept, complete: true, starting: true, lostFor: 70 * s}, moveClose, ever},
+		{"a loss soon after an offer", situation{standing: Kept, lostFor: 10 * s, justOffered: true}, moveOpen, ever},
+		{"a further loss soon after an offer", situation{standing: Open, lostFor: 10 * s, justOffered: true}, moveUse, ever},
 		{"whole at last under an open Lease", situation{standing: Open, complete: true}, moveKeep, ever},
 		{"partial, where nobody has been", situation{standing: Unused}, moveOpen, ever},
 		{"partial, where one may stand by", situation{standing: Unused, contested: true, age: s}, moveWait, 5 * s},
@@ -86,7 +91,7 @@ func TestStandingOf(t *testing.T) {
 	ours := func(standing Standing) *coordinationv1.Lease {
 		lease := heldBy(&coordinationv1.Lease{}, prefix+"a", time.Minute)
 		lease.Spec.RenewTime.Time = time.Unix(1000, 0)
-		writeNote(lease, standing, false)
+		writeNote(lease, note{Standing: standing})
 		return lease
 	}
 	tests := []struct {

@@ -21,5 +21,5 @@
 //
 // When a further controller goes missing for longer than a grace, the Lease is marked as closing. Every
 // process stops the controllers behind it and says so in its record. Only then is the Lease offered, by
-// emptying its holder, and a new probation begins.
+// emptying its holder, and a new probation begins. Soon after an offer that nobody took, the Lease is just left open.
 package claim

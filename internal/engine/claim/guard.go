@@ -46,6 +46,8 @@ type guard struct {
 	foreign     bool
 	absentSince time.Time
 	loss        loss
+	// assessed is set once the Lease has been judged. The first time, the clock of a loss goes on from the Lease's note.
+	assessed bool
 }
 
 // prefix marks holders that share this process's claims. A flyball that keeps its claims in another
@@ -116,18 +118,31 @@ func (g *guard) fetchProof(ctx context.Context) error {
 
 // assess gathers what decides the next move.
 func (g *guard) assess(seen sighting, scene scene) situation {
-	missing := namesOf(scene.missing[g.String()])
+	missing, unready := namesOf(scene.missing[g.String()]), scene.unready(g.String())
 	if scene.alwaysKeeps(g.String()) {
-		missing = nil
+		missing, unready = nil, nil
 	}
-	s := situation{timing: g.Timing, standing: standingOf(seen.lease, g.prefix()), age: time.Since(seen.at), complete: len(missing) == 0}
+	s := situation{
+		timing: g.Timing, standing: standingOf(seen.lease, g.prefix()), age: time.Since(seen.at),
+		complete: len(missing) == 0, starting: len(unready) > 0,
+	}
 	var version string
 	if seen.lease != nil {
 		version, s.duration = seen.lease.ResourceVersion, durationOf(seen.lease)
 		g.foreign = s.standing == Foreign || s.standing == Vacated
 	}
-	s.contested = g.foreign || readNote(seen.lease).Contested
-	s.lostFor = g.loss.observe(s.standing, version, missing, time.Now())
+	noted, now := readNote(seen.lease), time.Now()
+	s.contested = g.foreign || noted.Contested
+	s.justOffered = now.Sub(time.Unix(noted.Offered, 0)).Abs() < offerRest
+	if !g.assessed && s.standing == Kept && noted.Lost != 0 {
+		g.loss.since = earlier(time.Unix(noted.Lost, 0), now)
+	}
+	g.assessed = true
+	if s.standing == Kept {
+		// What was lost is back only once it is ready for work.
+		missing = append(missing, unready...)
+	}
+	s.lostFor = g.loss.observe(s.standing, version, missing, now)
 	s.stopped = s.standing == Closing && g.allStopped(scene.members, version)
 	return s
 }

@@ -111,6 +111,8 @@ type Process struct {
 	readiness signal.Change
 	term      atomic.Pointer[term]
 	surveyed  chan struct{}
+	// widening guards Duties.
+	widening sync.Mutex
 }
 
 // New returns a process that has not joined yet.
@@ -239,7 +241,7 @@ const problemsShown, problemLength = 3, 300
 // record describes the process as it now stands.
 func (t *term) record() Record {
 	r := Record{
-		Slice: t.Slice, Version: version.String(), Shards: t.Shards, Started: t.started, Duties: t.Duties, Unwanted: t.Unwanted,
+		Slice: t.Slice, Version: version.String(), Shards: t.Shards, Started: t.started, Duties: t.widenDuties(), Unwanted: t.Unwanted,
 		Stopped: map[string]string{}, Unable: map[string]string{}, Problems: map[string][]health.Problem{},
 	}
 	for _, c := range t.Candidates {
@@ -277,6 +279,18 @@ func (t *term) record() Record {
 	}
 	slices.Sort(r.Guards)
 	return r
+}
+
+// widenDuties returns the process's duties. What a slice adds to them stays after the slice has gone.
+func (t *term) widenDuties() map[string]Duties {
+	t.widening.Lock()
+	defer t.widening.Unlock()
+	widened := map[string]Duties{}
+	for lease, duties := range t.Duties {
+		widened[lease] = t.roster.latest().widen(lease, duties)
+	}
+	t.Duties = widened
+	return widened
 }
 
 func (t *term) canRun(c *Candidate) bool {

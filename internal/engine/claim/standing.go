@@ -39,6 +39,10 @@ type note struct {
 	Renewed  int64    `json:"renewed,omitempty"`
 	// Contested says that the Lease was taken from another program, which may still be standing by.
 	Contested bool `json:"contested,omitempty"`
+	// Lost is since when a kept Lease has had a controller that is not at work, and Offered when it was last offered, in Unix
+	// seconds. They outlast the processes. A clock that is wrong only moves an offer.
+	Lost    int64 `json:"lost,omitempty"`
+	Offered int64 `json:"offered,omitempty"`
 }
 
 func readNote(lease *coordinationv1.Lease) (n note) {
@@ -54,10 +58,10 @@ func readNote(lease *coordinationv1.Lease) (n note) {
 }
 
 // writeNote annotates a Lease whose renewTime has been set.
-func writeNote(lease *coordinationv1.Lease, standing Standing, contested bool) {
-	n := note{Contested: contested}
-	if standing != Kept {
-		n.Standing, n.Renewed = standing, lease.Spec.RenewTime.UnixMicro()
+func writeNote(lease *coordinationv1.Lease, n note) {
+	n.Renewed = lease.Spec.RenewTime.UnixMicro()
+	if n.Standing == Kept {
+		n.Standing, n.Renewed = "", 0
 	}
 	if n == (note{}) {
 		delete(lease.Annotations, noteAnnotation)

@@ -30,7 +30,16 @@ func (g *guard) successor(old *coordinationv1.Lease, standing Standing, conteste
 	} else if holderOf(old) != g.self() && old.ResourceVersion != "" {
 		lease.Spec.LeaseTransitions = new(ptr.Deref(lease.Spec.LeaseTransitions, 0) + 1)
 	}
-	writeNote(lease, standing, contested)
+	n := note{Standing: standing, Contested: contested}
+	if standing == Kept && !g.loss.since.IsZero() {
+		n.Lost = g.loss.since.Unix()
+	}
+	if standing == Offered {
+		n.Offered = time.Now().Unix()
+	} else if !g.foreign {
+		n.Offered = readNote(old).Offered
+	}
+	writeNote(lease, n)
 	return lease
 }
 

@@ -3,6 +3,7 @@ package loop
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -56,11 +57,18 @@ func (e *Engine) Missing() map[string][]Missing {
 	return missing
 }
 
+// ErrPartlyEquipped marks a controller whose settings leave out some of the work that the incumbent usually does.
+var ErrPartlyEquipped = errors.New("it does only part of its work")
+
 // The pauses between checks of a controller's equipment, after it has passed and after it has failed.
 const equippedCheck, unequippedCheck = 30 * time.Second, 2 * time.Second
 
 func (r *runner) checkEquipment() (pause time.Duration) {
 	err := r.Equipped()
+	_, assumed := r.engine.Duties[r.engine.Incumbents[r.Name].String()]
+	if errors.Is(err, ErrPartlyEquipped) && !assumed {
+		err = nil // The incumbent would do no more with the same command line.
+	}
 	r.ability.SetUnable("equipment", err)
 	if err != nil {
 		return unequippedCheck
@@ -74,7 +82,4 @@ func (r *runner) keepCheckingEquipment(ctx context.Context) {
 	}
 }
 
-// fillPatience is how long a controller whose caches are filling counts as about to run.
-const fillPatience = time.Minute
-
-var errSlowFill = fmt.Errorf("its caches have not filled in %v", fillPatience)
+var errSlowFill = fmt.Errorf("its caches have not filled in %v", claim.FillPatience)

@@ -120,7 +120,7 @@ func (r *runner) warm(ctx context.Context, sources []kind.Source) (*warmth, erro
 	}
 	filling := r.health.Reporter()
 	defer filling.Close()
-	defer time.AfterFunc(fillPatience, func() { filling.SetUnable("caches", errSlowFill) }).Stop()
+	defer time.AfterFunc(claim.FillPatience, func() { filling.SetUnable("caches", errSlowFill) }).Stop()
 	for _, source := range sources {
 		if err := w.stores[source].Filled(ctx); err != nil {
 			return nil, err

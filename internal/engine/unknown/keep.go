@@ -51,7 +51,7 @@ func keepStruct(v reflect.Value, document map[string]any) *rest {
 		r.Fields[name], _ = json.Marshal(value) // It was read from JSON.
 	}
 	if meta := s.metadata(v); meta != nil && r != nil {
-		setNote(meta, note{Link: meta.SelfLink, Rest: r})
+		setNote(meta, note{Link: meta.GetSelfLink(), Rest: r})
 		return nil
 	}
 	return r

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	jose "gopkg.in/go-jose/go-jose.v2"
 	corev1 "k8s.io/api/core/v1"
@@ -27,6 +28,7 @@ import (
 // Controller signs with the key in keyFile. It has no stock account: its rights are the process's own.
 // serviceCAFile is OpenShift's, and otherwise empty.
 func Controller(keyFile, rootCAFile, serviceCAFile string) loop.Controller {
+	keys := &keySource{file: keyFile}
 	return loop.Controller{
 		Name: "serviceaccount-token-controller", Aliases: []string{"serviceaccount-token"}, Queue: "serviceaccount_tokens_secret",
 		Family: loop.Core, Partition: loop.ByNamespace, OptIn: keyFile == "",
@@ -34,11 +36,11 @@ func Controller(keyFile, rootCAFile, serviceCAFile string) loop.Controller {
 		Watches: []loop.Watch{loop.Self(tokensecret.Kind), loop.On(kind.ServiceAccount, (*controller).accountChanged)},
 		Rights:  []rbac.Right{rbac.May(kind.Secret, rbac.Get, rbac.Update, rbac.Delete), rbac.May(kind.ServiceAccount, rbac.Get, rbac.Update)},
 		Equipped: func() error {
-			_, err := readKey(keyFile)
+			_, err := keys.read()
 			return err
 		},
 		New: func(env *loop.Env) (loop.Syncer, error) {
-			key, err := readKey(keyFile)
+			key, err := keys.read()
 			if err != nil {
 				return nil, err
 			}
@@ -58,15 +60,24 @@ func Controller(keyFile, rootCAFile, serviceCAFile string) loop.Controller {
 	}
 }
 
-func readKey(file string) (crypto.Signer, error) {
-	if file == "" {
+// keySource reads the key afresh, and falls back on the last one that it has read, with which kube-controller-manager would go on.
+type keySource struct {
+	file string
+	last atomic.Pointer[crypto.Signer]
+}
+
+func (s *keySource) read() (crypto.Signer, error) {
+	if s.file == "" {
 		return nil, errors.New("no key is configured; set identity.serviceAccountKeyFile (--service-account-private-key-file)")
 	}
-	key, err := pemfile.Key(file)
-	if err != nil {
-		return nil, fmt.Errorf("read the key for tokens: %w", err)
+	key, err := pemfile.Key(s.file)
+	if err == nil {
+		s.last.Store(&key)
 	}
-	return key, nil
+	if last := s.last.Load(); last != nil {
+		return *last, nil
+	}
+	return nil, fmt.Errorf("read the key for tokens: %w", err)
 }
 
 // serviceCAKey is where OpenShift's token Secrets have the certificates by which to verify Services.

@@ -59,7 +59,7 @@ func Controller(authorities map[string]Files, life time.Duration) loop.Controlle
 
 var errNoCA = errors.New("none is configured; set identity.signingCA (--cluster-signing-cert-file and --cluster-signing-key-file)")
 
-// checkFiles returns nil if there are CAs, and each could sign now.
+// checkFiles returns nil if every signer that can be asked has a CA, and each CA could sign now.
 func checkFiles(authorities map[string]Files) error {
 	if len(authorities) == 0 {
 		return fmt.Errorf("CA: %w", errNoCA)
@@ -67,6 +67,11 @@ func checkFiles(authorities map[string]Files) error {
 	for _, signer := range slices.Sorted(maps.Keys(authorities)) {
 		if _, err := authorities[signer].load(time.Now()); err != nil {
 			return err
+		}
+	}
+	for _, signer := range []string{certv1.KubeAPIServerClientKubeletSignerName, certv1.KubeletServingSignerName, certv1.KubeAPIServerClientSignerName} {
+		if _, given := authorities[signer]; !given {
+			return fmt.Errorf("%w: %s has no CA", loop.ErrPartlyEquipped, signer)
 		}
 	}
 	return nil
