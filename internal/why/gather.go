@@ -87,7 +87,8 @@ func (g *gatherer) local(ctx context.Context, r *reader, obj object) diagnosis.F
 		pods.Items, pods.All = owned(kind.Pod)
 		judge = func(last diagnosis.Event) diagnosis.Finding { return diagnosis.Job(obj, pods, last, g.now) }
 	case "CronJob.batch":
-		judge = func(last diagnosis.Event) diagnosis.Finding { return diagnosis.CronJob(obj, g.now, last) }
+		jobs, _ := owned(kind.Job)
+		judge = func(last diagnosis.Event) diagnosis.Finding { return diagnosis.CronJob(obj, jobs, g.now, last) }
 	case "Pod":
 		return r.pod(ctx, obj, g.now)
 	case "PersistentVolumeClaim":

@@ -2,6 +2,7 @@ package diagnosis
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/robfig/cron/v3"
@@ -12,8 +13,8 @@ import (
 // lateness allows for a busy controller, and for a clock that is off.
 const lateness = 2 * time.Minute
 
-// CronJob judges one by whether it has let a run pass.
-func CronJob(obj Object, now time.Time, last Event) Finding {
+// CronJob judges one by whether it has let a run pass, and by the last of its Jobs that has ended.
+func CronJob(obj Object, jobs []Object, now time.Time, last Event) Finding {
 	c := as[batchv1.CronJob](obj)
 	if ptr.Deref(c.Spec.Suspend, false) {
 		return found(Waiting, "is suspended").advise("set spec.suspend to false")
@@ -30,7 +31,7 @@ func CronJob(obj Object, now time.Time, last Event) Finding {
 	}
 	due := schedule.Next(ptr.Deref(c.Status.LastScheduleTime, c.CreationTimestamp).In(zone))
 	if due.IsZero() || now.Sub(due) < slack {
-		return found(Healthy, "no run is overdue")
+		return lastRun(c, jobs)
 	}
 	f := found(Waiting, "has not started the run of %s", due.UTC().Format(time.RFC3339)).upTo(controllerOf(obj))
 	switch {
@@ -40,4 +41,19 @@ func CronJob(obj Object, now time.Time, last Event) Finding {
 		return refused(f, obj, last.Message)
 	}
 	return f
+}
+
+func lastRun(c *batchv1.CronJob, jobs []Object) Finding {
+	ended := those(jobs, func(job Object) bool { return jobStatus(job).State != Waiting })
+	if len(ended) > 0 {
+		last := slices.MaxFunc(ended, func(a, b Object) int { return a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time) })
+		// A later run that succeeded may have been deleted, while failed ones are kept.
+		succeededSince := ptr.Deref(c.Status.LastSuccessfulTime, c.CreationTimestamp).After(last.GetCreationTimestamp().Time)
+		if jobStatus(last).State == Failed && !succeededSince {
+			f := found(Failed, "its last run failed")
+			f.Leads = leadsTo(last)
+			return f
+		}
+	}
+	return found(Healthy, "no run is overdue")
 }

@@ -115,10 +115,10 @@ func TestWorkloads(t *testing.T) {
 		{"quota uncounted", refusal(`status unknown for quota: q, resources: pods`), "waiting: its usage has not been counted @resourcequota-controller"},
 		{"no default account", refusal(`serviceaccount "default" not found`), "waiting: does not exist @serviceaccount-controller"},
 		{"webhook", refusal(`failed calling webhook "w"`), `waiting: failed calling webhook "w" → bring that webhook back…`},
-		{"CronJob overdue", CronJob(cron(`spec: {schedule: "*/5 * * * *", concurrencyPolicy: Forbid}, `+ranAt11), now, Event{}),
+		{"CronJob overdue", CronJob(cron(`spec: {schedule: "*/5 * * * *", concurrencyPolicy: Forbid}, `+ranAt11), nil, now, Event{}),
 			"waiting: has not started the run of 2030-01-01T11:05:00Z >Job/old @cronjob-controller"},
-		{"CronJob in an unknown zone", CronJob(cron(`spec: {schedule: "30 11 * * *"}, `+ranAt11), now, Event{}), "healthy: no run is overdue"},
-		{"CronJob in its own zone", CronJob(cron(`spec: {schedule: "30 11 * * *", timeZone: UTC}, `+ranAt11), now, Event{}), "waiting: has not started the run of 2030-01-01T11:30:00Z…"},
+		{"CronJob in an unknown zone", CronJob(cron(`spec: {schedule: "30 11 * * *"}, `+ranAt11), nil, now, Event{}), "healthy: no run is overdue"},
+		{"CronJob in its own zone", CronJob(cron(`spec: {schedule: "30 11 * * *", timeZone: UTC}, `+ranAt11), nil, now, Event{}), "waiting: has not started the run of 2030-01-01T11:30:00Z…"},
 	})
 }
 
@@ -229,4 +229,36 @@ func TestAdviceQuotesNames(t *testing.T) {
 	if want := "`kubectl edit 'clusterrole.rbac.authorization.k8s.io/a b'\\'';c'`"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
+}
+
+func TestTroubleBehindAGoodStatus(t *testing.T) {
+	now := time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
+	pod, job, slice := maker(t, "v1", "Pod"), maker(t, "batch/v1", "Job"), maker(t, "discovery.k8s.io/v1", "EndpointSlice")
+	named := maker(t, "v1", "Service")(`spec: {selector: {app: web}, ports: [{name: http, port: 80, protocol: TCP, targetPort: web}]}`)
+	nightly := func(status string) Object {
+		return maker(t, "batch/v1", "CronJob")(`spec: {schedule: "0 0 * * *", timeZone: UTC}, status: {lastScheduleTime: "2030-01-01T00:00:00Z", ` + status + `}`)
+	}
+	run := func(day, end string) Object {
+		return job(`metadata: {creationTimestamp: "2029-12-` + day + `T00:00:00Z"}, status: {conditions: [{type: ` + end + `, status: "True"}]}`)
+	}
+	evicted := func(created, ended string) Object {
+		return pod(`metadata: {creationTimestamp: "2030-01-01T` + created + `:00Z"},
+			status: {phase: Failed, reason: Evicted, conditions: [{type: Ready, status: "False", lastTransitionTime: "2030-01-01T` + ended + `:00Z"}]}`)
+	}
+	set := func(dead ...Object) Finding {
+		full := maker(t, "apps/v1", "ReplicaSet")(`spec: {replicas: 1}, status: {replicas: 1, readyReplicas: 1, availableReplicas: 1}`)
+		return Replicated(full, Pods{Items: append(dead, pod(readyPod)), All: true}, Event{}, now)
+	}
+	budget := maker(t, "policy/v1", "PodDisruptionBudget")(`status: {conditions: [{type: DisruptionAllowed, status: "False", reason: InsufficientPods}]}`)
+	check(t, []row{
+		{"a target port that no pod has", Service(named, []Object{slice(`endpoints: [{}]`)}, nil, Event{}), `waiting: port 80 has no endpoint: no ready pod has a TCP port named "web"…`},
+		{"one that a pod has", Service(named, []Object{slice(`endpoints: [{}], ports: [{name: http}]`)}, nil, Event{}), "healthy: has a ready endpoint"},
+		{"the last run failed", CronJob(nightly(""), []Object{run("31", "Failed"), run("30", "Complete")}, now, Event{}), "failed: its last run failed >Job/x"},
+		{"an earlier run failed", CronJob(nightly(""), []Object{run("30", "Failed"), run("31", "Complete")}, now, Event{}), "healthy: no run is overdue"},
+		{"a later run has been cleared away", CronJob(nightly(`lastSuccessfulTime: "2030-01-01T00:01:00Z"`), []Object{run("30", "Failed")}, now, Event{}), "healthy: no run is overdue"},
+		{"successors are evicted too", set(evicted("11:50", "11:52"), evicted("11:52", "11:54")), "healthy: …; nodes have lately evicted 2 of its pods >Pod/x"},
+		{"two were evicted together", set(evicted("09:00", "11:52"), evicted("09:00", "11:53")), "healthy: 1 of 1 available"},
+		{"evictions of long ago", set(evicted("10:50", "10:52"), evicted("10:52", "10:54")), "healthy: 1 of 1 available"},
+		{"a budget that allows nothing", Generic(budget, true), "waiting: …InsufficientPods → it blocks drains…"},
+	})
 }

@@ -25,12 +25,13 @@ var remedies = map[string]string{
 	"Node":                                "bring the node and its kubelet back, or delete the Node",
 	"APIService.apiregistration.k8s.io":   "bring back the server behind it or, if that is gone for good, delete the APIService",
 	"ResourceGraphDefinition.kro.run":     "correct the definition; `flyball render` checks one without a cluster",
+	"PodDisruptionBudget.policy":          "it blocks drains: have more of its pods ready, or allow more to be unavailable",
 	"HorizontalPodAutoscaler.autoscaling": "check its target, the pods' requests and the metrics API",
 }
 
 // The conditions that kinds commonly have, by whether True is good.
 var (
-	goodConditions = []string{"Ready", "Available", "NamesAccepted", "Established", "Synced", "Healthy", "Accepted", "Programmed", "Succeeded", "AbleToScale", "ScalingActive"}
+	goodConditions = []string{"Ready", "Available", "NamesAccepted", "Established", "Synced", "Healthy", "Accepted", "Programmed", "Succeeded", "AbleToScale", "ScalingActive", "DisruptionAllowed"}
 	badConditions  = []string{"Failed", "Stalled", "Degraded", "Denied"}
 )
 

@@ -32,10 +32,20 @@ func Service(obj Object, endpointSlices, pods []Object, last Event) Finding {
 		return f
 	}
 	ready := func(e discoveryv1.Endpoint) bool { return ptr.Deref(e.Conditions.Ready, true) }
-	for _, slice := range endpointSlices {
-		if slices.ContainsFunc(as[discoveryv1.EndpointSlice](slice).Endpoints, ready) {
-			return found(Healthy, "has a ready endpoint")
+	var answering bool
+	var ports []string
+	for _, obj := range endpointSlices {
+		slice := as[discoveryv1.EndpointSlice](obj)
+		if !slices.ContainsFunc(slice.Endpoints, ready) {
+			continue
 		}
+		answering = true
+		for _, port := range slice.Ports {
+			ports = append(ports, ptr.Deref(port.Name, ""))
+		}
+	}
+	if answering {
+		return servedPorts(as[corev1.Service](obj), ports)
 	}
 	pods = those(pods, func(pod Object) bool { return !finished(pod) })
 	if len(pods) == 0 {
@@ -46,4 +56,16 @@ func Service(obj Object, endpointSlices, pods []Object, last Event) Finding {
 		f.Leads = leadsTo(pods...)
 	}
 	return f
+}
+
+// servedPorts judges a Service by the names of the ports that its ready endpoints have.
+func servedPorts(service *corev1.Service, ports []string) Finding {
+	for _, port := range service.Spec.Ports {
+		// A port that is given by number is published whether or not a container declares it.
+		if target := port.TargetPort.StrVal; target != "" && !slices.Contains(ports, port.Name) {
+			f := found(Waiting, "port %d has no endpoint: no ready pod has a %s port named %q", port.Port, port.Protocol, target)
+			return f.advise("correct its targetPort, or give a container's port that name")
+		}
+	}
+	return found(Healthy, "has a ready endpoint")
 }

@@ -86,12 +86,37 @@ func withRejections(f Finding, workload Object, pods Pods, now time.Time) Findin
 		f.Causes = append(f.Causes, failedByNode(pod, event.Source.Host, event.Reason, rejectedPrefix+event.Message).about("its earlier pod "+pod.Name))
 		return f
 	}
-	last := slices.MaxFunc(recent, func(a, b Object) int { return failedAt(as[corev1.Pod](a)).Compare(failedAt(as[corev1.Pod](b))) })
+	last := slices.MaxFunc(recent, byFailure)
 	f.Leads = append(leadsTo(last), slices.DeleteFunc(f.Leads, func(lead Lead) bool { return lead.Ref == RefOf(last) })...)
 	if len(recent) > 1 {
 		f.Message += fmt.Sprintf("; nodes have lately rejected or stopped %d of its pods", len(recent))
 	}
 	return f
+}
+
+// withRepeatedEvictions adds to the finding of a workload that has all its pods for now, but keeps losing them.
+func withRepeatedEvictions(f Finding, pods Pods, now time.Time) Finding {
+	evicted := those(pods.Items, func(obj Object) bool {
+		pod := as[corev1.Pod](obj)
+		ran := !strings.HasPrefix(pod.Status.Message, rejectedPrefix)
+		return pod.Status.Reason == "Evicted" && ran && now.Sub(failedAt(pod)) < rejectionsMatterFor
+	})
+	if len(evicted) < 2 {
+		return f
+	}
+	last := slices.MaxFunc(evicted, byFailure)
+	firstEviction := failedAt(as[corev1.Pod](slices.MinFunc(evicted, byFailure)))
+	// Pods that were there before the first eviction went in one event, as when a node runs short. Their successors have lasted.
+	if last.GetCreationTimestamp().Time.Before(firstEviction) {
+		return f
+	}
+	f.Message += fmt.Sprintf("; nodes have lately evicted %d of its pods", len(evicted))
+	f.Leads = append(leadsTo(last), f.Leads...)
+	return f
+}
+
+func byFailure(a, b Object) int {
+	return failedAt(as[corev1.Pod](a)).Compare(failedAt(as[corev1.Pod](b)))
 }
 
 // justCreated reports whether neither the scheduler nor a kubelet has had time to object to the pod.

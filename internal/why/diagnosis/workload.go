@@ -146,7 +146,7 @@ func Replicated(obj Object, pods Pods, last Event, now time.Time) Finding {
 		f = found(Waiting, "is scaled to 0, and its pods have not all gone")
 	case f.State == Healthy:
 		f.Leads = leadsTo(troubled(active, now)...)
-		return f
+		return withRepeatedEvictions(f, pods, now)
 	case t.ready >= t.wanted && t.available < t.ready && kinds.Int(obj, "spec", "minReadySeconds") > 0:
 		f = f.advise("wait: a pod counts once it has been ready for minReadySeconds, %d", kinds.Int(obj, "spec", "minReadySeconds"))
 	}
