@@ -7,7 +7,7 @@ SPEC_PROGRAMS := $(addprefix bin/tools/,kube-controller-manager agnhost sample-a
 SPEC_PACKAGES := bash curl bind9-dnsutils netcat-openbsd iproute2 socat nginx-light
 
 run-real: root flyball real $(NODE_PROGRAMS) bin/tools/packages/node ## As root: a two-node kubeadm cluster with real containers and flyball, until Ctrl-C
-	exec bin/flyball-real up --dir .sandbox --patches examples/kubeadm/patches
+	exec bin/flyball-real up --end-with-parent --dir .sandbox --patches examples/kubeadm/patches
 
 # ARGS takes go test's flags and the suite's own, as in ARGS='-run TestSpecs -focus Job'.
 test-real: root build real $(NODE_PROGRAMS) $(SPEC_PROGRAMS) bin/tools/packages/node bin/tools/packages/specs $(HELM) ## As root: the suites that need such a cluster

@@ -128,6 +128,14 @@ func (g cgroup) enter(pid int) error {
 	return g.write("cgroup.procs", strconv.Itoa(pid))
 }
 
+// join moves this process into a running node's group, to where the node's PID 1 is.
+func (g cgroup) join() error {
+	if g.unified() {
+		g = g.child("init")
+	}
+	return g.write("cgroup.procs", strconv.Itoa(os.Getpid()))
+}
+
 func (g cgroup) write(file, value string) error {
 	return os.WriteFile(filepath.Join(g.Dir, file), []byte(value), 0)
 }

@@ -24,13 +24,20 @@ func Command() *cobra.Command {
 		Use:   "up",
 		Short: "Start a cluster and keep it up until Ctrl-C",
 		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return o.run(cmd.Context(), cmd.OutOrStdout()) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx := cmd.Context()
+			if o.withParent {
+				ctx = untilParentEnds(ctx)
+			}
+			return o.run(ctx, cmd.OutOrStdout())
+		},
 	}
 	f := up.Flags()
 	f.IntVar(&o.nodes, "nodes", 2, "nodes in the cluster; the first has the control plane, and takes other pods too")
 	f.IntVar(&o.spares, "spares", 0, "further nodes that are started and left for `flyball-real join`")
 	f.StringVar(&o.patches, "patches", "", "kubeadm's patches folder; without one the real kube-controller-manager runs")
 	f.StringVar(&o.version, "image-tag", "", "tag of the control plane's images, whose programs are the same under any (default kubeadm's version)")
+	f.BoolVar(&o.withParent, "end-with-parent", false, "also remove the cluster when the process that started this one ends")
 	f.BoolVar(&o.noHello, "no-hello", false, "do not deploy a web server and send it a request")
 
 	onNode := func(use, short string, args cobra.PositionalArgs, run func(context.Context, node, []string) error) *cobra.Command {
@@ -69,11 +76,16 @@ func Command() *cobra.Command {
 	return root
 }
 
-// execute replaces this process, so that the command has its terminal and its exit status.
+// execute replaces this process, so that the command has its terminal and its exit status. It counts against the node's cgroups.
 func execute(ctx context.Context, n node, argv []string) error {
 	cmd, err := n.command(ctx, argv...)
 	if err != nil {
 		return err
+	}
+	for _, group := range n.Cgroups {
+		if err := group.child(n.name()).join(); err != nil {
+			return err
+		}
 	}
 	return syscall.Exec(cmd.Path, cmd.Args, cmd.Env)
 }

@@ -123,6 +123,15 @@ func (c *cluster) awaitReady(ctx context.Context) error {
 	return err
 }
 
+// managerImage returns the image in which the controller manager runs, once the kubelet has reported its pod.
+func (c *cluster) managerImage(ctx context.Context) (image string, err error) {
+	err = await(ctx, func() (err error) {
+		image, err = c.kubectl(ctx, "get", "pod/kube-controller-manager-node-1", "--namespace=kube-system", "--output=jsonpath={.spec.containers[0].image}")
+		return err
+	})
+	return image, err
+}
+
 // sayHello deploys a web server, and returns its answer to a request from a pod to its Service's name.
 func (c *cluster) sayHello(ctx context.Context) (answer string, err error) {
 	if err := os.WriteFile(c.node(1).path("root/hello.yaml"), []byte(helloManifest), 0o600); err != nil {

@@ -6,13 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/flyball-io/flyball/sandbox/internal/registry"
 )
@@ -20,7 +20,7 @@ import (
 type upOptions struct {
 	dir, patches, version string
 	nodes, spares         int
-	noHello               bool
+	noHello, withParent   bool
 }
 
 func (o upOptions) run(ctx context.Context, out io.Writer) (err error) {
@@ -67,6 +67,19 @@ func (o upOptions) run(ctx context.Context, out io.Writer) (err error) {
 	return err
 }
 
+// untilParentEnds polls, since the kernel's own signal comes when the parent's thread ends, which may be sooner.
+func untilParentEnds(ctx context.Context) context.Context {
+	ctx, cancel := context.WithCancel(ctx)
+	parent := os.Getppid()
+	go func() {
+		defer cancel()
+		for os.Getppid() == parent {
+			time.Sleep(pollInterval)
+		}
+	}()
+	return ctx
+}
+
 // plan checks that a cluster can run here, and describes it.
 func (o upOptions) plan() (*cluster, error) {
 	if o.nodes < 1 || o.spares < 0 || o.nodes+o.spares > maxNodes {
@@ -74,6 +87,9 @@ func (o upOptions) plan() (*cluster, error) {
 	}
 	if os.Geteuid() != 0 {
 		return nil, errors.New("real nodes need root; `make run` does not")
+	}
+	if _, err := os.ReadDir(o.patches); o.patches != "" && err != nil {
+		return nil, fmt.Errorf("--patches: %w", err)
 	}
 	program, err := os.Executable()
 	if err != nil {
@@ -143,16 +159,20 @@ func lockDir(dir string) (*os.File, error) {
 // createFolder makes the cluster's folder, after removing what is left of one whose processes were all killed at once.
 func (c *cluster) createFolder() error {
 	if old, err := load(c.Dir); err == nil {
-		old.Dir = c.Dir // It may have been copied or moved here.
+		if old.Dir != c.Dir {
+			// It was copied or moved here, and the cgroups may be those of a cluster that runs elsewhere.
+			old = &cluster{Dir: c.Dir}
+		}
 		if err := old.remove(); err != nil {
 			return err
 		}
 	}
-	err := os.Mkdir(c.Dir, 0o700)
-	if errors.Is(err, fs.ErrExist) {
-		return fmt.Errorf("%s is not a cluster's; move it or choose another --dir", c.Dir)
+	for _, path := range []string{c.Dir, c.kubeconfig()} {
+		if _, err := os.Lstat(path); err == nil {
+			return fmt.Errorf("%s is not a cluster's; move it or choose another --dir", path)
+		}
 	}
-	if err != nil {
+	if err := os.Mkdir(c.Dir, 0o700); err != nil {
 		return err
 	}
 	return c.save()
@@ -220,11 +240,11 @@ func (o upOptions) install(ctx context.Context, c *cluster, address net.Addr, ou
 		}
 		fmt.Fprintf(out, "A pod asked %s, and had the answer: %s\n", helloURL, answer)
 	}
-	image, err := c.kubectl(ctx, "get", "pods", "--namespace=kube-system", "--selector=component=kube-controller-manager", "--output=jsonpath={..spec.containers[0].image}")
+	image, err := c.managerImage(ctx)
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(out, "The cluster is ready. Its controller manager is %s.\n\n  %s --kubeconfig %s get pods -A\n\nCtrl-C removes it.\n",
-		image, filepath.Join(filepath.Dir(os.Args[0]), "tools", "kubectl"), folderIn(o.dir)+".kubeconfig")
+	fmt.Fprintf(out, "The cluster is ready. Its controller manager is %s.\n\n  %q --kubeconfig %q get pods -A\n\nCtrl-C removes it.\n",
+		image, filepath.Join(c.Sources.Tools(), "kubectl"), c.kubeconfig())
 	return nil
 }
