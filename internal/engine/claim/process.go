@@ -113,6 +113,8 @@ type Process struct {
 	surveyed  chan struct{}
 	// lastHeld is the time of the last renewal, or of the start, and lastAway that of the last try to join that found no server.
 	lastHeld, lastAway atomic.Pointer[time.Time]
+	// widening guards Duties.
+	widening sync.Mutex
 }
 
 // New returns a process that has not joined yet.
@@ -242,7 +244,7 @@ const problemsShown, problemLength = 3, 300
 // record describes the process as it now stands.
 func (t *term) record() Record {
 	r := Record{
-		Slice: t.Slice, Version: version.String(), Shards: t.Shards, Started: t.started, Duties: t.Duties, Unwanted: t.Unwanted,
+		Slice: t.Slice, Version: version.String(), Shards: t.Shards, Started: t.started, Duties: t.widenDuties(), Unwanted: t.Unwanted,
 		Stopped: map[string]string{}, Unable: map[string]string{}, Problems: map[string][]health.Problem{},
 	}
 	for _, c := range t.Candidates {
@@ -280,6 +282,18 @@ func (t *term) record() Record {
 	}
 	slices.Sort(r.Guards)
 	return r
+}
+
+// widenDuties returns the process's duties. What a slice adds to them stays after the slice has gone.
+func (t *term) widenDuties() map[string]Duties {
+	t.widening.Lock()
+	defer t.widening.Unlock()
+	widened := map[string]Duties{}
+	for lease, duties := range t.Duties {
+		widened[lease] = t.roster.latest().widen(lease, duties)
+	}
+	t.Duties = widened
+	return widened
 }
 
 func (t *term) canRun(c *Candidate) bool {
