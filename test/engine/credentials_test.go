@@ -100,8 +100,7 @@ func TestRenewedCredentialsAreUsedOnceTheOldOnesAreRefused(t *testing.T) {
 				_, err := whoAmI(conn.HTTP())
 				return testbed.Equal("refused", apierrors.IsUnauthorized(err), true)
 			}
-			// client-go looks at certificate files once more just after its start, and then only every five minutes.
-			testbed.Consistently(t, 2*time.Second, refused)
+			testbed.Must(t, refused())
 
 			if name == "embedded token" {
 				// What is meant for another server is not sent to this one.
