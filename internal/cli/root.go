@@ -68,7 +68,7 @@ func Execute(ctx context.Context, argv []string, stdin io.Reader, stdout, stderr
 		return int(status)
 	}
 	if err != nil {
-		fmt.Fprintln(stderr, "flyball:", strings.TrimSpace(err.Error()))
+		fmt.Fprintln(stderr, "flyball:", output.EscapeControls(strings.TrimSpace(err.Error())))
 		return 1
 	}
 	return 0

@@ -8,7 +8,6 @@ import (
 	"unicode"
 
 	"github.com/spf13/cobra"
-	"sigs.k8s.io/yaml"
 
 	"github.com/flyball-io/flyball/internal/cli/manifests/manifest"
 	"github.com/flyball-io/flyball/internal/cli/rbac"
@@ -47,7 +46,7 @@ priorityClassName and serviceMonitor: at the top for all slices, and under slice
 			if err != nil {
 				return fmt.Errorf("--values: %w", err)
 			}
-			text, err := yaml.Marshal(config)
+			text, err := document.Marshal(config)
 			if err != nil {
 				return err
 			}

@@ -88,6 +88,19 @@ func Printable(s string) string {
 	return s
 }
 
+// EscapeControls keeps what an error quotes out of the terminal's controls. An error may have several lines.
+func EscapeControls(s string) string {
+	var out strings.Builder
+	for _, r := range s {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
+}
+
 func Count(n int, noun string) string {
 	if n != 1 {
 		noun += "s"

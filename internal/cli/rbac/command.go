@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/flyball-io/flyball/internal/cli/manifests/manifest"
+	"github.com/flyball-io/flyball/internal/cli/output"
 	"github.com/flyball-io/flyball/internal/engine/discovery"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
@@ -127,7 +128,7 @@ func (f *RoleFlags) Roles(cmd *cobra.Command) (config *manager.Config, chosen []
 
 func warnOfUndiscovered(w io.Writer, served *discovery.Snapshot) {
 	for _, gv := range slices.SortedFunc(maps.Keys(served.Failed), func(a, b schema.GroupVersion) int { return strings.Compare(a.String(), b.String()) }) {
-		fmt.Fprintf(w, "warning: the kinds of %s are left out, because it does not answer: %s\n", gv, served.Failed[gv])
+		fmt.Fprintf(w, "warning: the kinds of %s are left out, because it does not answer: %s\n", gv, output.Printable(fmt.Sprint(served.Failed[gv])))
 	}
 }
 

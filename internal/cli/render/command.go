@@ -10,12 +10,12 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"sigs.k8s.io/yaml"
 
 	"github.com/flyball-io/flyball/internal/cli/manifests/manifest"
 	"github.com/flyball-io/flyball/internal/cli/output"
 	"github.com/flyball-io/flyball/internal/cli/render/offline"
 	"github.com/flyball-io/flyball/internal/composition/graph"
+	"github.com/flyball-io/flyball/internal/engine/document"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/manager"
 )
@@ -132,7 +132,7 @@ func (f *renderFlags) print(out io.Writer, r *offline.Rendering) error {
 
 // printDocument takes a comment that is made of validated names.
 func printDocument(out io.Writer, comment string, object map[string]any) error {
-	text, err := yaml.Marshal(object)
+	text, err := document.Marshal(object)
 	if err == nil {
 		_, err = fmt.Fprintf(out, "---\n# %s\n%s", comment, text)
 	}

@@ -69,6 +69,20 @@ func TestRenderReadsFilesAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
+func TestQuotedTextIsNoControlSequence(t *testing.T) {
+	const args = "render -f @definition.yaml -f @crd.yaml -f -"
+	for text, want := range map[string]string{
+		`{"apiVersion": "v1", "kind": "\u001b[2J", "metadata": {"name": "a"}} {"apiVersion": "v1", "kind": "\u001b[2J", "metadata": {"name": "a"}, "b": 1}`: `\x1b[2J`,
+		"--- \x1b[2J\n": `\x1b[2J`,
+		renderSample(t, "instance", "registry.example.com", `"a\e\x9b\x85b"`): `a\e\x9B\Nb`,
+	} {
+		out, remarks, _ := offlineRun(t, args, text)
+		if got := out + remarks; strings.ContainsAny(got, "\x1b\u009b\u0085") || !strings.Contains(got, want) {
+			t.Errorf("got %q, want %s in it", got, want)
+		}
+	}
+}
+
 func TestOfflineErrors(t *testing.T) {
 	const instance, definition = "render -f @definition.yaml -f @crd.yaml -f -", "render -f @crd.yaml -f -"
 	for _, tt := range []struct{ args, stdin, want string }{

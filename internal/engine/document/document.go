@@ -1,139 +1,113 @@
-// Package document reads YAML and JSON files as people save them.
+// Package document reads YAML and JSON files as kubectl does, within limits on time and memory, and writes YAML.
 package document
 
 import (
+	"bufio"
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"reflect"
-	"slices"
-	"strings"
+	"unicode/utf8"
 
 	yamlv2 "go.yaml.in/yaml/v2"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-	kjson "sigs.k8s.io/json"
-	"sigs.k8s.io/yaml"
-
-	"github.com/flyball-io/flyball/internal/engine/suggest"
+	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 )
 
-// Limit is the size of the largest input, in bytes.
-const Limit = 16 << 20
+// lookahead is how far into a text the decoder looks for the brace that opens JSON.
+const lookahead = 4096
 
-// Read returns each document of a YAML or JSON stream as JSON, leaving out empty ones. A repeated key is an error.
-func Read(r io.Reader) ([][]byte, error) {
-	text, err := io.ReadAll(transform.NewReader(io.LimitReader(r, Limit+1), unicode.BOMOverride(transform.Nop)))
+// Read returns each document of a YAML or JSON stream as JSON, leaving out empty ones. Of a repeated key, the last counts.
+func Read(in io.Reader) ([][]byte, error) { return new(reader).read(in) }
+
+// reader reads one file.
+type reader struct {
+	// uniqueKeys makes a repeated key an error.
+	uniqueKeys bool
+
+	used      weight
+	documents [][]byte
+}
+
+func (r *reader) read(in io.Reader) ([][]byte, error) {
+	text, err := readText(in)
 	if err != nil {
 		return nil, err
 	}
-	if len(text) > Limit {
-		return nil, fmt.Errorf("larger than the limit of %d MiB", Limit>>20)
+	r.used.bytes = len(text)
+	// The splitter drops a last line that has no end and just fills its buffer.
+	if !bytes.HasSuffix(text, []byte("\n")) {
+		text = append(text, '\n')
 	}
-	decoder := yamlv2.NewDecoder(bytes.NewReader(text))
-	decoder.SetStrict(true)
-	var documents [][]byte
-	for {
-		var value any
-		if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
-			return documents, nil
-		} else if err != nil {
-			return nil, err
+	sections := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(text)))
+	for line := 1; ; {
+		section, err := sections.Read()
+		if errors.Is(err, io.EOF) {
+			return r.documents, nil
 		}
-		if value == nil {
-			continue
-		}
-		document, err := yamlv2.Marshal(value)
 		if err == nil {
-			document, err = yaml.YAMLToJSON(document)
+			err = r.decode(section)
 		}
-		if err != nil {
+		switch {
+		case err != nil && line > 1:
+			return nil, fmt.Errorf("in the document that starts at line %d: %w", line, err)
+		case err != nil:
 			return nil, err
 		}
-		documents = append(documents, document)
+		line += bytes.Count(section, []byte("\n")) + 1
 	}
 }
 
-// Load decodes a file that holds exactly one document into a struct.
-func Load[T any](path string, into *T) error {
-	file, err := os.Open(path)
-	if err != nil {
+func readText(in io.Reader) ([]byte, error) {
+	limited := &io.LimitedReader{R: in, N: Limit + 1}
+	text, err := io.ReadAll(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
+	switch {
+	case limited.N == 0 || len(text) > Limit:
+		return nil, errTooLarge
+	case err != nil:
+		return nil, err
+	case !utf8.Valid(text):
+		// JSON's decoder would put other characters in their place.
+		return nil, errors.New("it has bytes that are not UTF-8; save it as UTF-8")
+	}
+	return text, nil
+}
+
+// decode takes what stands between two lines of "---": a YAML document, or JSON objects in a row.
+func (r *reader) decode(section []byte) error {
+	if err := r.admit(section); err != nil {
 		return err
 	}
-	defer file.Close()
-	documents, err := Read(file)
-	if err == nil && len(documents) != 1 {
-		err = fmt.Errorf("it holds %d documents, and must hold one", len(documents))
-	}
-	if err == nil {
-		err = Decode(documents[0], into)
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	return nil
-}
-
-// Decode decodes a document from Read into a struct. An unknown key is an error that suggests the nearest known one.
-func Decode[T any](document []byte, into *T) error {
-	unknown, err := kjson.UnmarshalStrict(document, into, kjson.DisallowUnknownFields)
-	if err != nil || len(unknown) == 0 {
-		return err
-	}
-	field, ok := errors.AsType[kjson.FieldError](unknown[0])
-	if !ok {
-		return unknown[0]
-	}
-	parent, key := "", field.FieldPath()
-	if i := strings.LastIndexByte(key, '.'); i >= 0 {
-		parent, key = key[:i], key[i+1:]
-	}
-	t := reflect.TypeFor[T]()
-	for step := range strings.FieldsFuncSeq(parent, func(r rune) bool { return r == '.' }) {
-		name, _, _ := strings.Cut(step, "[")
-		t = child(t, name)
-	}
-	var known []string
-	for _, f := range fields(t) {
-		known = append(known, keyOf(f))
-	}
-	if err = suggest.Unknown("key", key, known); parent != "" {
-		err = fmt.Errorf("%s: %w", parent, err)
-	}
-	return err
-}
-
-// child returns the type under a key of t, or nil.
-func child(t reflect.Type, key string) reflect.Type {
-	if t = element(t); t != nil && t.Kind() == reflect.Map {
-		return t.Elem()
-	}
-	for _, f := range fields(t) {
-		if keyOf(f) == key {
-			return f.Type
+	decoder := utilyaml.NewYAMLOrJSONDecoder(bytes.NewReader(section), lookahead)
+	for {
+		var document json.RawMessage
+		err := decoder.Decode(&document)
+		switch {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return err
+		case len(document) == 0 || string(document) == "null":
+			continue
+		case nesting(document) > maxNesting:
+			return errTooDeep
 		}
+		r.documents = append(r.documents, document)
 	}
-	return nil
 }
 
-func element(t reflect.Type) reflect.Type {
-	for t != nil && (t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice) {
-		t = t.Elem()
+// Marshal returns a value's JSON form as YAML, with control characters escaped. The Marshal of sigs.k8s.io/yaml
+// parses that JSON as YAML, which changes some characters and refuses others.
+func Marshal(value any) ([]byte, error) {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return nil, err
 	}
-	return t
-}
-
-// fields returns those of a struct that have a key.
-func fields(t reflect.Type) []reflect.StructField {
-	if t = element(t); t == nil || t.Kind() != reflect.Struct {
-		return nil
+	plain, err := Value(text)
+	if err != nil {
+		return nil, err
 	}
-	return slices.DeleteFunc(reflect.VisibleFields(t), func(f reflect.StructField) bool { return keyOf(f) == "" || keyOf(f) == "-" })
-}
-
-func keyOf(f reflect.StructField) string {
-	key, _, _ := strings.Cut(f.Tag.Get("json"), ",")
-	return key
+	return yamlv2.Marshal(plain)
 }

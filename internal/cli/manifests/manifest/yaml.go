@@ -6,8 +6,8 @@ import (
 	"io"
 
 	"k8s.io/apimachinery/pkg/runtime"
-	"sigs.k8s.io/yaml"
 
+	"github.com/flyball-io/flyball/internal/engine/document"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 )
 
@@ -25,11 +25,11 @@ func Write(w io.Writer, objects []kind.Object) error {
 			return err
 		}
 		delete(content, "status")
-		document, err := yaml.Marshal(content)
+		text, err := document.Marshal(content)
 		if err != nil {
 			return err
 		}
-		if _, err := fmt.Fprintf(w, "---\n%s", document); err != nil {
+		if _, err := fmt.Fprintf(w, "---\n%s", text); err != nil {
 			return err
 		}
 	}

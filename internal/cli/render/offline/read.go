@@ -10,11 +10,11 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"runtime/debug"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/flyball-io/flyball/internal/composition/graph"
 	"github.com/flyball-io/flyball/internal/engine/document"
@@ -87,13 +87,19 @@ func (r *reader) file(path string) error {
 }
 
 func (r *reader) stream(name string, in io.Reader) error {
+	// A file at the limits fills most of this, and the collector's usual headroom would double it.
+	const decodingMemory = 350 << 20
+	previous := debug.SetMemoryLimit(-1)
+	debug.SetMemoryLimit(min(previous, decodingMemory))
+	defer debug.SetMemoryLimit(previous)
+
 	documents, err := document.Read(in)
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	for i, text := range documents {
-		var value any
-		if err = utiljson.Unmarshal(text, &value); err == nil {
+		value, err := document.Value(text)
+		if err == nil {
 			err = r.add(name, value)
 		}
 		if err != nil {
