@@ -4,6 +4,9 @@ package bootstrapsigner
 
 import (
 	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
 	"fmt"
 	"maps"
 	"strings"
@@ -12,7 +15,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cluster-bootstrap/token/api"
-	"k8s.io/cluster-bootstrap/token/jws"
 	"k8s.io/cluster-bootstrap/util/secrets"
 
 	"github.com/flyball-io/flyball/internal/core/identity/internal/bootstraptoken"
@@ -46,10 +48,7 @@ func (c controller) Sync(ctx context.Context, key loop.Key) error {
 	if !ok {
 		return nil
 	}
-	data, lasts, err := sign(info.Data, loop.Cached(c.env, bootstraptoken.Kind).All(), time.Now())
-	if err != nil {
-		return err
-	}
+	data, lasts := sign(info.Data, loop.Cached(c.env, bootstraptoken.Kind).All(), time.Now())
 	if lasts > 0 {
 		c.env.WakeAfter(key, lasts)
 	}
@@ -66,10 +65,10 @@ func (c controller) Sync(ctx context.Context, key loop.Key) error {
 }
 
 // sign returns the data with exactly the signatures that it should have, and how long until the first expires (0 for never).
-func sign(data map[string]string, tokens []*corev1.Secret, now time.Time) (signed map[string]string, lasts time.Duration, err error) {
+func sign(data map[string]string, tokens []*corev1.Secret, now time.Time) (signed map[string]string, lasts time.Duration) {
 	kubeconfig, ok := data[api.KubeConfigKey]
 	if !ok {
-		return data, 0, nil
+		return data, 0
 	}
 	signed = maps.Clone(data)
 	maps.DeleteFunc(signed, func(key, _ string) bool { return strings.HasPrefix(key, api.JWSSignatureKeyPrefix) })
@@ -81,12 +80,21 @@ func sign(data map[string]string, tokens []*corev1.Secret, now time.Time) (signe
 		if !wellFormed || expired || token.DeletionTimestamp != nil || secrets.GetData(token, api.BootstrapTokenUsageSigningKey) != "true" {
 			continue
 		}
-		if signed[api.JWSSignatureKeyPrefix+id], err = jws.ComputeDetachedSignature(kubeconfig, id, secret); err != nil {
-			return nil, 0, fmt.Errorf("sign with token %s: %w", id, err)
-		}
+		signed[api.JWSSignatureKeyPrefix+id] = signature(kubeconfig, id, secret)
 		if left > 0 && (lasts == 0 || left < lasts) {
 			lasts = left
 		}
 	}
-	return signed, lasts, nil
+	return signed, lasts
+}
+
+// signature returns a JWS without its content (RFC 7515, appendix F). kubeadm compares it byte for byte with one
+// of its own. go-jose cannot make it, since it refuses keys as short as a token's secret.
+func signature(content, id, secret string) string {
+	encode := base64.RawURLEncoding.EncodeToString
+	// An ID is letters and digits, which JSON takes as they are.
+	header := encode([]byte(`{"alg":"HS256","kid":"` + id + `"}`))
+	mac := hmac.New(sha256.New, []byte(secret))
+	mac.Write([]byte(header + "." + encode([]byte(content))))
+	return header + ".." + encode(mac.Sum(nil))
 }
