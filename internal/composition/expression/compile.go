@@ -124,6 +124,9 @@ func (e *Expression) compile(source string) (p part, _ Type, err error) {
 	if tree, issues = env.Check(tree); issues.Err() != nil {
 		return p, nil, firstIssue(issues)
 	}
+	if err := checkPatterns(tree.NativeRep()); err != nil {
+		return p, nil, err
+	}
 	e.inspect(tree.NativeRep())
 	p.text, p.cost = source, instrument(tree.NativeRep())
 	p.program, err = env.Program(tree)

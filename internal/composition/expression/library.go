@@ -14,6 +14,7 @@ import (
 	"sync"
 
 	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
@@ -23,7 +24,7 @@ import (
 
 var base = sync.OnceValues(func() (*cel.Env, error) {
 	return cel.NewEnv(slices.Concat([]cel.EnvOption{
-		cel.OptionalTypes(),
+		cel.OptionalTypes(), bindOptionalTargets,
 		// The versions are named so that a newer library cannot change what a stored definition gives.
 		ext.Strings(ext.StringsVersion(5)), ext.Lists(ext.ListsVersion(3)), ext.Encoders(ext.EncodersVersion(0)),
 		ext.Bindings(ext.BindingsVersion(1)), ext.TwoVarComprehensions(ext.TwoVarComprehensionsVersion(0)),
@@ -207,6 +208,27 @@ func join(args ...ref.Val) ref.Val {
 		}
 	}
 	return types.String(out.String())
+}
+
+// bindOptionalTargets makes optMap and optFlatMap read their target from a variable. They write it out twice, so a
+// chain of them would double in size with each link.
+func bindOptionalTargets(env *cel.Env) (*cel.Env, error) {
+	const variable = "@optional"
+	var macros []cel.Macro
+	for _, macro := range env.Macros() {
+		if macro.Function() != "optMap" && macro.Function() != "optFlatMap" {
+			continue
+		}
+		expand := func(build cel.MacroExprFactory, target ast.Expr, args []ast.Expr) (ast.Expr, *cel.Error) {
+			body, err := macro.Expander()(build, build.NewIdent(variable), args)
+			if err != nil {
+				return nil, err
+			}
+			return build.NewComprehension(build.NewList(), "#unused", variable, target, build.NewLiteral(types.False), build.NewIdent(variable), body), nil
+		}
+		macros = append(macros, cel.ReceiverMacro(macro.Function(), macro.ArgCount(), expand))
+	}
+	return cel.Macros(macros...)(env)
 }
 
 // ordered is a map that gives its keys in order. Otherwise a list made from it would differ from one pass

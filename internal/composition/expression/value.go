@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"reflect"
+	"sync"
 	"time"
 
 	"github.com/google/cel-go/common/types"
@@ -24,28 +26,69 @@ type Unknown string
 var errUnknown = errors.New("only a cluster can know this")
 
 // ValueOf presents decoded JSON as its schema types it. Parts are converted only when they are read.
-func ValueOf(value any, s *openapi.Schema) Value { return adapter{s}.NativeToValue(value) }
+func ValueOf(value any, s *openapi.Schema) Value {
+	return adapter{s, new(sync.Map)}.NativeToValue(value)
+}
 
-type adapter struct{ schema *openapi.Schema }
+type adapter struct {
+	schema *openapi.Schema
+	// converted maps the identity of a large part to its Value. Reading a field costs one unit, so a loop
+	// must not convert the same part again and again.
+	converted *sync.Map
+}
+
+// identity tells maps and strings apart without reading them.
+type identity struct {
+	address uintptr
+	size    int
+	schema  *openapi.Schema
+}
+
+// Objects and formatted strings are large from these sizes on.
+const largeObject, largeString = 16, 64
+
+// once converts a map or a string, or returns what that gave before.
+func (a adapter) once(part any, convert func() ref.Val) ref.Val {
+	v := reflect.ValueOf(part)
+	id := identity{v.Pointer(), v.Len(), a.schema}
+	known, ok := a.converted.Load(id)
+	if !ok {
+		// The part is stored too, so that nothing else can get its address.
+		known, _ = a.converted.LoadOrStore(id, conversion{part, convert()})
+	}
+	return known.(conversion).to
+}
+
+type conversion struct {
+	from any
+	to   ref.Val
+}
 
 func (a adapter) NativeToValue(value any) ref.Val {
 	switch value := value.(type) {
 	case Unknown:
 		return types.WrapErr(errUnknown)
 	case map[string]any:
-		if a.schema.Is() == openapi.Object {
-			return newObject(value, a.schema)
+		if a.schema.Is() != openapi.Object {
+			values, _ := a.schema.At("")
+			return types.NewStringInterfaceMap(adapter{values, a.converted}, value)
 		}
-		values, _ := a.schema.At("")
-		return types.NewStringInterfaceMap(adapter{values}, value)
+		if len(value) >= largeObject {
+			return a.once(value, func() ref.Val { return a.object(value) })
+		}
+		return a.object(value)
 	case []any:
-		return types.NewDynamicList(adapter{a.schema.Item()}, value)
+		return types.NewDynamicList(adapter{a.schema.Item(), a.converted}, value)
 	case int64:
 		if a.schema.Is() == openapi.Number {
 			return types.Double(value)
 		}
 	case string:
-		return formatted(value, a.schema.Is())
+		format := a.schema.Is()
+		if len(value) >= largeString && format != openapi.String && format != openapi.Any {
+			return a.once(value, func() ref.Val { return formatted(value, format) })
+		}
+		return formatted(value, format)
 	}
 	return types.DefaultTypeAdapter.NativeToValue(value)
 }
@@ -84,11 +127,11 @@ type typed struct {
 	schema *openapi.Schema
 }
 
-type typedAdapter struct{}
+type typedAdapter struct{ converted *sync.Map }
 
-func (typedAdapter) NativeToValue(value any) ref.Val {
+func (a typedAdapter) NativeToValue(value any) ref.Val {
 	if t, ok := value.(typed); ok {
-		return ValueOf(t.value, t.schema)
+		return adapter{t.schema, a.converted}.NativeToValue(t.value)
 	}
 	return types.DefaultTypeAdapter.NativeToValue(value)
 }
@@ -96,14 +139,14 @@ func (typedAdapter) NativeToValue(value any) ref.Val {
 // object is a map whose keys may be asked for in their escaped form, and in which null counts as absent.
 type object struct{ traits.Mapper }
 
-func newObject(fields map[string]any, s *openapi.Schema) object {
+func (a adapter) object(fields map[string]any) object {
 	present := make(map[string]any, len(fields))
 	for key, value := range fields {
 		if value != nil {
-			present[key] = typed{value, s.Fields[key]}
+			present[key] = typed{value, a.schema.Fields[key]}
 		}
 	}
-	return object{types.NewStringInterfaceMap(typedAdapter{}, present)}
+	return object{types.NewStringInterfaceMap(typedAdapter{a.converted}, present)}
 }
 
 func (o object) Find(key ref.Val) (ref.Val, bool) {
