@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	kro "github.com/flyball-io/flyball/api/kro/v1alpha1"
 	"github.com/flyball-io/flyball/internal/engine/cache"
 	"github.com/flyball-io/flyball/internal/engine/kind"
@@ -26,15 +24,4 @@ func RevisionsOf(revisions cache.View[*kro.GraphRevision], definition string) []
 		return cmp.Or(cmp.Compare(b.Spec.Revision, a.Spec.Revision), cmp.Compare(a.Name, b.Name))
 	})
 	return found
-}
-
-// SetFinalizer adds or removes Finalizer.
-func SetFinalizer(obj metav1.Object, present bool) {
-	switch finalizers := obj.GetFinalizers(); {
-	case slices.Contains(finalizers, Finalizer) == present:
-	case present:
-		obj.SetFinalizers(append(finalizers, Finalizer))
-	default:
-		obj.SetFinalizers(slices.DeleteFunc(finalizers, func(name string) bool { return name == Finalizer }))
-	}
 }

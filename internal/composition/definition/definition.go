@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -31,6 +30,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/metrics"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 var (
@@ -157,9 +157,9 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 		return c.release(ctx, d)
 	}
 	api := client.Updating(c.env.Client, convention.Definition)
-	d, err := api.Edit(ctx, d, func(d *kro.ResourceGraphDefinition) { convention.SetFinalizer(d, true) })
+	d, err := reconcile.EnsureFinalizer(ctx, api.Objects, d, convention.Finalizer)
 	if err != nil {
-		return fmt.Errorf("add the finalizer: %w", err)
+		return err
 	}
 	p := &pass{
 		controller: c, definition: d, history: convention.RevisionsOf(c.revisions, d.Name), status: d.Status,
@@ -254,7 +254,7 @@ func (p *pass) accept(ctx context.Context) (*graph.Graph, error) {
 
 // release lets a deleted definition go. The garbage collector takes its revisions.
 func (c *controller) release(ctx context.Context, d *kro.ResourceGraphDefinition) error {
-	if !slices.Contains(d.Finalizers, convention.Finalizer) {
+	if !reconcile.HasFinalizer(d, convention.Finalizer) {
 		return nil
 	}
 	if live, ok := c.crds.Get("", crd.Resource(d.Spec.Schema).String()); ok && c.DeleteCRDs && belongsTo(live, d) && live.DeletionTimestamp == nil {
@@ -263,7 +263,7 @@ func (c *controller) release(ctx context.Context, d *kro.ResourceGraphDefinition
 		}
 		loop.Log(ctx).Info("deleted CRD", "name", live.Name)
 	}
-	_, err := client.For(c.env.Client, convention.Definition).Edit(ctx, d, func(d *kro.ResourceGraphDefinition) { convention.SetFinalizer(d, false) })
+	err := reconcile.ReleaseFinalizer(ctx, client.For(c.env.Client, convention.Definition), d, convention.Finalizer)
 	if err == nil {
 		deletions.WithLabelValues(d.Name).Inc()
 	}

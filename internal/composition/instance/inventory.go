@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -17,6 +16,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/cache"
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 // inventory says where an instance's children may be. It is widened before any is made, so deletion needs nothing else.
@@ -64,7 +64,7 @@ func (p *pass) marked() object {
 	labels := convention.DefinitionLabels(p.definition)
 	labels[convention.SetID] = p.set
 	marked.SetLabels(overlaid(p.instance.GetLabels(), labels))
-	convention.SetFinalizer(marked, true)
+	reconcile.AddFinalizer(marked, convention.Finalizer)
 	return marked
 }
 
@@ -97,7 +97,7 @@ func (p *pass) withBooks(inv inventory, record string) (next object, changed boo
 
 // managed reports whether the instance has its finalizer and labels.
 func (p *pass) managed() bool {
-	return slices.Contains(p.instance.GetFinalizers(), convention.Finalizer) && maps.Equal(p.marked().GetLabels(), p.instance.GetLabels())
+	return reconcile.HasFinalizer(p.instance, convention.Finalizer) && maps.Equal(p.marked().GetLabels(), p.instance.GetLabels())
 }
 
 // save writes, in one request, all that kro applies under two field managers. A patch, unlike an apply, cannot

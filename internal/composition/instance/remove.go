@@ -16,6 +16,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 // prune removes the members that the pass did not render. It does not wait for one node's to go before the next's.
@@ -52,7 +53,7 @@ func byNode(members []member, order []string) [][]member {
 // dismantle deletes a terminating instance's children, one node after the other, and then lets it go. It
 // evaluates nothing: the inventory, the labels and the recorded order are all that it needs.
 func (p *pass) dismantle(ctx context.Context) error {
-	if !slices.Contains(p.instance.GetFinalizers(), convention.Finalizer) {
+	if !reconcile.HasFinalizer(p.instance, convention.Finalizer) {
 		return nil
 	}
 	left, err := p.removeLastNode(ctx)
@@ -62,8 +63,8 @@ func (p *pass) dismantle(ctx context.Context) error {
 	case err != nil:
 		return errors.Join(err, p.reportDeletion(ctx, err.Error()))
 	case len(left) == 0:
-		_, err := client.For(p.env.Client, kind.Unstructured(p.served.resource)).Edit(ctx, p.instance, func(obj object) { convention.SetFinalizer(obj, false) })
-		return client.IgnoreGone(err)
+		api := client.For(p.env.Client, kind.Unstructured(p.served.resource))
+		return client.IgnoreGone(reconcile.ReleaseFinalizer(ctx, api, p.instance, convention.Finalizer))
 	}
 	// Most children go at once. The status is worth a write only when one does not.
 	if i := slices.IndexFunc(left, func(m member) bool { return m.GetDeletionTimestamp() != nil }); i >= 0 {

@@ -19,6 +19,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 // Controller declares the controller.
@@ -82,8 +83,7 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 		return nil
 	}
 	if revision.DeletionTimestamp != nil {
-		_, err := c.api.Edit(ctx, revision, func(r *kro.GraphRevision) { convention.SetFinalizer(r, false) })
-		return client.IgnoreGone(err)
+		return client.IgnoreGone(reconcile.ReleaseFinalizer(ctx, c.api.Objects, revision, convention.Finalizer))
 	}
 	if verified(revision) {
 		// Its spec cannot change. If one of its kinds does, the definition and the instances say so.

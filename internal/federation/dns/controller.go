@@ -20,6 +20,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/internal/federation/dns/zone"
 	"github.com/flyball-io/flyball/internal/federation/member"
 )
@@ -78,7 +79,7 @@ type controller struct {
 }
 
 func concerns(service *corev1.Service) bool {
-	return published(service) || slices.Contains(service.Finalizers, Finalizer)
+	return published(service) || reconcile.HasFinalizer(service, Finalizer)
 }
 
 func (c *controller) serviceChanged(change loop.Change[*corev1.Service]) {

@@ -15,6 +15,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/internal/federation/dns/zone"
 )
 
@@ -82,10 +83,8 @@ func (c *controller) syncService(ctx context.Context, key loop.Key) error {
 			c.report(key, service, m, []string{err.Error()})
 			return nil // Only a change of the Service mends it.
 		}
-		if !slices.Contains(service.Finalizers, Finalizer) {
-			if _, err := services.Edit(ctx, service, func(s *corev1.Service) { s.Finalizers = append(s.Finalizers, Finalizer) }); err != nil {
-				return fmt.Errorf("add the finalizer: %w", err)
-			}
+		if _, err := reconcile.EnsureFinalizer(ctx, services, service, Finalizer); err != nil {
+			return err
 		}
 		wishes, problems = c.plan(ctx, t, key, balancers, m)
 	} else {
@@ -100,9 +99,7 @@ func (c *controller) syncService(ctx context.Context, key loop.Key) error {
 	if wanted || !exists || len(m.failures) > 0 {
 		return nil
 	}
-	_, err := services.Merge(ctx, service, func(s *corev1.Service) {
-		s.Finalizers = slices.DeleteFunc(s.Finalizers, func(f string) bool { return f == Finalizer })
-	})
+	_, err := services.Merge(ctx, service, func(s *corev1.Service) { reconcile.RemoveFinalizer(s, Finalizer) })
 	return client.IgnoreGone(err)
 }
 

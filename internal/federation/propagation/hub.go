@@ -14,6 +14,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/discovery"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/internal/federation/kinds"
 	"github.com/flyball-io/flyball/internal/federation/member"
 	"github.com/flyball-io/flyball/internal/federation/placement"
@@ -124,7 +125,7 @@ func (k *hubKind) fetch(ctx context.Context, key loop.Key) (*kinds.Object, error
 }
 
 func held(obj kind.Object) bool {
-	return slices.Contains(obj.GetFinalizers(), v1alpha1.FederationFinalizer)
+	return reconcile.HasFinalizer(obj, v1alpha1.FederationFinalizer)
 }
 
 // recordOf returns the record of an object that federation holds. On any other it may have been pasted.

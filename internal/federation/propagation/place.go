@@ -14,6 +14,7 @@ import (
 
 	"github.com/flyball-io/flyball/api/v1alpha1"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/internal/federation/kinds"
 	"github.com/flyball-io/flyball/internal/federation/placement"
 )
@@ -174,9 +175,7 @@ func (p *pass) record(ctx context.Context, next plan) (err error) {
 	}
 	before := p.obj
 	p.obj, err = p.edit(ctx, func(obj *kinds.Object) {
-		if !held(obj) {
-			obj.SetFinalizers(append(obj.GetFinalizers(), v1alpha1.FederationFinalizer))
-		}
+		reconcile.AddFinalizer(obj, v1alpha1.FederationFinalizer)
 		if p.kind.names != nil {
 			obj.SetLabels(with(obj.GetLabels(), kinds.HeldLabel, "true"))
 		}

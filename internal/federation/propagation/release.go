@@ -12,12 +12,13 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/internal/federation/kinds"
 	"github.com/flyball-io/flyball/internal/federation/placement"
 )
 
 func orphaning(obj kind.Object) bool {
-	return obj.GetDeletionTimestamp() != nil && slices.Contains(obj.GetFinalizers(), metav1.FinalizerOrphanDependents)
+	return reconcile.AwaitsFinalizer(obj, metav1.FinalizerOrphanDependents)
 }
 
 // finalize lets go of an object that is being deleted.
@@ -124,7 +125,7 @@ func (p *pass) release(ctx context.Context) (err error) {
 		}
 	}
 	_, err = p.edit(ctx, func(obj *kinds.Object) {
-		obj.SetFinalizers(slices.DeleteFunc(obj.GetFinalizers(), func(f string) bool { return f == v1alpha1.FederationFinalizer }))
+		reconcile.RemoveFinalizer(obj, v1alpha1.FederationFinalizer)
 		if !stays {
 			return
 		}

@@ -5,6 +5,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 // plan is what becomes of a dependent. The zero value leaves it alone.
@@ -38,7 +40,7 @@ func decide(dependent metav1.Object, owners []standing, ownsOthers bool) plan {
 // propagationFinalizer returns the finalizer that says what becomes of the object's dependents, if it has one.
 func propagationFinalizer(obj metav1.Object) string {
 	for _, finalizer := range []string{metav1.FinalizerOrphanDependents, metav1.FinalizerDeleteDependents} {
-		if slices.Contains(obj.GetFinalizers(), finalizer) {
+		if reconcile.HasFinalizer(obj, finalizer) {
 			return finalizer
 		}
 	}

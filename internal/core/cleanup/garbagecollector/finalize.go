@@ -13,6 +13,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
 )
 
@@ -98,7 +99,7 @@ func (c *collector) orphan(ctx context.Context, owner object) error {
 	dependents, alone := c.someDependents(owner)
 	var proven bool
 	var obstacles []string
-	if l != nil && !slices.Contains(owner.GetFinalizers(), federationFinalizer) {
+	if l != nil && !reconcile.HasFinalizer(owner, federationFinalizer) {
 		if obstacles = c.obstacles(owner.GetNamespace()); len(obstacles) == 0 && alone {
 			proven, obstacles = c.prove(l)
 		}
@@ -157,9 +158,7 @@ func (c *collector) explain(owner object, l *leaver, obstacles []string) {
 }
 
 func release(ctx context.Context, owner object, finalizer string) error {
-	_, err := owner.watch.api.Edit(ctx, owner.Object, func(obj kind.Object) {
-		obj.SetFinalizers(slices.DeleteFunc(obj.GetFinalizers(), func(f string) bool { return f == finalizer }))
-	})
+	_, err := owner.watch.api.Edit(ctx, owner.Object, func(obj kind.Object) { reconcile.RemoveFinalizer(obj, finalizer) })
 	if err == nil {
 		loop.Log(ctx).Info("removed a finalizer", "finalizer", finalizer)
 	}

@@ -7,6 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 const (
@@ -23,7 +25,7 @@ func wanted(s *corev1.Service) bool {
 // Leaving reports whether the object is a Service whose finalizer waits for its balancer to be deleted.
 func Leaving(obj metav1.Object) bool {
 	s, ok := obj.(*corev1.Service)
-	return ok && slices.Contains(s.Finalizers, finalizer) && (s.DeletionTimestamp != nil || s.Spec.Type != corev1.ServiceTypeLoadBalancer)
+	return ok && reconcile.HasFinalizer(s, finalizer) && (s.DeletionTimestamp != nil || s.Spec.Type != corev1.ServiceTypeLoadBalancer)
 }
 
 // settledBy reports whether the Service is as the cloud last left it.

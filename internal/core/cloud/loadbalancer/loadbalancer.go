@@ -21,6 +21,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 // Name is the controller's.
@@ -144,11 +145,10 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	return nil
 }
 
-func (c *controller) serve(ctx context.Context, service *corev1.Service, last *balancer) (err error) {
-	if !slices.Contains(service.Finalizers, finalizer) {
-		if service, err = c.status.Edit(ctx, service, func(s *corev1.Service) { s.Finalizers = append(s.Finalizers, finalizer) }); err != nil {
-			return fmt.Errorf("add the finalizer: %w", err)
-		}
+func (c *controller) serve(ctx context.Context, service *corev1.Service, last *balancer) error {
+	service, err := reconcile.EnsureFinalizer(ctx, c.status, service, finalizer)
+	if err != nil {
+		return err
 	}
 	switch {
 	case !settledBy(last, service):
@@ -231,7 +231,7 @@ func (c *controller) release(ctx context.Context, service *corev1.Service) error
 		return err
 	}
 	_, err := c.status.Edit(ctx, service, func(s *corev1.Service) {
-		s.Finalizers = slices.DeleteFunc(s.Finalizers, func(f string) bool { return f == finalizer })
+		reconcile.RemoveFinalizer(s, finalizer)
 		if s.Spec.LoadBalancerClass == nil {
 			s.Status.LoadBalancer = corev1.LoadBalancerStatus{}
 		}

@@ -4,7 +4,6 @@ package servicecidr
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	networkingv1 "k8s.io/api/networking/v1"
@@ -16,6 +15,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 const name = "service-cidr-controller"
@@ -77,7 +77,7 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 		return nil
 	case r.DeletionTimestamp == nil:
 		return c.admit(ctx, r)
-	case !slices.Contains(r.Finalizers, finalizer):
+	case !reconcile.HasFinalizer(r, finalizer):
 		return nil
 	case needed(r, c.ranges.All(), c.addresses.All()):
 		return c.setReady(ctx, r, metav1.Condition{
@@ -92,11 +92,10 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	return c.release(ctx, r)
 }
 
-func (c *controller) admit(ctx context.Context, r *networkingv1.ServiceCIDR) (err error) {
-	if !slices.Contains(r.Finalizers, finalizer) {
-		if r, err = c.api.Edit(ctx, r, func(r *networkingv1.ServiceCIDR) { r.Finalizers = append(r.Finalizers, finalizer) }); err != nil {
-			return fmt.Errorf("add the finalizer: %w", err)
-		}
+func (c *controller) admit(ctx context.Context, r *networkingv1.ServiceCIDR) error {
+	r, err := reconcile.EnsureFinalizer(ctx, c.api, r, finalizer)
+	if err != nil {
+		return err
 	}
 	return c.setReady(ctx, r, metav1.Condition{Status: metav1.ConditionTrue, Message: "Kubernetes Service CIDR is ready"})
 }
@@ -125,10 +124,8 @@ func (c *controller) release(ctx context.Context, r *networkingv1.ServiceCIDR) e
 	if needed(r, ranges, allocated) {
 		return nil
 	}
-	if _, err := c.api.Edit(ctx, r, func(r *networkingv1.ServiceCIDR) {
-		r.Finalizers = slices.DeleteFunc(r.Finalizers, func(f string) bool { return f == finalizer })
-	}); err != nil {
-		return fmt.Errorf("remove the finalizer: %w", err)
+	if err := reconcile.ReleaseFinalizer(ctx, c.api, r, finalizer); err != nil {
+		return err
 	}
 	loop.Log(ctx).Info("released a service CIDR")
 	return nil

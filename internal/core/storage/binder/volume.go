@@ -3,7 +3,6 @@ package binder
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,12 +10,14 @@ import (
 
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 // syncVolume does all for a volume but bind it, which is up to its claim's key.
 func (c *controller) syncVolume(ctx context.Context, pv *corev1.PersistentVolume) error {
 	driver, stale := migratedTo(pv, pv.Annotations[volume.AnnDynamicallyProvisioned])
-	if stale || driver != "" && slices.Contains(pv.Finalizers, volume.PVDeletionInTreeProtectionFinalizer) {
+	heldInTree := driver != "" && reconcile.HasFinalizer(pv, volume.PVDeletionInTreeProtectionFinalizer)
+	if stale || heldInTree {
 		return c.handToDriver(ctx, pv, driver)
 	}
 	ref := pv.Spec.ClaimRef
@@ -40,7 +41,7 @@ func (c *controller) syncVolume(ctx context.Context, pv *corev1.PersistentVolume
 func (c *controller) handToDriver(ctx context.Context, pv *corev1.PersistentVolume, driver string) error {
 	pv = pv.DeepCopy()
 	pv.Annotations[volume.AnnMigratedTo] = driver
-	pv.Finalizers = slices.DeleteFunc(pv.Finalizers, func(f string) bool { return f == volume.PVDeletionInTreeProtectionFinalizer })
+	reconcile.RemoveFinalizer(pv, volume.PVDeletionInTreeProtectionFinalizer)
 	if _, err := c.volumeAPI.Update(ctx, pv); err != nil {
 		return fmt.Errorf("hand the volume to %s: %w", driver, err)
 	}

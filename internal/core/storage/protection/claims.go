@@ -14,6 +14,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
 )
 
@@ -53,7 +54,7 @@ type claimGuard struct {
 func deletedKey(namespace string) loop.Key { return loop.Key{Kind: "deleted", Namespace: namespace} }
 
 var deletedClaims = &cache.Index[*corev1.PersistentVolumeClaim]{Values: func(claim *corev1.PersistentVolumeClaim) []string {
-	if heldBy(claim, claimFinalizer) {
+	if reconcile.AwaitsFinalizer(claim, claimFinalizer) {
 		return []string{claim.Namespace}
 	}
 	return nil
@@ -79,7 +80,7 @@ func (g *claimGuard) Sync(ctx context.Context, key loop.Key) error {
 	case !ok:
 	case g.finalizer.missing(claim):
 		return g.finalizer.add(ctx, claim)
-	case heldBy(claim, claimFinalizer):
+	case reconcile.AwaitsFinalizer(claim, claimFinalizer):
 		g.env.Wake(deletedKey(key.Namespace))
 	case g.reportsUse && claim.DeletionTimestamp == nil:
 		return g.reportUse(ctx, claim)

@@ -15,6 +15,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 const (
@@ -92,7 +93,7 @@ func (g *classGuard) Sync(ctx context.Context, key loop.Key) error {
 	if ok && g.finalizer.missing(class) {
 		return g.finalizer.add(ctx, class)
 	}
-	if !ok || !heldBy(class, classFinalizer) || len(g.volumes.By(volumesByClass, class.Name))+len(g.claims.By(claimsByClass, class.Name)) > 0 {
+	if !ok || !reconcile.AwaitsFinalizer(class, classFinalizer) || len(g.volumes.By(volumesByClass, class.Name))+len(g.claims.By(claimsByClass, class.Name)) > 0 {
 		return nil
 	}
 	used, err := namedLive(ctx, client.For(g.env.Client, kind.PersistentVolumeClaim), classesOfClaim, class.Name)

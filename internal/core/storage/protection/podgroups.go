@@ -14,6 +14,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
 )
 
@@ -67,7 +68,7 @@ func (g *groupGuard) podChanged(change loop.Change[*corev1.Pod]) {
 
 func (g *groupGuard) Sync(ctx context.Context, key loop.Key) error {
 	group, ok := g.groups.Get(key.Namespace, key.Name)
-	if !ok || !heldBy(group, groupFinalizer) || len(g.pods.By(podsByGroup, key.Namespace+"/"+key.Name)) > 0 {
+	if !ok || !reconcile.AwaitsFinalizer(group, groupFinalizer) || len(g.pods.By(podsByGroup, key.Namespace+"/"+key.Name)) > 0 {
 		return nil
 	}
 	pods, err := client.For(g.env.Client, kind.Pod.Only(kind.Scope{Namespace: key.Namespace})).List(ctx)

@@ -10,6 +10,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 const volumeFinalizer = "kubernetes.io/pv-protection"
@@ -39,7 +40,7 @@ func (g *volumeGuard) Sync(ctx context.Context, key loop.Key) error {
 	case !ok:
 	case g.finalizer.missing(pv):
 		return g.finalizer.add(ctx, pv)
-	case heldBy(pv, volumeFinalizer) && pv.Status.Phase != corev1.VolumeBound:
+	case reconcile.AwaitsFinalizer(pv, volumeFinalizer) && pv.Status.Phase != corev1.VolumeBound:
 		return g.finalizer.remove(ctx, pv)
 	}
 	return nil

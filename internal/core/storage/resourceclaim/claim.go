@@ -3,7 +3,6 @@ package resourceclaim
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	resourcev1 "k8s.io/api/resource/v1"
@@ -12,6 +11,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 // recheck is the pause after the server has shown a pod that the cache lacks. A relist may never show it at all.
@@ -29,11 +29,13 @@ func (c *controller) syncClaim(ctx context.Context, claim *resourcev1.ResourceCl
 	}
 	// The scheduler sets the finalizer before it allocates, so a claim with no consumer may be about to get its first.
 	someLeft := len(staying) < len(claim.Status.ReservedFor)
-	free := len(staying) == 0 && (someLeft || claim.DeletionTimestamp != nil) && slices.Contains(claim.Finalizers, resourcev1.Finalizer)
+	free := len(staying) == 0 && (someLeft || claim.DeletionTimestamp != nil) && reconcile.HasFinalizer(claim, resourcev1.Finalizer)
 	var err error
-	if someLeft || free && claim.Status.Allocation != nil {
+	deallocate := free && claim.Status.Allocation != nil
+	if someLeft || deallocate {
 		claim = claim.DeepCopy()
-		if claim.Status.ReservedFor = staying; free {
+		claim.Status.ReservedFor = staying
+		if free {
 			claim.Status.Allocation = nil
 		}
 		if claim, err = c.claimAPI.UpdateStatus(ctx, claim); err != nil {
@@ -43,7 +45,7 @@ func (c *controller) syncClaim(ctx context.Context, claim *resourcev1.ResourceCl
 	}
 	if free {
 		claim = claim.DeepCopy()
-		claim.Finalizers = slices.DeleteFunc(claim.Finalizers, func(f string) bool { return f == resourcev1.Finalizer })
+		reconcile.RemoveFinalizer(claim, resourcev1.Finalizer)
 		if claim, err = c.claimAPI.Update(ctx, claim); err != nil {
 			return fmt.Errorf("remove the finalizer: %w", err)
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
 )
 
@@ -74,8 +75,5 @@ func (c *controller) releaseOwnerless(ctx context.Context, namespace, name strin
 
 // releaseUnchanged fails with a conflict if the pod has changed, since another Job may have adopted it.
 func (c *controller) releaseUnchanged(ctx context.Context, pod *corev1.Pod) error {
-	if _, err := c.podAPI.Edit(ctx, pod, untrack); client.IgnoreGone(err) != nil {
-		return fmt.Errorf("remove the finalizer of pod %s: %w", pod.Name, err)
-	}
-	return nil
+	return client.IgnoreGone(reconcile.ReleaseFinalizer(ctx, c.podAPI, pod, batchv1.JobTrackingFinalizer))
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/core/workload/internal/dependents"
 	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
 )
 
@@ -94,20 +95,14 @@ func suspended(job *batchv1.Job) bool { return ptr.Deref(job.Spec.Suspend, false
 
 // tracked reports whether the pod has yet to be accounted for.
 func tracked(pod *corev1.Pod) bool {
-	return slices.Contains(pod.Finalizers, batchv1.JobTrackingFinalizer)
+	return reconcile.HasFinalizer(pod, batchv1.JobTrackingFinalizer)
 }
 
 func untracked(pod *corev1.Pod) bool { return !tracked(pod) }
 
-func track(pod *corev1.Pod) {
-	if !tracked(pod) {
-		pod.Finalizers = append(pod.Finalizers, batchv1.JobTrackingFinalizer)
-	}
-}
+func track(pod *corev1.Pod) { reconcile.AddFinalizer(pod, batchv1.JobTrackingFinalizer) }
 
-func untrack(pod *corev1.Pod) {
-	pod.Finalizers = slices.DeleteFunc(pod.Finalizers, func(f string) bool { return f == batchv1.JobTrackingFinalizer })
-}
+func untrack(pod *corev1.Pod) { reconcile.RemoveFinalizer(pod, batchv1.JobTrackingFinalizer) }
 
 // awaitsTermination reports whether a deleted pod is judged and replaced only once it has stopped.
 func awaitsTermination(job *batchv1.Job) bool {
