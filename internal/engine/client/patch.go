@@ -59,20 +59,27 @@ func (o Objects[T]) Edit(ctx context.Context, obj T, change func(T)) (T, error) 
 }
 
 // Merge is Edit for changes that stay right whatever else has changed, such as removing a finalizer from a
-// pod: it demands only the same UID. Use Edit for a list that is replaced whole, as those of custom resources are.
+// pod: it demands only the same UID. It never erases an item that someone else has added since the object was read.
+// A change that cannot be sent item by item, as to a list of a custom resource, may therefore conflict as in Edit.
 func (o Objects[T]) Merge(ctx context.Context, obj T, change func(T)) (T, error) {
 	return o.edit(ctx, obj, change, false)
 }
 
 func (o Objects[T]) edit(ctx context.Context, obj T, change func(T), unchanged bool) (result T, _ error) {
 	edited := obj.DeepCopyObject().(T)
-	if change(edited); reflect.DeepEqual(obj, edited) {
+	change(edited)
+	if reflect.DeepEqual(obj, edited) {
 		return obj, nil
 	}
 	if err := wire.Whole(obj); err != nil {
 		return result, err
 	}
 	patchType, patch, err := o.difference(obj, edited)
+	if err == nil && !unchanged {
+		var byItem bool
+		byItem, err = itemize(patch, patchType, obj)
+		unchanged = !byItem
+	}
 	if err != nil {
 		return result, fmt.Errorf("make a patch for %s %s: %w", o.source.Resource, obj.GetName(), err)
 	}
