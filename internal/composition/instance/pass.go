@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	kro "github.com/flyball-io/flyball/api/kro/v1alpha1"
@@ -21,6 +20,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/discovery"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 // pass is one sync of one instance.
@@ -103,7 +103,7 @@ func (p *pass) evaluate(ctx context.Context) error {
 	if err == nil {
 		pruneErr, err = p.closeBooks(ctx)
 	}
-	if errors.Is(err, errNotYet) || apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+	if errors.Is(err, errNotYet) || reconcile.Outdated(err) {
 		return err
 	}
 	if err != nil {

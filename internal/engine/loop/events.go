@@ -18,6 +18,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/metrics"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 var droppedEvents = metrics.New.NewCounterVec(prometheus.CounterOpts{
@@ -73,7 +74,7 @@ func (r *recorder) run(ctx context.Context) {
 			continue
 		}
 		dropped := 1
-		if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+		if reconcile.NamespaceTerminating(err) {
 			dropped += r.waiting.abandon(event.Namespace)
 		}
 		droppedEvents.WithLabelValues(r.env.runner.Name).Add(float64(dropped))

@@ -9,12 +9,12 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/metrics"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 const firstBackoff, lastBackoff = 25 * time.Millisecond, 2 * time.Minute
@@ -107,7 +107,8 @@ func (w *worker) work(key Key) {
 	w.queue.Park(key)
 	state.ledger.Close(func() {
 		w.mu.Lock()
-		if state.since = (time.Time{}); state.failures == 0 && state.ledger.Settled() {
+		state.since = time.Time{}
+		if state.failures == 0 && state.ledger.Settled() {
 			delete(w.keys, key)
 		}
 		w.mu.Unlock()
@@ -138,17 +139,17 @@ func (w *worker) conclude(ctx context.Context, key Key, state *keyState, err err
 		result = "ok"
 	case errors.Is(err, errPanic):
 		result = "panic"
-	case ctx.Err() != nil || routine(err) && state.failures < routineTries:
+	case ctx.Err() != nil, reconcile.Routine(err) && state.failures < routineTries:
 		result = "retry"
 		Log(ctx).Debug("sync will be repeated", "cause", err)
 	default:
 		Log(ctx).Error("sync failed", "cause", err)
 	}
 	syncs.WithLabelValues(w.runner.Name, result).Inc()
-	if apierrors.IsForbidden(err) && !routine(err) {
+	if apierrors.IsForbidden(err) && !reconcile.Routine(err) {
 		w.runner.noteRefusal()
 	}
-	if panicked := result == "panic"; panicked {
+	if result == "panic" {
 		w.Degrade(key.String(), err)
 		state.panicked = true
 	} else if state.panicked {
@@ -169,12 +170,6 @@ func (w *worker) conclude(ctx context.Context, key Key, state *keyState, err err
 
 // routineTries is how often in a row a routine error passes before someone should look.
 const routineTries = 10
-
-// routine reports whether the error only means that the cache was behind, or the object on its way out.
-func routine(err error) bool {
-	return apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) ||
-		apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) || errors.Is(err, client.ErrFenced)
-}
 
 // stuck names a key that has been held for too long.
 func (w *worker) stuck() string {

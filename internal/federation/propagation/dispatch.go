@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flyball-io/flyball/api/v1alpha1"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/internal/federation/kinds"
 	"github.com/flyball-io/flyball/internal/federation/placement"
 )
@@ -144,7 +145,7 @@ func (p *pass) follow(out *outcome, member string, o *order, doing string) state
 		p.env.Wake(memberKey(p.key, member))
 	}
 	// A namespace that is missing, say, is usually on its way.
-	passing := e.err == nil || apierrors.IsNotFound(e.err) || apierrors.IsConflict(e.err)
+	passing := e.err == nil || reconcile.Outdated(e.err)
 	switch until := e.overdue(p.seen[member].link.lastDelivery()); {
 	case errors.Is(e.err, errTaken):
 		return p.conflict(member)

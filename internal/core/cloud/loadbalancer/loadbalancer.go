@@ -265,7 +265,7 @@ func (c *controller) change(ctx context.Context, verb string, service *corev1.Se
 	if elsewhere = errors.Is(err, cloudprovider.ImplementedElsewhere); elsewhere {
 		err = nil
 	}
-	if _, later := errors.AsType[*cloudapi.RetryError](err); later || err == nil || ctx.Err() != nil || errors.Is(err, client.ErrFenced) {
+	if _, later := errors.AsType[*cloudapi.RetryError](err); later || err == nil || reconcile.Interrupted(ctx, err) {
 		c.env.Degrade(key, nil)
 		return elsewhere, err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 type object = corev1.Endpoints //nolint:staticcheck // Deprecated, and still kept up.
@@ -86,9 +87,9 @@ func (c *controller) publish(ctx context.Context, key loop.Key, trigger time.Tim
 	case err == nil:
 		loop.Log(ctx).Info("updated endpoints")
 		return []string{written.ResourceVersion}, nil
-	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
+	case reconcile.NamespaceTerminating(err):
 		return nil, nil
-	case backends.Noteworthy(ctx, err):
+	case reconcile.Noteworthy(ctx, err):
 		c.env.Eventf(next, corev1.EventTypeWarning, reason, "Failed to %s endpoint %s: %v", verb, key, err)
 	}
 	return nil, fmt.Errorf("%s endpoints: %w", verb, err)

@@ -17,6 +17,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
 )
 
@@ -151,7 +152,7 @@ func (c *controller) publish(ctx context.Context, key loop.Key, trigger time.Tim
 	notices := hint(service, plan.Slices, stored, switched, c.shares)
 
 	wrote, err := c.Apply(ctx, want, plan, trigger)
-	if backends.Noteworthy(ctx, err) {
+	if reconcile.Noteworthy(ctx, err) {
 		c.env.Eventf(service, corev1.EventTypeWarning, "FailedToUpdateEndpointSlices", "Error updating Endpoint Slices for Service %s: %v", key, err)
 	}
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
 )
 
@@ -106,7 +107,7 @@ func (c *controller) publish(ctx context.Context, key loop.Key) ([]string, error
 		plan.Slices = kit.Filter(plan.Slices, func(d *slicing.Draft) bool { return d.Stored != nil })
 	}
 	wrote, err := c.Apply(ctx, want, plan, time.Time{})
-	if backends.Noteworthy(ctx, err) {
+	if reconcile.Noteworthy(ctx, err) {
 		c.env.Eventf(source, corev1.EventTypeWarning, "FailedToUpdateEndpointSlices", "Error updating EndpointSlices for Endpoints %s: %v", key, err)
 	}
 	if len(wrote) > 0 && skipped.invalid > 0 {

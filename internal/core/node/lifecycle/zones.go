@@ -7,11 +7,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/component-helpers/node/topology"
 
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 var errAllDown = errors.New("every zone is down, so no Node is tainted NoExecute until one is ready")
@@ -68,7 +68,7 @@ func (c *controller) taint(ctx context.Context, node *corev1.Node) error {
 		node.Spec.Taints = append(node.Spec.Taints, newTaint(key, corev1.TaintEffectNoExecute, time.Now()))
 	})
 	// A write that went unanswered may have landed, and one that is refused must not hold up the zone.
-	if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+	if !reconcile.Outdated(err) {
 		c.pacer.spend(node, time.Now())
 	}
 	if err != nil {

@@ -25,6 +25,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/metrics"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
 )
 
@@ -175,7 +176,7 @@ func (c *controller) apply(ctx context.Context, cj *batchv1.CronJob, p plan) err
 func (c *controller) start(ctx context.Context, cj *batchv1.CronJob, p *plan) error {
 	job, err := c.jobAPI.Create(ctx, p.Create)
 	if err != nil {
-		if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+		if reconcile.NamespaceTerminating(err) {
 			return nil
 		}
 		// If the name is taken by a run of our own, the cache is about to show it.

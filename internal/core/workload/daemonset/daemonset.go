@@ -24,6 +24,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/pace"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
 )
 
@@ -141,7 +142,7 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 		// The pods' arrival or leaving wakes the set, and would supersede a status written now.
 		return nil
 	}
-	if ctx.Err() != nil || errors.Is(failure, client.ErrFenced) {
+	if reconcile.Interrupted(ctx, failure) {
 		return failure
 	}
 	if ds.DeletionTimestamp != nil {

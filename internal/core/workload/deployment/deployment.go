@@ -22,6 +22,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/pace"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
 )
 
@@ -117,7 +118,7 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 
 // interrupted reports whether the error says nothing about the Deployment.
 func interrupted(ctx context.Context, err error) bool {
-	return ctx.Err() != nil || errors.Is(err, client.ErrFenced) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
+	return reconcile.Interrupted(ctx, err) || reconcile.NamespaceTerminating(err)
 }
 
 func (c *controller) create(ctx context.Context, r rollout, rs *appsv1.ReplicaSet) error {

@@ -14,6 +14,7 @@ import (
 	"github.com/flyball-io/flyball/internal/core/workload/internal/jobstate"
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
 )
 
@@ -53,7 +54,7 @@ func (c *controller) staff(ctx context.Context, control kit.Control[*corev1.Pod]
 		countCreation(job, p.Status, err)
 		return err
 	})
-	if apierrors.HasStatusCause(createErr, corev1.NamespaceTerminatingCause) {
+	if reconcile.NamespaceTerminating(createErr) {
 		createErr = nil
 	}
 	_, trackErr := kit.Each(len(p.Retrack), func(i int) error {

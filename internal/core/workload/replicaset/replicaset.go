@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flyball-io/flyball/internal/core/workload/internal/dependents"
@@ -18,6 +17,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/pace"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
 )
 
@@ -99,14 +99,14 @@ func (c *controller[T]) Sync(ctx context.Context, key loop.Key) error {
 	now := time.Now()
 	p := decide(s, pods, func() []*corev1.Pod { return c.relatedPods(s) }, now)
 	changed, failure := c.apply(ctx, s, p)
-	if apierrors.HasStatusCause(failure, corev1.NamespaceTerminatingCause) {
+	if reconcile.NamespaceTerminating(failure) {
 		failure = nil
 	}
 	if changed > 0 && failure == nil && !p.Partial {
 		// The pods' arrival or leaving wakes the set, and would supersede a status written now.
 		return nil
 	}
-	if ctx.Err() != nil || errors.Is(failure, client.ErrFenced) {
+	if reconcile.Interrupted(ctx, failure) {
 		return failure
 	}
 

@@ -10,12 +10,12 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/flyball-io/flyball/internal/core/workload/internal/history"
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
 )
 
@@ -96,8 +96,7 @@ func (c *controller) record(ctx context.Context, set *appsv1.StatefulSet, verb, 
 
 // recordFailure passes over errors that only mean that the cache was behind, or that the work has been called off.
 func (c *controller) recordFailure(ctx context.Context, set *appsv1.StatefulSet, reason, action string, err error) {
-	if ctx.Err() == nil && !errors.Is(err, client.ErrFenced) && !apierrors.IsAlreadyExists(err) && !apierrors.IsConflict(err) &&
-		!apierrors.IsNotFound(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+	if reconcile.Noteworthy(ctx, err) {
 		c.env.Eventf(set, corev1.EventTypeWarning, reason, "%s failed error: %v", action, err)
 	}
 }

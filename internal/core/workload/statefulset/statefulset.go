@@ -21,6 +21,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/pace"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
 )
 
@@ -153,7 +154,7 @@ func (c *controller) sync(ctx context.Context, set *appsv1.StatefulSet) error {
 		// The pods' arrival or leaving wakes the set, and would supersede a status written now.
 		return nil
 	}
-	if ctx.Err() != nil || errors.Is(failure, client.ErrFenced) || errors.Is(failure, kit.ErrOwnerGone) {
+	if reconcile.Interrupted(ctx, failure) || errors.Is(failure, kit.ErrOwnerGone) {
 		return failure
 	}
 	return errors.Join(failure, c.writeStatus(ctx, m, h.Collisions), c.history.Delete(ctx, m.surplusHistory(h.Older)))

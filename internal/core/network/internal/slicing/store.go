@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/flyball-io/flyball/internal/core/network/internal/backends"
 	"github.com/flyball-io/flyball/internal/engine/cache"
@@ -15,6 +13,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
 )
 
@@ -88,7 +87,7 @@ func (s Store) Apply(ctx context.Context, want Want, plan Plan, trigger time.Tim
 		loop.Log(ctx).Info("updated endpoint slices", "written", written, "deleted", deleted)
 	}
 	wrote = kit.Filter(versions, func(version string) bool { return version != "" })
-	if err == nil || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+	if err == nil || reconcile.NamespaceTerminating(err) {
 		return wrote, nil
 	}
 	return wrote, fmt.Errorf("write endpoint slices: %w", err)
