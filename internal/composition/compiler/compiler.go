@@ -20,6 +20,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/metrics"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 var (
@@ -39,13 +40,12 @@ type Compiler struct {
 	options graph.Options
 	schemas schemas
 
-	mu          sync.Mutex
-	definitions map[string]*history
+	definitions reconcile.Memory[string, *history]
 }
 
 // New returns a compiler that remembers nothing yet.
 func New(options graph.Options) *Compiler {
-	return &Compiler{options: options, definitions: map[string]*history{}}
+	return &Compiler{options: options}
 }
 
 // Spec is a definition's spec, digested once.
@@ -80,14 +80,7 @@ type result struct {
 
 // Compile returns the graph. It makes no request unless the spec or one of its kinds has changed.
 func (c *Compiler) Compile(ctx context.Context, env *loop.Env, spec *Spec) (*graph.Graph, error) {
-	c.mu.Lock()
-	h := c.definitions[spec.name]
-	if h == nil {
-		h = &history{}
-		c.definitions[spec.name] = h
-	}
-	c.mu.Unlock()
-
+	h := c.definitions.GetOrSet(spec.name, &history{})
 	h.Lock()
 	defer h.Unlock()
 	r := &resolver{ctx: ctx, env: env, schemas: &c.schemas, served: env.Discovery.Latest(), crds: loop.Cached(env, CRDs)}
@@ -97,7 +90,8 @@ func (c *Compiler) Compile(ctx context.Context, env *loop.Env, spec *Spec) (*gra
 		h.results = slices.Delete(h.results, i, i+1)
 	}
 	if found == nil || r.outdates(found.against) {
-		if found = c.build(r, spec); found.err != nil && !Lasting(found.err) {
+		found = c.build(r, spec)
+		if found.err != nil && !Lasting(found.err) {
 			return nil, found.err
 		}
 	}
@@ -131,9 +125,7 @@ func Waiting(err error) bool {
 
 // Forget drops what is remembered of a definition.
 func (c *Compiler) Forget(name string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.definitions, name)
+	c.definitions.Delete(name)
 	builds.DeleteLabelValues(name)
 	buildErrors.DeleteLabelValues(name)
 	buildTime.DeleteLabelValues(name)

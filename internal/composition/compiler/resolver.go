@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -19,6 +18,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/discovery"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/internal/engine/wire"
 )
 
@@ -103,7 +103,7 @@ func OpenAPI(ctx context.Context, conn *wire.Conn, gv schema.GroupVersion) (*ope
 
 // schemas holds what has been fetched. Built-in kinds change only with the server, which announces nothing.
 type schemas struct {
-	entries  sync.Map
+	entries  reconcile.Memory[string, entry]
 	fetching singleflight.Group
 }
 
@@ -117,14 +117,12 @@ type entry struct {
 
 func remember[T any](s *schemas, key string, at state, fetch func() (T, error)) (T, error) {
 	value, err, _ := s.fetching.Do(fmt.Sprint(key, at), func() (any, error) {
-		if known, ok := s.entries.Load(key); ok {
-			if e := known.(entry); e.state == at && time.Since(e.fetched) < schemaLifetime {
-				return e.value, nil
-			}
+		if e, ok := s.entries.Lookup(key); ok && e.state == at && time.Since(e.fetched) < schemaLifetime {
+			return e.value, nil
 		}
 		value, err := fetch()
 		if err == nil {
-			s.entries.Store(key, entry{value, at, time.Now()})
+			s.entries.Set(key, entry{value, at, time.Now()})
 		}
 		return value, err
 	})

@@ -26,6 +26,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 type object = *unstructured.Unstructured
@@ -70,7 +71,7 @@ func Controller(graphs *compiler.Compiler, options Options) loop.Controller {
 			c := &controller{
 				Options: options, env: env, graphs: graphs, watches: newWatches(env), actors: lru.New(1024),
 				crds: loop.Cached(env, compiler.CRDs), definitions: loop.Cached(env, convention.Definition), revisions: loop.Cached(env, convention.Revision),
-				kinds: map[string]*served{}, memories: map[loop.Key]*memory{},
+				kinds: map[string]*served{},
 			}
 			for _, crd := range c.crds.All() {
 				c.watches.noteSchema(crd, time.Time{})
@@ -91,11 +92,11 @@ type controller struct {
 	revisions   cache.View[*kro.GraphRevision]
 	watches     *watches
 	// actors has a client for each ServiceAccount that has lately been impersonated.
-	actors *lru.Cache
+	actors   *lru.Cache
+	memories reconcile.Memory[loop.Key, *memory]
 
-	mu       sync.Mutex
-	kinds    map[string]*served
-	memories map[loop.Key]*memory
+	mu    sync.Mutex
+	kinds map[string]*served
 }
 
 // errNotYet ends a pass that has nothing to report. An event is on its way that brings the next.
@@ -137,28 +138,24 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 }
 
 func (c *controller) memoryOf(key loop.Key, instance object) *memory {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if m := c.memories[key]; m == nil || m.uid != instance.GetUID() {
-		c.memories[key] = newMemory(instance.GetUID())
+	m := c.memories.Get(key)
+	if m == nil || m.uid != instance.GetUID() {
+		m = newMemory(instance.GetUID())
+		c.memories.Set(key, m)
 	}
-	return c.memories[key]
+	return m
 }
 
 func (c *controller) forget(key loop.Key) {
 	c.watches.keepOnly(key, nil)
 	conditionAges.Delete(key)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.memories, key)
+	c.memories.Delete(key)
 }
 
 // forgetAtEnd takes what this instance of the controller has put in the metrics out again.
 func (c *controller) forgetAtEnd(ctx context.Context) {
 	<-ctx.Done()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for key := range c.memories {
+	for key := range c.memories.All() {
 		conditionAges.Delete(key)
 	}
 }

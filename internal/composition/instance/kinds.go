@@ -128,7 +128,8 @@ func (c *controller) follow(crdName string) {
 	c.env.Degrade("instances of "+crdName, refusal)
 	source, notBefore := c.watches.fresh(api.Resource, kind.Scope{})
 	old := c.kinds[crdName]
-	if wanted = wanted && refusal == nil; wanted && old != nil && old.watch.source == source.Source() {
+	wanted = wanted && refusal == nil
+	if wanted && old != nil && old.watch.source == source.Source() {
 		old.crd = crd
 		return
 	}
@@ -138,7 +139,7 @@ func (c *controller) follow(crdName string) {
 	}
 	// What is remembered of instances that go while no watch is running is dropped by their next sync.
 	wakeKnown := func() {
-		for key := range c.memories {
+		for key := range c.memories.All() {
 			if key.Kind == crdName {
 				c.env.Wake(key)
 			}
@@ -157,11 +158,7 @@ func (c *controller) follow(crdName string) {
 		}
 	}, func() {
 		c.wakeKind(crdName)
-		fresh.Do(func() {
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			wakeKnown()
-		})
+		fresh.Do(wakeKnown)
 	}, servedKinds)
 	c.kinds[crdName] = &served{resource: api.Resource, watch: w, crd: crd}
 }

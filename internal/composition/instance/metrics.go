@@ -12,6 +12,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/metrics"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 func counter(name, help string, labels ...string) *prometheus.CounterVec {
@@ -80,8 +81,10 @@ func countResolution(r kind.Resource, err error) {
 	}
 }
 
-// ages reports how long each condition has had its status. It maps a loop.Key to a conditionsAt.
-type ages struct{ sync.Map }
+// ages reports how long each condition has had its status.
+type ages struct {
+	reconcile.Memory[loop.Key, conditionsAt]
+}
 
 type conditionsAt struct {
 	gvr        string
@@ -99,14 +102,12 @@ func init() { metrics.Registry.MustRegister(conditionAges) }
 func (*ages) Describe(descriptions chan<- *prometheus.Desc) { descriptions <- conditionAge }
 
 func (a *ages) Collect(samples chan<- prometheus.Metric) {
-	a.Range(func(key, value any) bool {
-		instance, at := key.(loop.Key), value.(conditionsAt)
+	for instance, at := range a.All() {
 		for _, c := range at.conditions {
 			if sample, err := prometheus.NewConstMetric(conditionAge, prometheus.GaugeValue, time.Since(c.LastTransitionTime.Time).Seconds(),
 				at.gvr, instance.Namespace, instance.Name, c.Type, string(c.Status), c.Reason); err == nil {
 				samples <- sample
 			}
 		}
-		return true
-	})
+	}
 }

@@ -163,7 +163,7 @@ func (p *pass) writeStatus(ctx context.Context, fields map[string]any, v verdict
 		status["conditions"] = encode(conditions)
 	}
 	if p.ConditionMetrics {
-		conditionAges.Store(p.key, conditionsAt{gvrLabel(p.served.resource), conditions})
+		conditionAges.Set(p.key, conditionsAt{gvrLabel(p.served.resource), conditions})
 	}
 	// A definition's own conditions need not name the cause, and then nothing else would.
 	if v.state == failing && !showsBuiltIn(conditions) && v.message != p.memory.announced {

@@ -21,6 +21,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/internal/federation/member"
 )
 
@@ -55,7 +56,7 @@ func Controller(s Settings) loop.Controller {
 		New: func(env *loop.Env) (loop.Syncer, error) {
 			c := &controller{
 				Settings: s, env: env, clusters: loop.Cached(env, member.Cluster), namespaces: loop.Cached(env, kind.Namespace.Metadata()),
-				probers: map[string]*prober{}, holders: map[string]types.UID{},
+				holders: map[string]types.UID{},
 			}
 			c.secrets = sync.OnceValue(func() *loop.Dynamic[*corev1.Secret] {
 				return loop.Start(env.Cluster, member.Credentials, func(loop.Change[*corev1.Secret]) { c.wakeAll() }, c.wakeAll)
@@ -77,8 +78,9 @@ type controller struct {
 	namespaces cache.View[kind.Object]
 	secrets    func() *loop.Dynamic[*corev1.Secret]
 
-	mu      sync.Mutex
-	probers map[string]*prober
+	probers reconcile.Memory[string, *prober]
+
+	mu sync.Mutex
 	// holders says which Cluster stands for the member with each ID.
 	holders map[string]types.UID
 }
@@ -172,9 +174,7 @@ func (c *controller) proberOf(cluster *v1alpha1.Cluster) (*prober, error) {
 	if !ok {
 		return nil, errors.New("not found")
 	}
-	c.mu.Lock()
-	p := c.probers[cluster.Name]
-	c.mu.Unlock()
+	p := c.probers.Get(cluster.Name)
 	if p != nil && p.connection == member.Connection(cluster, secret) {
 		return p, nil
 	}
@@ -186,14 +186,10 @@ func (c *controller) proberOf(cluster *v1alpha1.Cluster) (*prober, error) {
 }
 
 func (c *controller) replace(name string, p *prober) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if old := c.probers[name]; old != nil {
+	if old := c.probers.Get(name); old != nil {
 		old.disconnect()
 	}
-	if delete(c.probers, name); p != nil {
-		c.probers[name] = p
-	}
+	c.probers.SetOrDelete(name, p, p != nil)
 }
 
 func (c *controller) announce(ctx context.Context, before *v1alpha1.Cluster, ready metav1.Condition) {

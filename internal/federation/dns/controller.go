@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -52,7 +51,7 @@ func Controller(s Settings, connect zone.Connector, resolver Resolver) loop.Cont
 			return &controller{
 				settings: s, period: cmp.Or(s.RefreshPeriod.Duration, DefaultRefreshPeriod), connect: connect, resolver: resolver, env: env, life: life,
 				services: loop.Cached(env, kind.Service), clusters: loop.Cached(env, member.Cluster),
-				mirror: newMirror(), memories: map[loop.Key]*memory{},
+				mirror: newMirror(),
 			}, nil
 		},
 	}
@@ -74,8 +73,7 @@ type controller struct {
 	target   atomic.Pointer[target]
 	mirror   *mirror
 
-	mu       sync.Mutex
-	memories map[loop.Key]*memory
+	memories reconcile.Memory[loop.Key, *memory]
 }
 
 func concerns(service *corev1.Service) bool {

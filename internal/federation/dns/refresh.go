@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -49,7 +51,7 @@ func (c *controller) refresh(ctx context.Context) (err error) {
 	}
 	c.wakeServices()
 	// These take in Services that lost their finalizer, and went while their records stayed.
-	for _, key := range append(c.mirror.keys(), c.remembered()...) {
+	for _, key := range slices.AppendSeq(c.mirror.keys(), maps.Keys(c.memories.All())) {
 		c.env.Wake(key)
 	}
 	return nil

@@ -42,26 +42,14 @@ type failure struct {
 }
 
 func (c *controller) recall(key loop.Key) *memory {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if m := c.memories[key]; m != nil {
+	if m := c.memories.Get(key); m != nil {
 		return m
 	}
 	return &memory{failures: map[string]failure{}}
 }
 
 func (c *controller) remember(key loop.Key, m *memory) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.memories[key] = m; len(m.lookups)+len(m.failures)+len(m.reported) == 0 {
-		delete(c.memories, key)
-	}
-}
-
-func (c *controller) remembered() []loop.Key {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return slices.Collect(maps.Keys(c.memories))
+	c.memories.SetOrDelete(key, m, len(m.lookups)+len(m.failures)+len(m.reported) > 0)
 }
 
 func (c *controller) syncService(ctx context.Context, key loop.Key) error {

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	migrationv1 "k8s.io/api/storagemigration/v1"
@@ -19,6 +18,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 const name = "storage-version-migrator-controller"
@@ -37,16 +37,15 @@ var Controller = loop.Controller{
 	},
 	Discovered: []rbac.Discovered{{Verbs: []string{rbac.List, rbac.Patch}, Wants: rewritable}},
 	New: func(env *loop.Env) (loop.Syncer, error) {
-		return &controller{env: env, passes: map[loop.Key]*pass{}}, nil
+		return &controller{env: env}, nil
 	},
 }
 
 type controller struct {
 	env *loop.Env
 
-	mu sync.Mutex
 	// passes are the migrations under way. One that is forgotten starts over, which does no harm.
-	passes map[loop.Key]*pass
+	passes reconcile.Memory[loop.Key, *pass]
 }
 
 // hopeless is the cause of a migration's failure. Any other error is tried again.
@@ -71,16 +70,14 @@ func finished(m *migrationv1.StorageVersionMigration) bool {
 }
 
 func (c *controller) Sync(ctx context.Context, key loop.Key) error {
-	c.mu.Lock()
-	p := c.passes[key]
-	c.mu.Unlock()
+	p := c.passes.Get(key)
 	m, exists := loop.Cached(c.env, migrations).Get("", key.Name)
 	if p != nil && (!exists || m.UID != p.migration || finished(m)) {
 		if err := p.abandon(ctx); err != nil {
 			return err
 		}
 		p = nil
-		c.keep(key, nil)
+		c.passes.Delete(key)
 	}
 	if !exists || finished(m) {
 		c.env.Degrade(key.Name, nil)
@@ -88,7 +85,7 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	}
 	if p == nil {
 		p = &pass{env: c.env, migration: m.UID, target: schema.GroupResource(m.Spec.Resource)}
-		c.keep(key, p)
+		c.passes.Set(key, p)
 	}
 	err := c.advance(ctx, m, p)
 	if cause, ok := errors.AsType[hopeless](err); ok {
@@ -96,14 +93,6 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	}
 	c.env.Degrade(key.Name, unlessRoutine(err))
 	return err
-}
-
-func (c *controller) keep(key loop.Key, p *pass) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.passes[key] = p; p == nil {
-		delete(c.passes, key)
-	}
 }
 
 // advance takes one bounded step, and sees to it that the key is woken for the next.

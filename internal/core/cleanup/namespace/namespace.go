@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,6 +19,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 const (
@@ -47,7 +47,6 @@ var Controller = loop.Controller{
 	New: func(env *loop.Env) (loop.Syncer, error) {
 		c := &controller{
 			env: env, namespaces: loop.Cached(env, kind.Namespace), api: client.Updating(env.Client, kind.Namespace),
-			deletions: map[string]*deletion{},
 		}
 		env.OnDiscovery(func(*discovery.Snapshot) { c.wakeAll() })
 		return c, nil
@@ -64,8 +63,7 @@ type controller struct {
 	namespaces cache.View[*corev1.Namespace]
 	api        client.Updater[*corev1.Namespace]
 
-	mu        sync.Mutex
-	deletions map[string]*deletion
+	deletions reconcile.Memory[string, *deletion]
 }
 
 // deletion is what one namespace's syncs hand on to each other. Losing it costs only requests.
@@ -84,32 +82,24 @@ func (c *controller) namespaceChanged(change loop.Change[*corev1.Namespace]) {
 }
 
 func (c *controller) wakeAll() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for name := range c.deletions {
+	for name := range c.deletions.All() {
 		c.env.Wake(loop.Key{Name: name})
 	}
 }
 
 func (c *controller) deletionOf(ns *corev1.Namespace) *deletion {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if d := c.deletions[ns.Name]; d == nil || d.uid != ns.UID {
-		c.deletions[ns.Name] = &deletion{uid: ns.UID, seen: time.Now(), progressed: time.Now()}
+	d := c.deletions.Get(ns.Name)
+	if d == nil || d.uid != ns.UID {
+		d = &deletion{uid: ns.UID, seen: time.Now(), progressed: time.Now()}
+		c.deletions.Set(ns.Name, d)
 	}
-	return c.deletions[ns.Name]
-}
-
-func (c *controller) forget(name string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.deletions, name)
+	return d
 }
 
 func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	ns, ok := c.namespaces.Get("", key.Name)
 	if !ok || ns.DeletionTimestamp == nil || len(ns.Spec.Finalizers) == 0 {
-		c.forget(key.Name)
+		c.deletions.Delete(key.Name)
 		return nil
 	}
 	d := c.deletionOf(ns)
@@ -199,6 +189,6 @@ func (c *controller) finish(ctx context.Context, ns *corev1.Namespace, o outcome
 		}
 		loop.Log(ctx).Info("emptied the namespace")
 	}
-	c.forget(ns.Name)
+	c.deletions.Delete(ns.Name)
 	return nil
 }

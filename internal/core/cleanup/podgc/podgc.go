@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -18,6 +17,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
 )
 
@@ -78,8 +78,8 @@ type controller struct {
 	api   client.Objects[*corev1.Pod]
 
 	finished atomic.Int64
-	// missingSince maps the name of a Node in quarantine to a time.Time.
-	missingSince sync.Map
+	// missingSince has the Nodes in quarantine, by name.
+	missingSince reconcile.Memory[string, time.Time]
 }
 
 func (c *controller) podChanged(change loop.Change[*corev1.Pod]) {
@@ -142,8 +142,8 @@ func (c *controller) podsOf(node string) []*corev1.Pod {
 }
 
 func (c *controller) collectOrphans(ctx context.Context, key loop.Key, pods []*corev1.Pod) error {
-	since, _ := c.missingSince.LoadOrStore(key.Name, time.Now())
-	if left := c.Quarantine - time.Since(since.(time.Time)); left > 0 {
+	since := c.missingSince.GetOrSet(key.Name, time.Now())
+	if left := c.Quarantine - time.Since(since); left > 0 {
 		c.env.WakeAfter(key, left)
 		return nil
 	}

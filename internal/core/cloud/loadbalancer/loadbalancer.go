@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
@@ -45,7 +44,7 @@ func Controller(source *provider.Source, workers int) loop.Controller {
 			}
 			c := &controller{
 				env: env, cloud: cloud, services: loop.Cached(env, kind.Service), nodes: loop.Cached(env, kind.Node),
-				status: client.For(env.Client, kind.Service).Sub("status"), known: map[loop.Key]*balancer{},
+				status: client.For(env.Client, kind.Service).Sub("status"),
 			}
 			if c.balancers, c.served = cloud.LoadBalancer(); !c.served {
 				env.Log().Info("the cloud provider does not serve load balancers")
@@ -66,8 +65,7 @@ type controller struct {
 	// hosts counts the changes to the Nodes that balancers send to.
 	hosts atomic.Int64
 
-	mu    sync.Mutex
-	known map[loop.Key]*balancer
+	known reconcile.Memory[loop.Key, *balancer]
 }
 
 // balancer is what the cloud was last asked for. It is replaced, never changed.
@@ -79,24 +77,12 @@ type balancer struct {
 	ensured, elsewhere bool
 }
 
-func (c *controller) recall(key loop.Key) *balancer {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.known[key]
-}
-
-func (c *controller) remember(b balancer) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.known[loop.KeyOf(b.service)] = &b
-}
+func (c *controller) remember(b balancer) { c.known.Set(loop.KeyOf(b.service), &b) }
 
 // forget also wakes the Services that the cloud has refused, which may be waiting for what was freed.
 func (c *controller) forget(key loop.Key) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.known, key)
-	for other, b := range c.known {
+	c.known.Delete(key)
+	for other, b := range c.known.All() {
 		if !b.ensured {
 			c.env.Wake(other)
 		}
@@ -114,9 +100,7 @@ func (c *controller) nodeChanged(change loop.Change[*corev1.Node]) {
 		return
 	}
 	c.hosts.Add(1)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for key := range c.known {
+	for key := range c.known.All() {
 		change.Wake(key)
 	}
 }
@@ -126,7 +110,7 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 		return nil
 	}
 	service, exists := c.services.Get(key.Namespace, key.Name)
-	last := c.recall(key)
+	last := c.known.Get(key)
 	if last != nil && (!exists || last.service.UID != service.UID) {
 		// The finalizer was removed by hand.
 		if err := c.remove(ctx, last.service); err != nil {

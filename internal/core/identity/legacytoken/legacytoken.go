@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,6 +18,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 const (
@@ -47,7 +47,7 @@ func Controller(period time.Duration) loop.Controller {
 		},
 		Rights: []rbac.Right{rbac.May(kind.Secret, rbac.Patch, rbac.Delete)},
 		New: func(env *loop.Env) (loop.Syncer, error) {
-			return &controller{env: env, period: period, spared: map[types.UID]time.Time{}}, nil
+			return &controller{env: env, period: period}, nil
 		},
 	}
 }
@@ -56,18 +56,15 @@ type controller struct {
 	env    *loop.Env
 	period time.Duration
 
-	mu sync.Mutex
 	// spared holds until when a token is left alone: one that a pod refers to, or that someone has just made valid again.
-	spared map[types.UID]time.Time
+	spared reconcile.Memory[types.UID, time.Time]
 }
 
 func (c *controller) tokenChanged(change loop.Change[kind.Object]) {
 	secret := change.Object()
 	switch {
 	case change.Deleted():
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		delete(c.spared, secret.GetUID())
+		c.spared.Delete(secret.GetUID())
 		return
 	case !change.Added() && change.Old.GetLabels()[invalidLabel] != "" && secret.GetLabels()[invalidLabel] == "":
 		c.spare(secret)
@@ -88,15 +85,11 @@ func (c *controller) trackingChanged(change loop.Change[*corev1.ConfigMap]) {
 }
 
 func (c *controller) spare(secret kind.Object) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.spared[secret.GetUID()] = time.Now().Add(day)
+	c.spared.Set(secret.GetUID(), time.Now().Add(day))
 }
 
 func (c *controller) sparedFor(secret kind.Object) time.Duration {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return time.Until(c.spared[secret.GetUID()])
+	return time.Until(c.spared.Get(secret.GetUID()))
 }
 
 func (c *controller) Sync(ctx context.Context, key loop.Key) (err error) {

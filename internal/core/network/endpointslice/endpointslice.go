@@ -76,7 +76,7 @@ type controller struct {
 	nodes    cache.View[*corev1.Node]
 
 	// switched holds the keys of Services whose topology mode has just changed: they are owed an Event about their hints.
-	switched sync.Map
+	switched reconcile.Memory[loop.Key, bool]
 
 	mu       sync.Mutex
 	capacity capacity
@@ -86,7 +86,7 @@ func (c *controller) serviceChanged(change loop.Change[*corev1.Service]) {
 	if key := loop.KeyOf(change.Object()); change.Deleted() {
 		c.switched.Delete(key)
 	} else if !change.Added() && topologyAuto(change.New) != topologyAuto(change.Old) && c.env.Owns(key) {
-		c.switched.Store(key, true)
+		c.switched.Set(key, true)
 	}
 	c.ServiceChanged(change)
 }
@@ -148,7 +148,7 @@ func (c *controller) publish(ctx context.Context, key loop.Key, trigger time.Tim
 		// A deletion in the foreground waits for the slices to go.
 		plan.Slices = kit.Filter(plan.Slices, func(d *slicing.Draft) bool { return d.Stored != nil })
 	}
-	_, switched := c.switched.LoadAndDelete(key)
+	switched := c.switched.Delete(key)
 	notices := hint(service, plan.Slices, stored, switched, c.shares)
 
 	wrote, err := c.Apply(ctx, want, plan, trigger)
@@ -157,7 +157,7 @@ func (c *controller) publish(ctx context.Context, key loop.Key, trigger time.Tim
 	}
 	if err != nil {
 		if switched {
-			c.switched.Store(key, true)
+			c.switched.Set(key, true)
 		}
 		return wrote, err
 	}

@@ -4,7 +4,6 @@ package lifecycle
 import (
 	"context"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 // Options tune the controller.
@@ -84,7 +84,7 @@ type controller struct {
 	// leaseDenied is set once the role has turned out not to allow reading a Lease.
 	leaseDenied atomic.Bool
 	// justFailed holds the names of Nodes that have ceased to be ready, until their pods are marked.
-	justFailed sync.Map
+	justFailed reconcile.Memory[string, bool]
 
 	// These belong to the sync of zonesKey.
 	pacer    pacer
@@ -114,7 +114,7 @@ func (c *controller) nodeChanged(change loop.Change[*corev1.Node]) {
 	}
 	failed := !change.Added() && readiness(change.Old) == corev1.ConditionTrue && unready(node)
 	if failed {
-		c.justFailed.Store(node.Name, true)
+		c.justFailed.Set(node.Name, true)
 	}
 	silent := readiness(node) == corev1.ConditionUnknown
 	// A kubelet that reports its own failure records this Event itself.

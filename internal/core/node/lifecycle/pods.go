@@ -26,12 +26,13 @@ func (c *controller) podChanged(change loop.Change[*corev1.Pod]) {
 // syncPods keeps the pods of a silent Node unready. Those of a Node that reports its own failure are marked
 // once: its kubelet is alive, and has the last word.
 func (c *controller) syncPods(ctx context.Context, node *corev1.Node) error {
-	if _, once := c.justFailed.LoadAndDelete(node.Name); !once && readiness(node) != corev1.ConditionUnknown {
+	justFailed := c.justFailed.Delete(node.Name)
+	if !justFailed && readiness(node) != corev1.ConditionUnknown {
 		return nil
 	}
 	err := c.markPods(ctx, node.Name)
 	if err != nil {
-		c.justFailed.Store(node.Name, true)
+		c.justFailed.Set(node.Name, true)
 	}
 	return err
 }

@@ -51,7 +51,7 @@ func TestJudge(t *testing.T) {
 }
 
 func TestTimers(t *testing.T) {
-	timers, pod := newTimers(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "p", UID: "1"}, Spec: corev1.PodSpec{NodeName: "n"}}
+	timers, pod := &timers{}, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "p", UID: "1"}, Spec: corev1.PodSpec{NodeName: "n"}}
 	now := epoch
 	check := func(what string, held []corev1.Taint, want time.Duration) {
 		timers.setTaints("n", held, now)

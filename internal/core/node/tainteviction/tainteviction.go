@@ -30,7 +30,7 @@ var Controller = loop.Controller{
 	Rights:  []rbac.Right{rbac.May(kind.Node, rbac.Get), rbac.May(kind.Pod, rbac.Delete), rbac.May(kind.Pod, rbac.Patch).Sub("status")},
 	New: func(env *loop.Env) (loop.Syncer, error) {
 		return &controller{
-			env: env, nodes: loop.Cached(env, kind.Node), pods: loop.Cached(env, kind.Pod), api: client.For(env.Client, kind.Pod), timers: newTimers(),
+			env: env, nodes: loop.Cached(env, kind.Node), pods: loop.Cached(env, kind.Pod), api: client.For(env.Client, kind.Pod), timers: &timers{},
 		}, nil
 	},
 }

@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,6 +19,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 const (
@@ -59,7 +59,7 @@ func Controller(opts Options) loop.Controller {
 		Rights: []rbac.Right{rbac.May(volumeAttachment, rbac.Create, rbac.Delete), rbac.May(kind.Node, rbac.Get), rbac.May(kind.Node, rbac.Patch).Sub("status")},
 		New: func(env *loop.Env) (loop.Syncer, error) {
 			return &controller{
-				Options: opts, env: env, nodeLock: keymutex.NewHashed(nodeLocks), stranded: map[volumeID]map[string]time.Time{},
+				Options: opts, env: env, nodeLock: keymutex.NewHashed(nodeLocks),
 				pods: loop.Cached(env, kind.Pod), nodes: loop.Cached(env, kind.Node),
 				claims: loop.Cached(env, kind.PersistentVolumeClaim), volumes: loop.Cached(env, kind.PersistentVolume),
 				attachments: loop.Cached(env, volumeAttachment), drivers: loop.Cached(env, csiDriver),
@@ -81,9 +81,8 @@ type controller struct {
 	// nodeLock spares the volumes of one Node from conflicting over its status.
 	nodeLock keymutex.KeyMutex
 
-	mu sync.Mutex
 	// stranded holds since when each volume has been stranded on each Node.
-	stranded map[volumeID]map[string]time.Time
+	stranded reconcile.Memory[volumeID, map[string]time.Time]
 }
 
 // Sync takes a volume's ID or, with a namespace, a pod that has a volume which cannot be attached at all.
@@ -110,21 +109,19 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 
 // timeStranded fills in how long each site has waited, and asks for a sync when the wait is over.
 func (c *controller) timeStranded(key loop.Key, v volume) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	before := c.stranded.Get(v.id)
 	now, since := time.Now(), map[string]time.Time{}
 	for _, s := range v.sites {
 		if !s.stranded(v.id) {
 			continue
 		}
-		since[s.name] = cmp.Or(c.stranded[v.id][s.name], now)
-		if s.waited = now.Sub(since[s.name]); s.waited < c.Patience {
+		since[s.name] = cmp.Or(before[s.name], now)
+		s.waited = now.Sub(since[s.name])
+		if s.waited < c.Patience {
 			c.env.WakeAfter(key, c.Patience-s.waited)
 		}
 	}
-	if c.stranded[v.id] = since; len(since) == 0 {
-		delete(c.stranded, v.id)
-	}
+	c.stranded.SetOrDelete(v.id, since, len(since) > 0)
 }
 
 func (c *controller) warn(key loop.Key) {

@@ -3,7 +3,6 @@ package autoscaler
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -17,6 +16,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
 )
 
@@ -43,7 +43,7 @@ func Controller(options Options) loop.Controller {
 		New: func(env *loop.Env) (loop.Syncer, error) {
 			source, err := newSource(env.Client.ReadOnlyConfig())
 			return &controller{
-				options: options, env: env, source: source, memories: map[loop.Key]*memory{},
+				options: options, env: env, source: source,
 				autoscalers: loop.Cached(env, kind.HorizontalPodAutoscaler), pods: loop.Cached(env, kind.Pod),
 				api: client.Updating(env.Client, kind.HorizontalPodAutoscaler),
 			}, err
@@ -61,8 +61,7 @@ type controller struct {
 	// selectors holds the pod selector of each autoscaler's target.
 	selectors kit.SelectorIndex
 
-	mu       sync.Mutex
-	memories map[loop.Key]*memory
+	memories reconcile.Memory[loop.Key, *memory]
 }
 
 // memory is the history of one autoscaler with one target. Only that autoscaler's syncs touch it.
@@ -100,19 +99,15 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 
 func (c *controller) forget(key loop.Key) {
 	c.selectors.Delete(key.Namespace, key.Name)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.memories, key)
+	c.memories.Delete(key)
 }
 
 // recall starts a new history at the current size, so that a new process does not shrink the target at once.
 func (c *controller) recall(hpa *autoscalingv2.HorizontalPodAutoscaler, current int32, now time.Time) *memory {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	m := c.memories[loop.KeyOf(hpa)]
+	m := c.memories.Get(loop.KeyOf(hpa))
 	if m == nil || m.autoscaler != hpa.UID || m.target != hpa.Spec.ScaleTargetRef {
 		m = &memory{hpa.UID, hpa.Spec.ScaleTargetRef, history{recommended: []entry{{now, current}}}}
-		c.memories[loop.KeyOf(hpa)] = m
+		c.memories.Set(loop.KeyOf(hpa), m)
 	}
 	return m
 }

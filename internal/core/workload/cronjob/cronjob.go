@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -44,7 +43,6 @@ var Controller = loop.Controller{
 		return &controller{
 			env: env, cronJobs: loop.Cached(env, kind.CronJob), jobs: loop.Cached(env, kind.Job),
 			cronJobAPI: client.Updating(env.Client, kind.CronJob), jobAPI: client.For(env.Client, kind.Job),
-			said: map[loop.Key]notices{},
 		}, nil
 	},
 }
@@ -61,9 +59,8 @@ type controller struct {
 	cronJobAPI client.Updater[*batchv1.CronJob]
 	jobAPI     client.Objects[*batchv1.Job]
 
-	mu sync.Mutex
 	// said holds the notices of each CronJob's last sync, if it had any.
-	said map[loop.Key]notices
+	said reconcile.Memory[loop.Key, notices]
 }
 
 type notices struct {
@@ -101,7 +98,7 @@ func matters(old, job *batchv1.Job) bool {
 func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	cj, ok := c.cronJobs.Get(key.Namespace, key.Name)
 	if !ok {
-		c.remember(key, notices{})
+		c.said.Delete(key)
 		return nil
 	}
 	jobs, err := c.jobsOf(ctx, cj)
@@ -112,24 +109,14 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	if p.Wait > 0 {
 		c.env.WakeAfter(key, p.Wait)
 	}
-	before := c.remember(key, notices{cj.UID, p.Notices})
+	before := c.said.Get(key)
+	c.said.SetOrDelete(key, notices{cj.UID, p.Notices}, len(p.Notices) > 0)
 	for _, n := range p.Notices {
 		if before.cronJob != cj.UID || !slices.Contains(before.list, n) {
 			c.env.Event(cj, n.eventType, n.reason, n.message)
 		}
 	}
 	return c.apply(ctx, cj, p)
-}
-
-// remember returns the notices that these replace.
-func (c *controller) remember(key loop.Key, now notices) notices {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	before := c.said[key]
-	if delete(c.said, key); len(now.list) > 0 {
-		c.said[key] = now
-	}
-	return before
 }
 
 // jobsOf returns the Jobs that the CronJob controls or lists as active. Only the server can say that one of those is gone.

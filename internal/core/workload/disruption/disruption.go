@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"sync"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -24,6 +23,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
 )
 
@@ -52,7 +52,6 @@ var Controller = loop.Controller{
 			env: env, budgets: loop.Cached(env, kind.PodDisruptionBudget), pods: loop.Cached(env, kind.Pod),
 			deployments: loop.Cached(env, kind.Deployment), replicaSets: loop.Cached(env, kind.ReplicaSet),
 			statefulSets: loop.Cached(env, kind.StatefulSet), replicationControllers: loop.Cached(env, kind.ReplicationController),
-			scales: map[loop.Key]scales{},
 		}
 		c.others = ondemand.New(env, func(_ kind.Resource, change loop.Change[kind.Object]) { ownerChanged(c, change) })
 		env.OnDiscovery(func(*discovery.Snapshot) { c.kindsChanged() })
@@ -72,9 +71,8 @@ type controller struct {
 	others    *ondemand.Watches
 	selectors kit.SelectorIndex
 
-	mu sync.Mutex
 	// scales has an entry for each budget with an owner of another kind.
-	scales map[loop.Key]scales
+	scales reconcile.Memory[loop.Key, scales]
 }
 
 // selectorOf matches nothing for a budget without a selector, and everything for an empty one.
@@ -137,9 +135,7 @@ func ownerChanged[T kind.Object](c *controller, change loop.Change[T]) {
 }
 
 func (c *controller) kindsChanged() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for key := range c.scales {
+	for key := range c.scales.All() {
 		c.env.Wake(key)
 	}
 }

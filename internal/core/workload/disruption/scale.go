@@ -67,9 +67,7 @@ type census struct {
 }
 
 func (c *controller) newCensus(key loop.Key) *census {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return &census{controller: c, key: key, before: c.scales[key]}
+	return &census{controller: c, key: key, before: c.scales.Get(key)}
 }
 
 // close lets go of what this sync has not needed.
@@ -79,9 +77,7 @@ func (s *census) close() {
 	}
 	s.others.Keep(s.key, s.watched...)
 	if s.after == nil {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.scales, s.key)
+		s.scales.Delete(s.key)
 	}
 }
 
@@ -136,9 +132,7 @@ func (s *census) ask(ctx context.Context, pod *corev1.Pod) (int32, error) {
 	if s.after == nil {
 		// From here on a change to the served kinds wakes the budget.
 		s.after = scales{}
-		s.mu.Lock()
-		s.scales[s.key] = s.after
-		s.mu.Unlock()
+		s.scales.Set(s.key, s.after)
 	}
 	ref := controllerOf(pod)
 	api, err := s.resourceOf(ref)

@@ -9,7 +9,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -26,6 +25,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
 )
 
@@ -51,7 +51,6 @@ var Controller = loop.Controller{
 		return &controller{
 			env: env, jobs: loop.Cached(env, kind.Job), pods: loop.Cached(env, kind.Pod),
 			jobAPI: client.Updating(env.Client, kind.Job), podAPI: client.For(env.Client, kind.Pod),
-			streaks: map[loop.Key]jobStreak{},
 		}, nil
 	},
 }
@@ -64,8 +63,7 @@ type controller struct {
 	podAPI    client.Objects[*corev1.Pod]
 	selectors kit.SelectorIndex
 
-	mu      sync.Mutex
-	streaks map[loop.Key]jobStreak
+	streaks reconcile.Memory[loop.Key, jobStreak]
 }
 
 type jobStreak struct {
@@ -140,9 +138,7 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	job, exists := c.jobs.Get(key.Namespace, key.Name)
 	leftoverErr := c.releaseLeftovers(ctx, key, job)
 	if !exists || !running(job) {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		delete(c.streaks, key)
+		c.streaks.Delete(key)
 		return leftoverErr
 	}
 	return errors.Join(c.run(ctx, key, job), leftoverErr)
@@ -181,15 +177,11 @@ func (c *controller) claimPods(ctx context.Context, job *batchv1.Job) ([]*corev1
 }
 
 func (c *controller) extendStreak(key loop.Key, job *batchv1.Job, pods []*corev1.Pod) streak {
-	c.mu.Lock()
-	known := c.streaks[key]
-	c.mu.Unlock()
+	known := c.streaks.Get(key)
 	if known.job != job.UID {
 		known = jobStreak{job: job.UID}
 	}
 	known.streak = known.with(job, pods)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.streaks[key] = known
+	c.streaks.Set(key, known)
 	return known.streak
 }

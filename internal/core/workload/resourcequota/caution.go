@@ -1,10 +1,10 @@
 package resourcequota
 
 import (
-	"sync"
 	"time"
 
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 // settle is how long after a charge its object is taken to be in the cache, or never to come.
@@ -17,8 +17,7 @@ type caution struct {
 	// longest is how long charges can put a full recount off.
 	longest time.Duration
 
-	mu     sync.Mutex
-	quotas map[loop.Key]doubt
+	quotas reconcile.Memory[loop.Key, doubt]
 }
 
 type doubt struct {
@@ -29,35 +28,33 @@ type doubt struct {
 
 // charged notes a change to the quota's status.
 func (c *caution) charged(key loop.Key, now time.Time) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	d := c.quotas[key]
-	if d.lastCharge = now; d.firstCharge.IsZero() {
-		d.firstCharge = now
-	}
-	c.quotas[key] = d
+	c.quotas.Update(key, func(d *doubt) bool {
+		d.lastCharge = now
+		if d.firstCharge.IsZero() {
+			d.firstCharge = now
+		}
+		return true
+	})
 }
 
 // released makes the quota's first recount from that time on a full one.
 func (c *caution) released(key loop.Key, at time.Time) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	d := c.quotas[key]
-	if d.release.IsZero() || at.Before(d.release) {
-		d.release = at
-	}
-	c.quotas[key] = d
+	c.quotas.Update(key, func(d *doubt) bool {
+		if d.release.IsZero() || at.Before(d.release) {
+			d.release = at
+		}
+		return true
+	})
 }
 
 // take returns how long until a recount may be full. If that is zero, the caller makes one.
-func (c *caution) take(key loop.Key, now time.Time) time.Duration {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	d := c.quotas[key]
-	wait := min(d.lastCharge.Add(settle).Sub(now), d.firstCharge.Add(c.longest).Sub(now))
-	if wait > 0 && (d.release.IsZero() || now.Before(d.release)) {
-		return wait
-	}
-	delete(c.quotas, key)
-	return 0
+func (c *caution) take(key loop.Key, now time.Time) (wait time.Duration) {
+	c.quotas.Update(key, func(d *doubt) bool {
+		released := !d.release.IsZero() && !now.Before(d.release)
+		if !released {
+			wait = max(0, min(d.lastCharge.Add(settle).Sub(now), d.firstCharge.Add(c.longest).Sub(now)))
+		}
+		return wait > 0
+	})
+	return wait
 }

@@ -23,7 +23,7 @@ func TestCaution(t *testing.T) {
 		{"endless charges wait only so long", []int{0, 4, 8}, nil, 9, 1},
 	}
 	for _, tt := range tests {
-		c := caution{longest: 10 * time.Second, quotas: map[loop.Key]doubt{}}
+		c := caution{longest: 10 * time.Second}
 		for _, second := range tt.charges {
 			c.charged(loop.Key{}, at(second))
 		}

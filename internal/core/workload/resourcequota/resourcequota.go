@@ -47,7 +47,7 @@ func Controller(syncPeriod time.Duration) loop.Controller {
 			c := &controller{
 				env: env, quotas: loop.Cached(env, kind.ResourceQuota), pods: loop.Cached(env, kind.Pod), services: loop.Cached(env, kind.Service),
 				volumeClaims: loop.Cached(env, kind.PersistentVolumeClaim), deviceClaims: loop.Cached(env, kind.ResourceClaim), deviceClasses: loop.Cached(env, deviceClasses),
-				caution: caution{longest: cmp.Or(syncPeriod, defaultSyncPeriod), quotas: map[loop.Key]doubt{}},
+				caution: caution{longest: cmp.Or(syncPeriod, defaultSyncPeriod)},
 			}
 			c.counted = ondemand.New(env, c.countedChanged)
 			started := false
