@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/flyball-io/flyball/internal/engine/backoff"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/unknown"
 	"github.com/flyball-io/flyball/internal/engine/wire"
@@ -102,7 +103,7 @@ func (s *Store) follow(ctx context.Context) {
 		if seconds, ok := apierrors.SuggestsClientDelay(err); ok {
 			pause = max(pause, time.Duration(seconds)*time.Second)
 		}
-		delay = min(2*delay, lastRetry)
+		delay = backoff.Doubling{First: firstRetry, Last: lastRetry}.Next(delay)
 		if _, answered := errors.AsType[*apierrors.StatusError](err); !answered {
 			// Knocking costs an absent server nothing, and work resumes only once the watch is back.
 			delay = min(delay, time.Second)

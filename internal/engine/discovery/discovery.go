@@ -10,6 +10,7 @@ import (
 
 	k8sdiscovery "k8s.io/client-go/discovery"
 
+	"github.com/flyball-io/flyball/internal/engine/backoff"
 	"github.com/flyball-io/flyball/internal/engine/cache"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/signal"
@@ -104,7 +105,7 @@ func (t *Tracker) Follow(ctx context.Context, hints ...*cache.Store) {
 			pause = settle
 			signal.Sleep(ctx, settle/2, nil)
 		case <-time.After(pause):
-			pause = min(2*pause, period)
+			pause = backoff.Doubling{First: settle, Last: period}.Next(pause)
 		}
 		if _, err := t.Refresh(ctx); err != nil {
 			pause = min(pause, time.Second)

@@ -165,7 +165,7 @@ func (r *runner) hold(ctx context.Context, grant claim.Grant) {
 		problems.Set("start", err)
 		r.ability.SetUnable("start", err)
 	}
-	for pause := firstBackoff; ctx.Err() == nil; pause = min(2*pause, 10*time.Second) {
+	for pause := startBackoff.First; ctx.Err() == nil; pause = startBackoff.Next(pause) {
 		if err := r.runInstance(ctx, grant, nil, func() { report(nil) }); err != nil && ctx.Err() == nil {
 			report(err)
 		}

@@ -12,12 +12,16 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/flyball-io/flyball/internal/engine/backoff"
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/metrics"
 	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
-const firstBackoff, lastBackoff = 25 * time.Millisecond, 2 * time.Minute
+var (
+	syncBackoff  = backoff.Doubling{First: 25 * time.Millisecond, Last: 2 * time.Minute}
+	startBackoff = backoff.Doubling{First: 25 * time.Millisecond, Last: 10 * time.Second}
+)
 
 var (
 	syncs = metrics.New.NewCounterVec(prometheus.CounterOpts{
@@ -164,8 +168,8 @@ func (w *worker) conclude(ctx context.Context, key Key, state *keyState, err err
 		return
 	}
 	w.runner.metrics.retries.Inc()
-	w.queue.AddAfter(key, wait.Jitter(min(firstBackoff<<min(state.failures, 16), lastBackoff), 0.1))
 	state.failures++
+	w.queue.AddAfter(key, wait.Jitter(syncBackoff.After(state.failures), 0.1))
 }
 
 // routineTries is how often in a row a routine error passes before someone should look.

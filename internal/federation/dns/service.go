@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/flyball-io/flyball/internal/engine/backoff"
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
@@ -127,12 +128,13 @@ func (c *controller) converge(ctx context.Context, t *target, wishes map[string]
 			if problem != "" {
 				problems = append(problems, problem)
 			}
-			if f.err = c.change(ctx, t, name, steps); f.err == nil {
+			f.err = c.change(ctx, t, name, steps)
+			if f.err == nil {
 				continue
 			}
 			c.mirror.doubt(name)
-			c.env.WakeAfter(zoneKey, min(firstRetry<<min(f.count, 16), c.period))
 			f.count++
+			c.env.WakeAfter(zoneKey, backoff.Doubling{First: firstRetry, Last: c.period}.After(f.count))
 		}
 		m.failures[name] = f
 		if routine := f.count == 1 && errors.Is(f.err, zone.ErrConflict); !routine {

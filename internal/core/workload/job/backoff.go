@@ -8,20 +8,21 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/flyball-io/flyball/internal/engine/backoff"
 )
 
-const (
-	firstBackoff, lastBackoff = 10 * time.Second, 10 * time.Minute
-	// longestStreak is the number of failures from which the pause is lastBackoff.
-	longestStreak = 7
-)
+var podBackoff = backoff.Doubling{First: 10 * time.Second, Last: 10 * time.Minute}
+
+// longestStreak is the number of failures from which the pause is the longest.
+const longestStreak = 7
 
 // pauseLeft returns how much is left of the pause after a number of failures in a row.
 func pauseLeft(failures int, last, now time.Time) time.Duration {
 	if failures <= 0 {
 		return 0
 	}
-	return max(0, last.Add(min(firstBackoff<<(min(failures, longestStreak)-1), lastBackoff)).Sub(now))
+	return max(0, last.Add(podBackoff.After(failures)).Sub(now))
 }
 
 // streak is a Job's latest failures since its last success. It is remembered because deleted pods vanish;

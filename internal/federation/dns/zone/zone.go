@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/flyball-io/flyball/internal/engine/backoff"
 )
 
 // Type is a record type.
@@ -119,9 +121,11 @@ func Parse(name string, t Type, ttl int64, data []string) Set {
 // Attempts is how often a throttled request is sent.
 const Attempts = 8
 
+var throttled = backoff.Doubling{First: 50 * time.Millisecond, Last: 12800 * time.Millisecond}
+
 // Pause is how long to wait after a request has been throttled so many times.
 func Pause(refusals int) time.Duration {
-	least := 50 * time.Millisecond << min(refusals, Attempts)
+	least := throttled.After(refusals + 1)
 	return least + rand.N(least)
 }
 

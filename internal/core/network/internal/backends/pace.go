@@ -8,13 +8,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/flyball-io/flyball/internal/engine/backoff"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	pacing "github.com/flyball-io/flyball/internal/engine/pace"
 )
 
 // Every write goes to every node's proxy. So a key rests after a write, and longer while writes keep
 // coming: a lone change goes out at once, and those of a rollout share writes.
-const shortestRest, longestRest = 100 * time.Millisecond, 500 * time.Millisecond
+var rests = backoff.Doubling{First: 100 * time.Millisecond, Last: 500 * time.Millisecond}
 
 // Pacer decides whether a woken key has work to do now. Handlers report to it before they wake a key.
 type Pacer struct {
@@ -104,7 +105,7 @@ func (p *Pacer) Sync(key loop.Key, publish Publish) error {
 // startRest follows a write. A key's state is dropped when a rest ends with nothing to do, so the rest
 // grows only while writes follow each other.
 func (s *pace) startRest(took time.Duration) time.Duration {
-	s.rest = min(max(2*s.rest, shortestRest), longestRest)
+	s.rest = rests.Next(s.rest)
 	rest := pacing.Stretch(s.rest, took)
 	s.restsUntil = time.Now().Add(rest)
 	return rest
