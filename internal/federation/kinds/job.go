@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
 
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/internal/federation/placement"
 )
 
@@ -80,7 +81,7 @@ func mergeJob(hub *batchv1.Job, parts []part[batchv1.Job], m Members) {
 		}
 	case ptr.Deref(hub.Spec.Suspend, false) && s.Active == 0:
 		setJobCondition(s, batchv1.JobSuspended, corev1.ConditionTrue, "JobSuspended", "The parts are suspended", now)
-	case slices.ContainsFunc(s.Conditions, func(c batchv1.JobCondition) bool { return c.Type == batchv1.JobSuspended }):
+	case reconcile.FindCondition(s.Conditions, batchv1.JobSuspended) != nil:
 		setJobCondition(s, batchv1.JobSuspended, corev1.ConditionFalse, "JobResumed", "The parts are resumed", now)
 	}
 }
@@ -137,9 +138,5 @@ func whyFailed(member string, parts []part[batchv1.Job], record placement.Record
 
 func setJobCondition(s *batchv1.JobStatus, name batchv1.JobConditionType, status corev1.ConditionStatus, reason, message string, now metav1.Time) {
 	c := batchv1.JobCondition{Type: name, Status: status, Reason: reason, Message: message, LastProbeTime: now, LastTransitionTime: now}
-	if i := slices.IndexFunc(s.Conditions, func(c batchv1.JobCondition) bool { return c.Type == name }); i < 0 {
-		s.Conditions = append(s.Conditions, c)
-	} else if s.Conditions[i].Status != status {
-		s.Conditions[i] = c
-	}
+	reconcile.TransitionCondition(&s.Conditions, c)
 }

@@ -3,13 +3,14 @@ package kinds
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
+
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 func mergeReplicaSet(hub *appsv1.ReplicaSet, parts []part[appsv1.ReplicaSet], m Members) {
@@ -92,20 +93,15 @@ func maxUnavailable(d *appsv1.Deployment) int32 {
 
 // setDeploymentCondition removes the condition if c is nil. Its times change only when it does.
 func setDeploymentCondition(s *appsv1.DeploymentStatus, name appsv1.DeploymentConditionType, c *appsv1.DeploymentCondition, now metav1.Time) {
-	named := func(c appsv1.DeploymentCondition) bool { return c.Type == name }
 	if c == nil {
-		s.Conditions = slices.DeleteFunc(s.Conditions, named)
+		reconcile.RemoveCondition(&s.Conditions, name)
 		return
 	}
-	if !slices.ContainsFunc(s.Conditions, named) {
-		s.Conditions = append(s.Conditions, appsv1.DeploymentCondition{Type: name})
-	}
-	old := &s.Conditions[slices.IndexFunc(s.Conditions, named)]
-	if old.Status != c.Status {
-		old.LastTransitionTime = now
-	}
-	if old.Status != c.Status || old.Reason != c.Reason || old.Message != c.Message {
-		old.Status, old.Reason, old.Message, old.LastUpdateTime = c.Status, c.Reason, c.Message, now
+	old := reconcile.FindCondition(s.Conditions, name)
+	if old == nil || old.Status != c.Status || old.Reason != c.Reason || old.Message != c.Message {
+		reconcile.SetCondition(&s.Conditions, appsv1.DeploymentCondition{
+			Type: name, Status: c.Status, Reason: c.Reason, Message: c.Message, LastUpdateTime: now, LastTransitionTime: now,
+		})
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/engine/discovery"
 	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 // leftover is what stays of one kind after a sweep.
@@ -117,14 +118,9 @@ func conditions(old []corev1.NamespaceCondition, o outcome, now time.Time) []cor
 		next := corev1.NamespaceCondition{Type: c.kind, Status: corev1.ConditionFalse, Reason: c.okReason, Message: c.okMessage, LastTransitionTime: metav1.NewTime(now)}
 		if len(c.findings) > 0 {
 			next.Status, next.Reason, next.Message = corev1.ConditionTrue, c.reason, c.preamble+strings.Join(slices.Sorted(slices.Values(c.findings)), ", ")
-		}
-		switch i := slices.IndexFunc(all, func(other corev1.NamespaceCondition) bool { return other.Type == c.kind }); {
-		case i < 0:
-			all = append(all, next)
-		case all[i].Status != next.Status:
-			all[i] = next
-		case next.Status == corev1.ConditionTrue:
-			all[i].Reason, all[i].Message = next.Reason, next.Message
+			reconcile.SetCondition(&all, next)
+		} else {
+			reconcile.TransitionCondition(&all, next)
 		}
 	}
 	return all

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
 )
 
@@ -35,9 +36,7 @@ func kept(pod *corev1.Pod) bool { return kit.PodFinished(pod) && !collected(pod)
 // outOfService reports whether an administrator has declared an unready Node to be shut down.
 func outOfService(node *corev1.Node) bool {
 	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService }) &&
-		!slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-		})
+		!reconcile.ConditionTrue(node.Status.Conditions, corev1.NodeReady)
 }
 
 // surplus sorts the finished pods, and returns those beyond the threshold: evicted ones first, then the oldest.
@@ -63,13 +62,8 @@ func markFailed(pod *corev1.Pod, why cause, now time.Time) {
 	if why != nodeGone {
 		return
 	}
-	target := corev1.PodCondition{
+	reconcile.ReplaceCondition(&pod.Status.Conditions, corev1.PodCondition{
 		Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: "DeletionByPodGC", Message: "PodGC: node no longer exists",
 		LastTransitionTime: metav1.NewTime(now), ObservedGeneration: pod.Generation,
-	}
-	if old := kit.PodCondition(pod, target.Type); old != nil {
-		*old = target
-	} else {
-		pod.Status.Conditions = append(pod.Status.Conditions, target)
-	}
+	})
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 // Name is the controller's.
@@ -50,9 +51,7 @@ type controller struct {
 }
 
 func ready(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
+	return reconcile.ConditionTrue(node.Status.Conditions, corev1.NodeReady)
 }
 
 func marksShutdown(t corev1.Taint) bool { return t.Key == cloudapi.TaintNodeShutdown }

@@ -19,6 +19,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 // Name is the controller's.
@@ -163,17 +164,10 @@ func (c *controller) report(ctx context.Context, node *corev1.Node, failure erro
 	if failure != nil {
 		wanted.Status, wanted.Reason, wanted.Message = corev1.ConditionTrue, "NoRouteCreated", failure.Error()
 	}
-	at := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == wanted.Type })
-	if at >= 0 && node.Status.Conditions[at].Status == wanted.Status {
+	if old := reconcile.FindCondition(node.Status.Conditions, wanted.Type); old != nil && old.Status == wanted.Status {
 		return nil
 	}
-	_, err := c.status.Merge(ctx, node, func(node *corev1.Node) {
-		if at >= 0 {
-			node.Status.Conditions[at] = wanted
-		} else {
-			node.Status.Conditions = append(node.Status.Conditions, wanted)
-		}
-	})
+	_, err := c.status.Merge(ctx, node, func(node *corev1.Node) { reconcile.ReplaceCondition(&node.Status.Conditions, wanted) })
 	if client.IgnoreGone(err) != nil {
 		return fmt.Errorf("report on the routes of node %s: %w", node.Name, err)
 	}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/flyball-io/flyball/internal/core/network/internal/slicing"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 // overload is how much more than an even share of the traffic an endpoint may be expected to take.
@@ -31,9 +32,7 @@ func weigh(node *corev1.Node) weight {
 	}
 	_, controlPlane := node.Labels["node-role.kubernetes.io/control-plane"]
 	_, master := node.Labels["node-role.kubernetes.io/master"]
-	ready := slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
+	ready := reconcile.ConditionTrue(node.Status.Conditions, corev1.NodeReady)
 	if controlPlane || master || !ready {
 		return weight{}
 	}

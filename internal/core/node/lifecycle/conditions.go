@@ -6,13 +6,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 func conditionOf(node *corev1.Node, conditionType corev1.NodeConditionType) *corev1.NodeCondition {
-	if i := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == conditionType }); i >= 0 {
-		return &node.Status.Conditions[i]
-	}
-	return nil
+	return reconcile.FindCondition(node.Status.Conditions, conditionType)
 }
 
 // statusOf is empty if the Node lacks the condition.

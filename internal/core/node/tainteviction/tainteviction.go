@@ -18,6 +18,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/metrics"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
 )
 
@@ -136,9 +137,7 @@ func markDisrupted(pod *corev1.Pod, taint corev1.Taint) {
 		Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, ObservedGeneration: pod.Generation, LastTransitionTime: metav1.Now(),
 		Reason: "DeletionByTaintManager", Message: fmt.Sprintf("The Node has the taint %s, which the pod does not tolerate, or no longer", taint.ToString()),
 	}
-	if held := kit.PodCondition(pod, want.Type); held == nil {
-		pod.Status.Conditions = append(pod.Status.Conditions, want)
-	} else if held.Status != want.Status || held.Reason != want.Reason {
-		*held = want
+	if held := kit.PodCondition(pod, want.Type); held == nil || held.Status != want.Status || held.Reason != want.Reason {
+		reconcile.ReplaceCondition(&pod.Status.Conditions, want)
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
 )
 
@@ -150,13 +151,8 @@ func (c *controller) evict(ctx context.Context, pod *corev1.Pod) error {
 }
 
 func markDisrupted(pod *corev1.Pod) {
-	want := corev1.PodCondition{
+	reconcile.TransitionCondition(&pod.Status.Conditions, corev1.PodCondition{
 		Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now(),
 		Reason: "DeletionByDeviceTaintManager", Message: "Device Taint manager: deleting due to NoExecute taint",
-	}
-	if have := kit.PodCondition(pod, want.Type); have == nil {
-		pod.Status.Conditions = append(pod.Status.Conditions, want)
-	} else if have.Status != want.Status {
-		*have = want
-	}
+	})
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/flyball-io/flyball/internal/core/storage/internal/podclaims"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
 )
 
@@ -41,14 +42,9 @@ func (g *claimGuard) reportUse(ctx context.Context, claim *corev1.PersistentVolu
 	if slices.ContainsFunc(podclaims.Mounting(g.pods, claim), func(pod *corev1.Pod) bool { return !kit.PodFinished(pod) }) {
 		want.Status, want.Reason, want.Message = corev1.ConditionFalse, "PodUsingPVC", "A pod is currently referencing this PVC"
 	}
-	i := slices.IndexFunc(claim.Status.Conditions, func(c corev1.PersistentVolumeClaimCondition) bool { return c.Type == want.Type })
-	if i >= 0 && claim.Status.Conditions[i].Status == want.Status {
+	claim = claim.DeepCopy()
+	if !reconcile.TransitionCondition(&claim.Status.Conditions, want) {
 		return nil
-	}
-	if claim = claim.DeepCopy(); i >= 0 {
-		claim.Status.Conditions[i] = want
-	} else {
-		claim.Status.Conditions = append(claim.Status.Conditions, want)
 	}
 	if _, err := g.finalizer.api.UpdateStatus(ctx, claim); err != nil {
 		return fmt.Errorf("set the condition Unused: %w", err)

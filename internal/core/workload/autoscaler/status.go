@@ -7,6 +7,8 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 // state is a condition that its reason describes in full.
@@ -53,11 +55,7 @@ func (r *report) set(s state) {
 	if s.holds {
 		want.Status = corev1.ConditionTrue
 	}
-	if i := find(r.status, s.condition); i < 0 {
-		r.status.Conditions = append(r.status.Conditions, want)
-	} else {
-		r.status.Conditions[i] = want
-	}
+	reconcile.ReplaceCondition(&r.status.Conditions, want)
 }
 
 // fail sets a condition to false, and warns for the same reason.
@@ -71,24 +69,19 @@ func (r *report) fail(condition autoscalingv2.HorizontalPodAutoscalerConditionTy
 func (r *report) against(stored autoscalingv2.HorizontalPodAutoscalerStatus) autoscalingv2.HorizontalPodAutoscalerStatus {
 	status := *r.status.DeepCopy()
 	for i, c := range status.Conditions {
-		j := find(stored, c.Type)
-		if j < 0 || stored.Conditions[j].Status != c.Status {
+		old := reconcile.FindCondition(stored.Conditions, c.Type)
+		if old == nil || old.Status != c.Status {
 			continue
 		}
-		old := stored.Conditions[j]
 		failure := slices.ContainsFunc(r.warnings, func(w warning) bool { return w.reason == c.Reason })
-		if status.Conditions[i].LastTransitionTime = old.LastTransitionTime; old.Reason == c.Reason && !failure {
-			status.Conditions[i] = old
+		status.Conditions[i].LastTransitionTime = old.LastTransitionTime
+		if old.Reason == c.Reason && !failure {
+			status.Conditions[i] = *old
 		}
 	}
 	return status
 }
 
-func find(status autoscalingv2.HorizontalPodAutoscalerStatus, t autoscalingv2.HorizontalPodAutoscalerConditionType) int {
-	return slices.IndexFunc(status.Conditions, func(c autoscalingv2.HorizontalPodAutoscalerCondition) bool { return c.Type == t })
-}
-
 func scaledToZero(status autoscalingv2.HorizontalPodAutoscalerStatus) bool {
-	i := find(status, autoscalingv2.ScaledToZero)
-	return i >= 0 && status.Conditions[i].Status == corev1.ConditionTrue
+	return reconcile.ConditionTrue(status.Conditions, autoscalingv2.ScaledToZero)
 }

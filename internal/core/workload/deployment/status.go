@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 // Reasons of the conditions.
@@ -41,11 +43,11 @@ func report(r rollout, refusal string, now time.Time) (status appsv1.DeploymentS
 	if failure := replicaFailure(r); failure != nil {
 		c.ensure(appsv1.DeploymentReplicaFailure, failure.Status, failure.Reason, failure.Message)
 	} else {
-		c.remove(appsv1.DeploymentReplicaFailure)
+		reconcile.RemoveCondition(&c.list, appsv1.DeploymentReplicaFailure)
 	}
 	switch seconds := ptr.Deref(r.d.Spec.ProgressDeadlineSeconds, math.MaxInt32); {
 	case seconds == math.MaxInt32:
-		c.remove(appsv1.DeploymentProgressing)
+		reconcile.RemoveCondition(&c.list, appsv1.DeploymentProgressing)
 	case r.d.DeletionTimestamp == nil:
 		c.noteProgress(r, status, refusal)
 		wait = c.enforceDeadline(r, time.Duration(seconds)*time.Second, now)
@@ -161,25 +163,19 @@ type conditions struct {
 
 // get returns the zero condition if there is none of the type.
 func (c *conditions) get(t appsv1.DeploymentConditionType) appsv1.DeploymentCondition {
-	for _, condition := range c.list {
-		if condition.Type == t {
-			return condition
-		}
+	if condition := reconcile.FindCondition(c.list, t); condition != nil {
+		return *condition
 	}
 	return appsv1.DeploymentCondition{}
 }
 
-func (c *conditions) remove(t appsv1.DeploymentConditionType) {
-	c.list = slices.DeleteFunc(c.list, func(condition appsv1.DeploymentCondition) bool { return condition.Type == t })
-}
-
-// set renews the condition's update time, whatever it said before.
+// set renews the condition's update time, whatever it said before, and moves it to the end as Kubernetes does.
 func (c *conditions) set(t appsv1.DeploymentConditionType, status corev1.ConditionStatus, reason, message string) {
 	since := c.now
 	if old := c.get(t); old.Status == status {
 		since = old.LastTransitionTime
 	}
-	c.remove(t)
+	reconcile.RemoveCondition(&c.list, t)
 	c.list = append(c.list, appsv1.DeploymentCondition{
 		Type: t, Status: status, Reason: reason, Message: message, LastUpdateTime: c.now, LastTransitionTime: since,
 	})

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flyball-io/flyball/internal/core/workload/internal/jobstate"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
 )
 
@@ -95,9 +96,5 @@ func finish(job *batchv1.Job, status *batchv1.JobStatus, v verdict, now metav1.T
 
 func setCondition(status *batchv1.JobStatus, t batchv1.JobConditionType, value corev1.ConditionStatus, reason, message string, now metav1.Time) {
 	want := batchv1.JobCondition{Type: t, Status: value, Reason: reason, Message: message, LastProbeTime: now, LastTransitionTime: now}
-	if i := slices.IndexFunc(status.Conditions, func(c batchv1.JobCondition) bool { return c.Type == t }); i < 0 {
-		status.Conditions = append(status.Conditions, want)
-	} else if status.Conditions[i].Status != value {
-		status.Conditions[i] = want
-	}
+	reconcile.TransitionCondition(&status.Conditions, want)
 }

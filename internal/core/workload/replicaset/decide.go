@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
 )
 
@@ -68,15 +69,16 @@ func count(s set, pods []*corev1.Pod, now time.Time) (status appsv1.ReplicaSetSt
 // withFailure sets the ReplicaFailure condition from the outcome of a plan. While failures go on the
 // first message stays: each names another generated pod, and rewriting it would wake the set for ever.
 func withFailure(conditions []appsv1.ReplicaSetCondition, p plan, failure error, now time.Time) []appsv1.ReplicaSetCondition {
-	isFailure := func(c appsv1.ReplicaSetCondition) bool { return c.Type == appsv1.ReplicaSetReplicaFailure }
 	reason := kit.FailedCreate
 	if len(p.Delete) > 0 {
 		reason = kit.FailedDelete
 	}
-	if i := slices.IndexFunc(conditions, isFailure); failure != nil && i >= 0 && conditions[i].Reason == reason {
+	old := reconcile.FindCondition(conditions, appsv1.ReplicaSetReplicaFailure)
+	if failure != nil && old != nil && old.Reason == reason {
 		return conditions
 	}
-	conditions = slices.DeleteFunc(slices.Clone(conditions), isFailure)
+	conditions = slices.Clone(conditions)
+	reconcile.RemoveCondition(&conditions, appsv1.ReplicaSetReplicaFailure)
 	if failure == nil {
 		return conditions
 	}

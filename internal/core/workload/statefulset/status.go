@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
 )
 
@@ -48,32 +49,26 @@ func report(m members, collisions int32) (status appsv1.StatefulSetStatus, wait 
 }
 
 func (m members) conditions(status appsv1.StatefulSetStatus) []appsv1.StatefulSetCondition {
-	stored := m.set.Status.Conditions
-	isProgressing := func(c appsv1.StatefulSetCondition) bool { return c.Type == appsv1.StatefulSetProgressing }
-	i := slices.IndexFunc(stored, isProgressing)
-	others := slices.DeleteFunc(slices.Clone(stored), isProgressing)
+	list := slices.Clone(m.set.Status.Conditions)
+	old := reconcile.FindCondition(list, appsv1.StatefulSetProgressing)
 	want := appsv1.StatefulSetCondition{Type: appsv1.StatefulSetProgressing, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(m.now)}
 	switch {
-	case !m.recreates() && i >= 0 && slices.Contains([]string{reasonRecreating, reasonRecreated}, stored[i].Reason):
-		return others
+	case !m.recreates() && old != nil && slices.Contains([]string{reasonRecreating, reasonRecreated}, old.Reason):
+		reconcile.RemoveCondition(&list, want.Type)
+		return list
 	case !m.recreates():
-		return stored
+		return list
 	case len(m.outdated()) > 0:
 		want.Reason, want.Message = reasonRecreating, "Deleting old revision pods"
 	case status.CurrentRevision != m.update:
 		want.Reason, want.Message = reasonRecreating, "Waiting for new-revision pods to be created"
-	case i >= 0:
+	case old != nil:
 		want.Status, want.Reason, want.Message = corev1.ConditionFalse, reasonRecreated, "All pods recreated successfully"
 	default:
-		return stored
+		return list
 	}
-	if i < 0 {
-		return append(others, want)
-	}
-	if stored[i].Status == want.Status {
-		want.LastTransitionTime = stored[i].LastTransitionTime
-	}
-	return slices.Insert(others, i, want)
+	reconcile.SetCondition(&list, want)
+	return list
 }
 
 // urgent reports whether someone may be waiting for the status: it answers an edit, or the set has all its
