@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
-	"github.com/flyball-io/flyball/internal/engine/pace"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 // Request is one request to the API server.
@@ -98,7 +98,7 @@ func (tr *Traffic) AwaitQuiet(t testing.TB, namespace string) {
 		}
 		tr.mu.Lock()
 		defer tr.mu.Unlock()
-		if time.Since(since) < pace.Stretch(pace.Interval, 2*tr.slowest)+100*time.Millisecond {
+		if time.Since(since) < reconcile.StretchPause(reconcile.StatusInterval, 2*tr.slowest)+100*time.Millisecond {
 			return fmt.Errorf("requests go on, the last being %+v", work[max(0, len(work)-5):])
 		}
 		return nil

@@ -22,7 +22,6 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
-	"github.com/flyball-io/flyball/internal/engine/pace"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
 	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
@@ -68,7 +67,7 @@ type controller struct {
 	setAPI    client.Updater[*appsv1.DaemonSet]
 	podAPI    client.Objects[*corev1.Pod]
 	selectors kit.SelectorIndex
-	statuses  pace.Status
+	statuses  reconcile.StatusPacer
 	// backoff keeps a kubelet that refuses a pod from being sent new ones without pause.
 	backoff *flowcontrol.Backoff
 	// projects is nil except on OpenShift.

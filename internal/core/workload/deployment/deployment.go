@@ -20,7 +20,6 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
-	"github.com/flyball-io/flyball/internal/engine/pace"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
 	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
@@ -58,7 +57,7 @@ type controller struct {
 	deploymentAPI client.Updater[*appsv1.Deployment]
 	setAPI        client.Updater[*appsv1.ReplicaSet]
 	selectors     kit.SelectorIndex
-	statuses      pace.Status
+	statuses      reconcile.StatusPacer
 }
 
 func (c *controller) deploymentChanged(change loop.Change[*appsv1.Deployment]) {

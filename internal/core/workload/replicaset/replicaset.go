@@ -15,7 +15,6 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
-	"github.com/flyball-io/flyball/internal/engine/pace"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
 	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
@@ -63,7 +62,7 @@ type controller[T kind.Object] struct {
 	setAPI    client.Updater[T]
 	podAPI    client.Objects[*corev1.Pod]
 	selectors kit.SelectorIndex
-	statuses  pace.Status
+	statuses  reconcile.StatusPacer
 }
 
 func (c *controller[T]) setChanged(change loop.Change[T]) {

@@ -19,7 +19,6 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
-	"github.com/flyball-io/flyball/internal/engine/pace"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
 	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
@@ -79,7 +78,7 @@ type controller struct {
 	podAPI    client.Objects[*corev1.Pod]
 	claimAPI  client.Updater[*corev1.PersistentVolumeClaim]
 	selectors kit.SelectorIndex
-	statuses  pace.Status
+	statuses  reconcile.StatusPacer
 }
 
 func (c *controller) setChanged(change loop.Change[*appsv1.StatefulSet]) {

@@ -2,7 +2,6 @@ package backends
 
 import (
 	"slices"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,7 +9,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/engine/backoff"
 	"github.com/flyball-io/flyball/internal/engine/loop"
-	pacing "github.com/flyball-io/flyball/internal/engine/pace"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 // Every write goes to every node's proxy. So a key rests after a write, and longer while writes keep
@@ -20,8 +19,7 @@ var rests = backoff.Doubling{First: 100 * time.Millisecond, Last: 500 * time.Mil
 // Pacer decides whether a woken key has work to do now. Handlers report to it before they wake a key.
 type Pacer struct {
 	env  *loop.Env
-	mu   sync.Mutex
-	keys map[loop.Key]*pace
+	keys reconcile.Memory[loop.Key, pace]
 }
 
 type pace struct {
@@ -34,18 +32,17 @@ type pace struct {
 }
 
 // NewPacer returns a Pacer for one instance of a controller.
-func NewPacer(env *loop.Env) *Pacer { return &Pacer{env: env, keys: map[loop.Key]*pace{}} }
+func NewPacer(env *loop.Env) *Pacer { return &Pacer{env: env} }
 
+// update drops the state of a key that has nothing to publish, has heard nothing and is not resting after a write.
 func (p *Pacer) update(key loop.Key, change func(*pace)) {
 	if !p.env.Owns(key) {
 		return
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.keys[key] == nil {
-		p.keys[key] = &pace{}
-	}
-	change(p.keys[key])
+	p.keys.Update(key, func(s *pace) bool {
+		change(s)
+		return !s.due.IsZero() || len(s.heard) > 0 || len(s.wrote) > 0
+	})
 }
 
 // Changed notes that something which the key's objects are made from has changed. trigger is when, or zero.
@@ -88,13 +85,12 @@ func (p *Pacer) Sync(key loop.Key, publish Publish) error {
 	start, done := time.Now(), false
 	// Deferred, so that the work is still owed after a panic.
 	defer p.update(key, func(s *pace) {
-		if s.wrote = wrote; !done {
+		s.wrote = wrote
+		if !done {
 			s.note(trigger, 0)
 		}
 		if len(wrote) > 0 {
 			p.env.WakeAfter(key, s.startRest(time.Since(start)))
-		} else if s.due.IsZero() && len(s.heard) == 0 {
-			delete(p.keys, key)
 		}
 	})
 	wrote, err := publish(trigger)
@@ -106,28 +102,22 @@ func (p *Pacer) Sync(key loop.Key, publish Publish) error {
 // grows only while writes follow each other.
 func (s *pace) startRest(took time.Duration) time.Duration {
 	s.rest = rests.Next(s.rest)
-	rest := pacing.Stretch(s.rest, took)
+	rest := reconcile.StretchPause(s.rest, took)
 	s.restsUntil = time.Now().Add(rest)
 	return rest
 }
 
 func (p *Pacer) begin(key loop.Key) (trigger time.Time, due bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	s := p.keys[key]
-	if s == nil {
-		return trigger, false
-	}
-	if left := max(time.Until(s.restsUntil), time.Until(s.due)); left > 0 {
-		p.env.WakeAfter(key, left)
-		return trigger, false
-	}
-	due = !s.due.IsZero() || slices.ContainsFunc(s.heard, func(version string) bool { return !slices.Contains(s.wrote, version) })
-	trigger = s.trigger
-	*s = pace{rest: s.rest}
-	if !due {
-		delete(p.keys, key)
-	}
+	p.keys.Update(key, func(s *pace) bool {
+		if left := max(time.Until(s.restsUntil), time.Until(s.due)); left > 0 {
+			p.env.WakeAfter(key, left)
+			return true
+		}
+		heardOthers := slices.ContainsFunc(s.heard, func(version string) bool { return !slices.Contains(s.wrote, version) })
+		trigger, due = s.trigger, !s.due.IsZero() || heardOthers
+		*s = pace{rest: s.rest}
+		return due
+	})
 	return trigger, due
 }
 
