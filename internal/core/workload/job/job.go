@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -132,8 +131,8 @@ func progressed(old, pod *corev1.Pod) bool {
 }
 
 func (c *controller) Sync(ctx context.Context, key loop.Key) error {
-	if name, ok := strings.CutPrefix(key.Name, ownerlessPrefix); ok {
-		return c.releaseOwnerless(ctx, key.Namespace, name)
+	if key.Kind == podKind {
+		return c.releaseOwnerless(ctx, key.Namespace, key.Name)
 	}
 	job, exists := c.jobs.Get(key.Namespace, key.Name)
 	leftoverErr := c.releaseLeftovers(ctx, key, job)

@@ -19,11 +19,11 @@ import (
 	"github.com/flyball-io/flyball/kit"
 )
 
-// ownerlessPrefix marks a key that names a pod. No Job's name has a slash.
-const ownerlessPrefix = "pods/"
+// podKind marks the keys that name pods.
+const podKind = "pod"
 
 func ownerlessKey(pod *corev1.Pod) loop.Key {
-	return loop.Key{Namespace: pod.Namespace, Name: ownerlessPrefix + pod.Name}
+	return loop.Key{Kind: podKind, Namespace: pod.Namespace, Name: pod.Name}
 }
 
 // trackedByJobName finds pods by name, since their Job may be gone.
