@@ -85,6 +85,13 @@ func (e *Env) WakeAfter(key Key, delay time.Duration) {
 	}
 }
 
+// Poll is WakeAfter for a key that reads, once a period, what cannot be watched. A dry pass reads it only once.
+func (e *Env) Poll(key Key, period time.Duration) {
+	if e.pass == nil {
+		e.WakeAfter(key, period)
+	}
+}
+
 // Degrade names something that the controller cannot serve, in a metric, /readyz?verbose and
 // `flyball status`. A nil problem withdraws it.
 func (e *Env) Degrade(subject string, problem error) { e.problems.Set(subject, problem) }

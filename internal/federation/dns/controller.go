@@ -109,8 +109,6 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	}
 	err := c.refresh(ctx)
 	c.env.Degrade("DNS zone", err)
-	if !c.env.Client.Dry() {
-		c.env.WakeAfter(zoneKey, c.period)
-	}
+	c.env.Poll(zoneKey, c.period)
 	return err
 }

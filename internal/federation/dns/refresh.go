@@ -79,11 +79,12 @@ func (c *controller) findTarget(ctx context.Context) (_ *target, err error) {
 	}
 	t.zone, err = zone.Choose(zones, s.ZoneID, s.ZoneName)
 	if name := zone.Canonical(s.ZoneName); errors.Is(err, zone.ErrNoZone) && s.ZoneID == "" {
-		t.zone, t.imagined = zone.Zone{Name: name}, c.env.Client.Dry()
+		t.zone, t.imagined = zone.Zone{Name: name}, true
 		err = c.env.Client.Effect(ctx, "create", "DNS zone "+name, func(ctx context.Context) (err error) {
 			if t.zone, err = c.provider.Create(ctx, name); err != nil {
 				return fmt.Errorf("create the zone %s: %w", name, err)
 			}
+			t.imagined = false
 			loop.Log(ctx).Info("created DNS zone", "zone", name, "id", t.zone.ID)
 			return nil
 		})

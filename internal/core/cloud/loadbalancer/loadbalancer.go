@@ -165,7 +165,8 @@ func (c *controller) ensure(ctx context.Context, service *corev1.Service) error 
 	c.env.Event(service, corev1.EventTypeNormal, "EnsuringLoadBalancer", "Ensuring load balancer")
 	var status *corev1.LoadBalancerStatus
 	elsewhere, err := c.change(ctx, verb, service, syncFailed, func(ctx context.Context) (err error) {
-		if status, err = c.balancers.EnsureLoadBalancer(ctx, c.cloud.Cluster, service.DeepCopy(), nodes); err == nil && status == nil {
+		status, err = c.balancers.EnsureLoadBalancer(ctx, c.cloud.Cluster, service.DeepCopy(), nodes)
+		if err == nil && status == nil {
 			return errors.New("the provider returned no status")
 		}
 		return err
@@ -177,7 +178,8 @@ func (c *controller) ensure(ctx context.Context, service *corev1.Service) error 
 	if err != nil {
 		return err
 	}
-	if !elsewhere && !c.env.Client.Dry() {
+	// There is no status if the call was only recorded.
+	if !elsewhere && status != nil {
 		written, err := c.status.Edit(ctx, service, func(s *corev1.Service) { s.Status.LoadBalancer = asStored(status) })
 		if apierrors.IsInvalid(err) {
 			c.env.Eventf(service, corev1.EventTypeWarning, syncFailed, "The provider's answer cannot be stored: %v", err)

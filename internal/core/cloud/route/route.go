@@ -78,9 +78,7 @@ func (c *controller) Sync(ctx context.Context, _ loop.Key) error {
 	if !c.served {
 		return nil
 	}
-	if !c.env.Client.Dry() {
-		defer c.env.WakeAfter(table, c.period)
-	}
+	defer c.env.Poll(table, c.period)
 	bounded, cancel := context.WithTimeout(ctx, provider.Patience)
 	defer cancel()
 	listed, err := c.routes.ListRoutes(bounded, c.cloud.Cluster)
