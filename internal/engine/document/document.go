@@ -72,6 +72,12 @@ func readText(in io.Reader) ([]byte, error) {
 		// JSON's decoder would put other characters in their place.
 		return nil, errors.New("it has bytes that are not UTF-8; save it as UTF-8")
 	}
+	// To YAML and JSON a lone CR ends a line too, but not to the splitter.
+	for i, c := range text {
+		if c == '\r' && !bytes.HasPrefix(text[i:], []byte("\r\n")) {
+			text[i] = '\n'
+		}
+	}
 	return text, nil
 }
 

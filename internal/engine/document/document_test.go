@@ -34,6 +34,7 @@ func TestRead(t *testing.T) {
 		"a repeated key":          {"a: 1\na: 2", `{"a":2}`},
 		"empty documents":         {"---\n# nothing\n---\n---\na: 1\n...\n---\nnull\n", `{"a":1}`},
 		"indented throughout":     {"  a: 1\n  b: 2\n", `{"a":1,"b":2}`},
+		"CR":                      {"a: |\r  x\r---\rb: 2\r", `{"a":"x\n"} {"b":2}`},
 		"CRLF":                    {"a: |\r\n  x\r\n---\r\nb: 2\r\n", `{"a":"x\n"} {"b":2}`},
 		"JSON with a BOM":         {"\ufeff{\"a\":\"\\/\"}", `{"a":"\/"}`},
 		"UTF-16":                  {"\xff\xfea\x00:\x00 \x00\xe9\x00", `{"a":"é"}`},
@@ -50,7 +51,6 @@ func TestNothingIsLostInSilence(t *testing.T) {
 	for text, want := range map[string]string{
 		"{a: 1}\n{a: 2}\n":             "more follows",
 		"a: 1\n...\nb: 2\n":            "more follows",
-		"a: 1\r---\rb: 2\r":            "more follows",
 		"# note\n a: 1\nb: 2\n":        "more follows",
 		`{"a":1}{"a":2}{"a":`:          "error: ",
 		"{\"a\":\"caf\xe9\"}":          "not UTF-8",

@@ -16,7 +16,7 @@ func mayHaveAliases(yaml []byte) bool {
 
 // mayEndEarly reports whether more could follow the first document, which the decoder would drop without a word.
 func mayEndEarly(yaml []byte) bool {
-	if bytes.Contains(yaml, []byte("\n...")) || bytes.Contains(yaml, []byte("\r---")) {
+	if bytes.Contains(yaml, []byte("\n...")) {
 		return true
 	}
 	for line := range bytes.Lines(yaml) {
@@ -42,7 +42,7 @@ func inspect(yaml []byte, room weight, uniqueKeys bool) (weight, error) {
 		return weight{}, err
 	}
 	if err := decoder.Decode(new(yamlv3.Node)); !errors.Is(err, io.EOF) {
-		return weight{}, errors.New(`more follows the end of the document; check the indentation, and part documents by a line of "---" that ends in LF or CRLF`)
+		return weight{}, errors.New(`more follows the end of the document; check the indentation, and part documents by a line of "---"`)
 	}
 	in := inspection{room: room, uniqueKeys: uniqueKeys}
 	err = in.visit(&root, 0, false)
