@@ -1,4 +1,3 @@
-// Package config holds every setting, with its default and its check.
 package config
 
 import (

@@ -4,47 +4,37 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/suggest"
 )
 
-// Settings tune the controllers. They are the same for every slice of a config file.
-type Settings struct {
-	Apps        AppsSettings        `json:"apps,omitzero"`
-	Batch       BatchSettings       `json:"batch,omitzero"`
-	Network     NetworkSettings     `json:"network,omitzero"`
-	Policy      PolicySettings      `json:"policy,omitzero"`
-	Cleanup     CleanupSettings     `json:"cleanup,omitzero"`
-	Identity    IdentitySettings    `json:"identity,omitzero"`
-	Nodes       NodeSettings        `json:"nodes,omitzero"`
-	Storage     StorageSettings     `json:"storage,omitzero"`
-	Cloud       CloudSettings       `json:"cloud,omitzero"`
-	Composition CompositionSettings `json:"composition,omitzero"`
-	Federation  FederationSettings  `json:"federation,omitzero"`
-	// OpenShift is set by --openshift-config alone.
-	OpenShift *OpenShiftSettings `json:"-"`
-}
-
 // Catalog returns every controller, sorted by name and set up as the config says.
-func (c *Config) Catalog() []loop.Controller {
+func Catalog(c *config.Config) []loop.Controller {
 	catalog := slices.Concat(
-		c.appsControllers(),
-		c.batchControllers(),
-		c.networkControllers(),
-		c.policyControllers(),
-		c.cleanupControllers(),
-		c.identityControllers(),
-		c.nodeControllers(),
-		c.storageControllers(),
-		c.openShiftControllers(),
-		c.cloudControllers(),
-		c.compositionControllers(),
-		c.federationControllers(),
+		appsControllers(c),
+		batchControllers(c),
+		networkControllers(c),
+		policyControllers(c),
+		cleanupControllers(c),
+		identityControllers(c),
+		nodeControllers(c),
+		storageControllers(c),
+		openShiftControllers(c),
+		cloudControllers(c),
+		compositionControllers(c),
+		federationControllers(c),
 	)
-	catalog = append(catalog, c.roleFollower(catalog))
-	c.leaveToMembers(catalog)
+	catalog = append(catalog, roleFollower(c, catalog))
+	leaveToMembers(c, catalog)
 	slices.SortFunc(catalog, func(a, b loop.Controller) int { return strings.Compare(a.Name, b.Name) })
 	return catalog
+}
+
+// withRemedy says how to run a controller that its family does not choose by itself.
+func withRemedy(controller loop.Controller, remedy string) loop.Controller {
+	controller.Remedy = remedy
+	return controller
 }
 
 var families = []string{string(loop.Core), string(loop.Composition), string(loop.Federation)}

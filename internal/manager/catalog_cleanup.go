@@ -3,6 +3,7 @@ package manager
 import (
 	"slices"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/core/cleanup/garbagecollector"
 	"github.com/flyball-io/flyball/internal/core/cleanup/namespace"
 	"github.com/flyball-io/flyball/internal/engine/discovery"
@@ -11,15 +12,12 @@ import (
 	"github.com/flyball-io/flyball/internal/manager/rolefollower"
 )
 
-// CleanupSettings tune the cleanup controllers.
-type CleanupSettings struct{}
-
-func (c *Config) cleanupControllers() []loop.Controller {
+func cleanupControllers(c *config.Config) []loop.Controller {
 	return []loop.Controller{garbagecollector.Controller, namespace.Controller}
 }
 
 // roleFollower returns the follower of every slice's role. others is the rest of the catalog.
-func (c *Config) roleFollower(others []loop.Controller) loop.Controller {
+func roleFollower(c *config.Config, others []loop.Controller) loop.Controller {
 	// The slices may name the follower itself. One with no targets stands in, since it has no discovered kinds either way.
 	catalog := append(slices.Clip(others), rolefollower.Controller())
 	var targets []rbac.Needs

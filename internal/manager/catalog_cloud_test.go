@@ -37,11 +37,11 @@ func TestCloudSettings(t *testing.T) {
 
 // cloudOf describes the cloud controllers of the file's slice, or gives its error.
 func cloudOf(t *testing.T, text string) string {
-	config, err := load(t, text)
+	cfg, err := load(t, text)
 	if err != nil {
 		return err.Error()
 	}
-	slice, err := config.Slice("s")
+	slice, err := Slice(cfg, "s")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,19 +1,12 @@
 package manager
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
 	"net"
-	"strings"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/flyball-io/flyball/api/v1alpha1"
-	"github.com/flyball-io/flyball/internal/core/cloud/loadbalancer"
-	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/federation/cluster"
 	"github.com/flyball-io/flyball/internal/federation/dns"
@@ -21,126 +14,27 @@ import (
 	"github.com/flyball-io/flyball/internal/federation/propagation"
 )
 
-// The kinds of hub.
-const (
-	// SharedHub runs workloads of its own, and federates the objects that opt in.
-	SharedHub = "shared"
-	// DedicatedHub federates everything.
-	DedicatedHub = "dedicated"
-)
-
-// Defaults that the front end shares with Federation v1.
-const (
-	DefaultHubOnlyNamespace = "federation-only"
-	DefaultAutoscalerWindow = 2 * time.Minute
-	DefaultFailoverAfter    = time.Minute
-)
-
-// FederationSettings tune the federation controllers.
-type FederationSettings struct {
-	// Hub is shared, the default, or dedicated: --hub.
-	Hub string `json:"hub,omitempty"`
-	// Kinds adds resources to those federated by default or, after "-", takes one away: --federate.
-	Kinds []string `json:"kinds,omitempty"`
-	// HubOnlyNamespace is never federated: --federation-only-namespace, federation-only.
-	HubOnlyNamespace string `json:"hubOnlyNamespace,omitempty"`
-	// Adopt lets every copy take over a member's own object of the same name: --adopt.
-	Adopt bool `json:"adopt,omitempty"`
-	// ProbePeriod is the pause between probes of a member: --cluster-monitor-period, here 10s.
-	ProbePeriod metav1.Duration `json:"probePeriod,omitzero"`
-	// ProbeTimeout is how long a probe may take; 5s.
-	ProbeTimeout metav1.Duration `json:"probeTimeout,omitzero"`
-	// ProbeFailures is how many probes in a row must fail before a member is unready; 3.
-	ProbeFailures int `json:"probeFailures,omitempty"`
-	// FailoverAfter is how long a member is unready before its share starts elsewhere: --failover-after, 1m.
-	FailoverAfter metav1.Duration `json:"failoverAfter,omitzero"`
-	// UnschedulableAfter is how long a pod is unschedulable before it starts elsewhere; 1m.
-	UnschedulableAfter metav1.Duration `json:"unschedulableAfter,omitzero"`
-	// AutoscalerWindow is how long a member's limits stay after it scales or trades: --hpa-scale-forbidden-window, 2m.
-	AutoscalerWindow metav1.Duration `json:"autoscalerWindow,omitzero"`
-	// Workers limits, by resource, how many objects are synced at once: --concurrent-service-syncs and the like.
-	Workers map[string]int `json:"workers,omitempty"`
-	// DNS names federated Services, if it has a provider.
-	DNS dns.Settings `json:"dns,omitzero"`
-}
-
-func (s FederationSettings) validate() error {
-	if s.Hub != "" && s.Hub != SharedHub && s.Hub != DedicatedHub {
-		return fmt.Errorf("hub must be %s or %s, not %q", SharedHub, DedicatedHub, s.Hub)
-	}
-	if _, err := kinds.Choose(s.Kinds); err != nil {
-		return fmt.Errorf("kinds: %w", err)
-	}
-	if problems := validation.IsDNS1123Label(cmp.Or(s.HubOnlyNamespace, DefaultHubOnlyNamespace)); len(problems) > 0 {
-		return fmt.Errorf("hubOnlyNamespace: %s", strings.Join(problems, "; "))
-	}
-	if min(s.ProbePeriod.Duration, s.ProbeTimeout.Duration, s.FailoverAfter.Duration, s.UnschedulableAfter.Duration, s.AutoscalerWindow.Duration) < 0 || s.ProbeFailures < 0 {
-		return errors.New("durations and probeFailures must not be negative")
-	}
-	if err := s.DNS.Validate(); err != nil {
-		return fmt.Errorf("dns: %w", err)
-	}
-	return nil
-}
-
-func (s FederationSettings) propagation() propagation.Settings {
-	resources, _ := kinds.Choose(s.Kinds) // No slice resolves until they are valid.
-	workers := map[string]int{}
-	for name, n := range s.Workers {
-		name, _ = kinds.Default(name)
-		workers[name] = max(n, 0)
-	}
-	return propagation.Settings{
-		Dedicated: s.Hub == DedicatedHub, HubOnlyNamespace: cmp.Or(s.HubOnlyNamespace, DefaultHubOnlyNamespace),
-		Resources: resources, Adopt: s.Adopt, Workers: workers,
-		FailoverAfter:      cmp.Or(s.FailoverAfter.Duration, DefaultFailoverAfter),
-		UnschedulableAfter: cmp.Or(s.UnschedulableAfter.Duration, time.Minute),
-		AutoscalerWindow:   cmp.Or(s.AutoscalerWindow.Duration, DefaultAutoscalerWindow),
-	}
-}
-
-func (c *Config) federationControllers() []loop.Controller {
+func federationControllers(c *config.Config) []loop.Controller {
 	s := c.Federation
 	names := dns.Controller(s.DNS, s.DNS.Connect, net.DefaultResolver)
-	names.Workers = s.propagation().Workers[kinds.Services]
+	names.Workers = s.Propagation().Workers[kinds.Services]
 	return []loop.Controller{
-		cluster.Controller(cluster.Settings{
-			Period: cmp.Or(s.ProbePeriod.Duration, 10*time.Second), Timeout: cmp.Or(s.ProbeTimeout.Duration, 5*time.Second), Threshold: cmp.Or(s.ProbeFailures, 3),
-		}),
-		propagation.Controller(s.propagation()),
+		cluster.Controller(s.Probes()),
+		propagation.Controller(s.Propagation()),
 		names,
 	}
 }
 
-// servers are the controllers that would run or serve an object on the hub, with the kind that their keys name.
-var servers = map[string]kind.Any{
-	"cronjob-controller":                   kind.CronJob,
-	"daemonset-controller":                 kind.DaemonSet,
-	"deployment-controller":                kind.Deployment,
-	"disruption-controller":                kind.PodDisruptionBudget,
-	"endpoints-controller":                 kind.Service,
-	"endpointslice-controller":             kind.Service,
-	"horizontal-pod-autoscaler-controller": kind.HorizontalPodAutoscaler,
-	"job-controller":                       kind.Job,
-	"replicaset-controller":                kind.ReplicaSet,
-	"replicationcontroller-controller":     kind.ReplicationController,
-	"service-lb-controller":                kind.Service,
-	"statefulset-controller":               kind.StatefulSet,
-}
-
-// leaveToMembers has the hub's own controllers skip what the members are to run.
-func (c *Config) leaveToMembers(catalog []loop.Controller) {
-	s := c.Federation.propagation()
-	skip := func(obj metav1.Object) bool {
-		return (s.Dedicated || v1alpha1.Federated(obj)) && !s.HubOnly(obj.GetNamespace())
+// leaveToMembers has the controllers that declare a kind to skip pass over what the members are to run.
+func leaveToMembers(c *config.Config, catalog []loop.Controller) {
+	s := c.Federation.Propagation()
+	federated := func(obj metav1.Object) bool {
+		chosen := s.Dedicated || v1alpha1.Federated(obj)
+		return chosen && !s.HubOnly(obj.GetNamespace())
 	}
-	for i, controller := range catalog {
-		if k, serves := servers[controller.Name]; serves {
-			catalog[i].Skip = loop.Skip{Kind: k, If: skip}
-		}
-		if controller.Name == loadbalancer.Name {
-			// A Service that had a balancer before it was federated could otherwise never be deleted.
-			catalog[i].Skip.If = func(obj metav1.Object) bool { return skip(obj) && !loadbalancer.Leaving(obj) }
+	for i := range catalog {
+		if catalog[i].Skip.Kind != nil {
+			catalog[i].Skip.If = federated
 		}
 	}
 }

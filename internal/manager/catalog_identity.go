@@ -2,22 +2,14 @@ package manager
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
-	"maps"
-	"slices"
-	"time"
 
-	certv1 "k8s.io/api/certificates/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/core/apis/migrator"
 	"github.com/flyball-io/flyball/internal/core/apis/policystatus"
 	"github.com/flyball-io/flyball/internal/core/apis/storageversiongc"
 	"github.com/flyball-io/flyball/internal/core/identity/accounttoken"
 	"github.com/flyball-io/flyball/internal/core/identity/aggregation"
 	"github.com/flyball-io/flyball/internal/core/identity/bootstrapsigner"
-	"github.com/flyball-io/flyball/internal/core/identity/certrequest"
 	"github.com/flyball-io/flyball/internal/core/identity/csrapprover"
 	"github.com/flyball-io/flyball/internal/core/identity/csrcleaner"
 	"github.com/flyball-io/flyball/internal/core/identity/csrsigner"
@@ -30,76 +22,29 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/loop"
 )
 
-// IdentitySettings tune the identity controllers. A file is opened only by the controller that needs it.
-type IdentitySettings struct {
-	// RootCAFile holds the certificates by which pods verify the API server: --root-ca-file. By default
-	// they are those of the process's kubeconfig.
-	RootCAFile string `json:"rootCAFile,omitempty"`
-	// ServiceAccountKeyFile holds the key that signs token Secrets: --service-account-private-key-file.
-	ServiceAccountKeyFile string `json:"serviceAccountKeyFile,omitempty"`
-	// LegacyTokenCleanUpPeriod is --legacy-service-account-token-clean-up-period; 0 means 365 days.
-	LegacyTokenCleanUpPeriod metav1.Duration `json:"legacyTokenCleanUpPeriod,omitzero"`
-	// SigningDuration is --cluster-signing-duration; 0 means 365 days.
-	SigningDuration metav1.Duration `json:"signingDuration,omitzero"`
-	// SigningCA serves all four signers: --cluster-signing-{cert,key}-file.
-	SigningCA csrsigner.Files `json:"signingCA,omitzero"`
-	// KubeAPIServerClientCA serves one signer in place of SigningCA, as do the next three: --cluster-signing-SIGNER-{cert,key}-file.
-	KubeAPIServerClientCA csrsigner.Files `json:"kubeAPIServerClientCA,omitzero"`
-	KubeletClientCA       csrsigner.Files `json:"kubeletClientCA,omitzero"`
-	KubeletServingCA      csrsigner.Files `json:"kubeletServingCA,omitzero"`
-	LegacyUnknownCA       csrsigner.Files `json:"legacyUnknownCA,omitzero"`
-}
-
-var noCA csrsigner.Files
-
-func (s IdentitySettings) separateCAs() map[string]csrsigner.Files {
-	return map[string]csrsigner.Files{
-		certv1.KubeAPIServerClientSignerName:        s.KubeAPIServerClientCA,
-		certv1.KubeAPIServerClientKubeletSignerName: s.KubeletClientCA,
-		certv1.KubeletServingSignerName:             s.KubeletServingCA,
-		certrequest.LegacyUnknown:                   s.LegacyUnknownCA,
-	}
-}
-
-// Authorities returns the CA of each signer that has one.
-func (s IdentitySettings) Authorities() map[string]csrsigner.Files {
-	authorities := map[string]csrsigner.Files{}
-	for signer, own := range s.separateCAs() {
-		if files := cmp.Or(own, s.SigningCA); files != noCA {
-			authorities[signer] = files
-		}
-	}
-	return authorities
-}
-
-func (s IdentitySettings) validate() error {
-	if min(s.SigningDuration.Duration, s.LegacyTokenCleanUpPeriod.Duration) < 0 {
-		return errors.New("identity: signingDuration and legacyTokenCleanUpPeriod must not be negative")
-	}
-	separate := s.separateCAs()
-	for _, signer := range slices.Sorted(maps.Keys(separate)) {
-		if separate[signer] != noCA && s.SigningCA != noCA {
-			return fmt.Errorf("identity: %s has a CA of its own, so signingCA (--cluster-signing-cert-file and --cluster-signing-key-file) must not be given", signer)
-		}
-		if files := cmp.Or(separate[signer], s.SigningCA); (files.CertFile == "") != (files.KeyFile == "") {
-			return fmt.Errorf("identity: a CA needs both certFile and keyFile (--cluster-signing-*cert-file and *key-file), and one has only %s", files.CertFile+files.KeyFile)
-		}
-	}
-	return nil
-}
-
-func (c *Config) identityControllers() []loop.Controller {
-	const year = 365 * 24 * time.Hour
+func identityControllers(c *config.Config) []loop.Controller {
 	s := c.Identity
-	legacy := legacytoken.Controller(cmp.Or(s.LegacyTokenCleanUpPeriod.Duration, year))
+	legacy := legacytoken.Controller(cmp.Or(s.LegacyTokenCleanUpPeriod.Duration, config.DefaultLegacyTokenCleanUpPeriod))
 	// A slice that has been told nothing of tokens gets no right to Secrets on their account.
 	legacy.OptIn = s.ServiceAccountKeyFile == "" && s.LegacyTokenCleanUpPeriod.Duration == 0
+	const withKey = "run it with identity.serviceAccountKeyFile in the config file"
+	const byName = "name it in a slice's controllers"
+	signer := csrsigner.Controller(s.Authorities(), cmp.Or(s.SigningDuration.Duration, config.DefaultSigningDuration))
 	return []loop.Controller{
-		serviceaccount.Controller, rootca.Controller(s.RootCAFile), trustbundle.Controller(s.RootCAFile),
-		accounttoken.Controller(s.ServiceAccountKeyFile, s.RootCAFile, c.serviceCAFile()), legacy,
-		csrsigner.Controller(s.Authorities(), cmp.Or(s.SigningDuration.Duration, year)), csrapprover.Controller, csrcleaner.Controller,
+		serviceaccount.Controller,
+		rootca.Controller(s.RootCAFile),
+		withRemedy(trustbundle.Controller(s.RootCAFile), "run it with identity.rootCAFile in the config file"),
+		withRemedy(accounttoken.Controller(s.ServiceAccountKeyFile, s.RootCAFile, serviceCAFile(c)), withKey),
+		withRemedy(legacy, withKey),
+		withRemedy(signer, "run it with identity.signingCA in the config file"),
+		csrapprover.Controller,
+		csrcleaner.Controller,
 		podcertcleaner.Controller(podcertcleaner.Keep),
-		bootstrapsigner.Controller, tokencleaner.Controller,
-		aggregation.Controller, policystatus.Controller, migrator.Controller, storageversiongc.Controller,
+		withRemedy(bootstrapsigner.Controller, byName),
+		withRemedy(tokencleaner.Controller, byName),
+		aggregation.Controller,
+		policystatus.Controller,
+		migrator.Controller,
+		storageversiongc.Controller,
 	}
 }

@@ -4,21 +4,22 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/core/identity/csrsigner"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 )
 
 // None of the files exists: choosing controllers and working out their roles opens none.
 func TestKeyHoldersWaitForTheirSettings(t *testing.T) {
-	for name, settings := range map[string]IdentitySettings{
+	for name, settings := range map[string]config.IdentitySettings{
 		"csrsigning":                           {KubeletServingCA: csrsigner.Files{CertFile: "absent", KeyFile: "absent"}},
 		"serviceaccount-token":                 {ServiceAccountKeyFile: "absent"},
 		"legacy-service-account-token-cleaner": {ServiceAccountKeyFile: "absent"},
 		"kube-apiserver-serving-clustertrustbundle-publisher-controller": {RootCAFile: "absent"},
 	} {
-		for _, given := range []IdentitySettings{{}, settings} {
-			config := Config{Slices: []SliceConfig{{Name: "all", Controllers: []string{"*"}}}, Settings: Settings{Identity: given}}
-			slice, err := config.Slice("all")
+		for _, given := range []config.IdentitySettings{{}, settings} {
+			cfg := config.Config{Slices: []config.SliceConfig{{Name: "all", Controllers: []string{"*"}}}, Settings: config.Settings{Identity: given}}
+			slice, err := Slice(&cfg, "all")
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -1,24 +1,16 @@
 package manager
 
 import (
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/core/cleanup/podgc"
 	"github.com/flyball-io/flyball/internal/core/workload/disruption"
 	"github.com/flyball-io/flyball/internal/core/workload/resourcequota"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 )
 
-// PolicySettings tune disruption budgets, quotas and the pod garbage collector. What is left out takes upstream's default.
-type PolicySettings struct {
-	// TerminatedPodThreshold is how many finished pods are kept; 0 or less keeps all: --terminated-pod-gc-threshold, 12500.
-	TerminatedPodThreshold *int32 `json:"terminatedPodThreshold,omitempty"`
-	// QuotaSyncPeriod is the longest that a busy quota goes without a full recount: --resource-quota-sync-period, 5m.
-	QuotaSyncPeriod metav1.Duration `json:"quotaSyncPeriod,omitzero"`
-}
-
-func (c *Config) policyControllers() []loop.Controller {
+func policyControllers(c *config.Config) []loop.Controller {
 	return []loop.Controller{
 		disruption.Controller,
 		podgc.Controller(podgc.Options{Threshold: int(ptr.Deref(c.Policy.TerminatedPodThreshold, podgc.DefaultThreshold))}),

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 )
 
@@ -22,7 +23,7 @@ func TestTheManualSaysWhatIfEachControllerRanTwice(t *testing.T) {
 			}
 		}
 	}
-	for _, c := range new(Config).Catalog() {
+	for _, c := range Catalog(new(config.Config)) {
 		want := "A claim per range"
 		if c.Partition == loop.Singleton {
 			want = "One claim"

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/document"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 )
@@ -47,7 +48,7 @@ func TestSelect(t *testing.T) {
 
 func TestTheCatalogIsSound(t *testing.T) {
 	owner := map[string]string{"*": "everything", "core": "a family", "composition": "a family", "federation": "a family"}
-	for _, c := range new(Config).Catalog() {
+	for _, c := range Catalog(new(config.Config)) {
 		if err := c.Validate(); err != nil || c.Summary == "" {
 			t.Errorf("%s: %v; summary %q", c.Name, err, c.Summary)
 		}
@@ -67,7 +68,7 @@ slices:
     controllers: [replicaset]
 `
 
-func load(t *testing.T, text string) (*Config, error) {
+func load(t *testing.T, text string) (*config.Config, error) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "flyball.yaml")
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
@@ -77,7 +78,7 @@ func load(t *testing.T, text string) (*Config, error) {
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
-	want := &Config{TypeMeta: FileType, Slices: []SliceConfig{{Name: "sets", Controllers: []string{"replicaset"}}}}
+	want := &config.Config{TypeMeta: config.FileType, Slices: []config.SliceConfig{{Name: "sets", Controllers: []string{"replicaset"}}}}
 	for name, text := range map[string]string{
 		"clean":           clean,
 		"CRLF":            strings.ReplaceAll(clean, "\n", "\r\n"),

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"sigs.k8s.io/yaml"
+
+	"github.com/flyball-io/flyball/internal/config"
 )
 
 func TestWhatAConfigLeavesUnrun(t *testing.T) {
@@ -31,11 +33,11 @@ func TestWhatAConfigLeavesUnrun(t *testing.T) {
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
-			var c Config
+			var c config.Config
 			if err := yaml.UnmarshalStrict([]byte("{"+tt.config+"}"), &c); err != nil {
 				t.Fatal(err)
 			}
-			slice, err := c.Slice("main")
+			slice, err := Slice(&c, "main")
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -52,17 +54,17 @@ func TestWhatAConfigLeavesUnrun(t *testing.T) {
 }
 
 func TestAMisspeltUnwantedControllerIsRefused(t *testing.T) {
-	c := Config{Unwanted: []string{"nodeipan"}, Slices: []SliceConfig{{Name: "main", Controllers: []string{"core"}}}}
-	if err := c.Validate(); err == nil || !strings.Contains(err.Error(), `did you mean "nodeipam"`) {
+	c := config.Config{Unwanted: []string{"nodeipan"}, Slices: []config.SliceConfig{{Name: "main", Controllers: []string{"core"}}}}
+	if err := Validate(&c); err == nil || !strings.Contains(err.Error(), `did you mean "nodeipam"`) {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestEveryOptInDutyHasARemedy(t *testing.T) {
-	c := Config{Settings: Settings{Cloud: CloudSettings{Provider: "static"}}}
-	for _, controller := range c.Catalog() {
-		_, duty := c.incumbent(controller)
-		if has := remedies[controller.Name] != ""; has != (duty && controller.OptIn) {
+	c := config.Config{Settings: config.Settings{Cloud: config.CloudSettings{Provider: "static"}}}
+	for _, controller := range Catalog(&c) {
+		_, duty := usualIncumbent(&c, controller)
+		if has := controller.Remedy != ""; has != (duty && controller.OptIn) {
 			t.Errorf("%s: has a remedy: %v", controller.Name, has)
 		}
 	}

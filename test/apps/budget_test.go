@@ -5,6 +5,7 @@ import (
 	"path"
 	"testing"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/test/testbed"
 )
@@ -13,7 +14,7 @@ import (
 // slow the machine is: they count what is left if no two changes ever share a write.
 func TestRequestBudget(t *testing.T) {
 	bed := testbed.Private(t, "--nodes=1")
-	controllers, err := manager.Select((&manager.Config{}).Catalog(), []string{"deployment", "replicaset", "endpoint", "endpointslice", "garbagecollector"})
+	controllers, err := manager.Select(manager.Catalog(&config.Config{}), []string{"deployment", "replicaset", "endpoint", "endpointslice", "garbagecollector"})
 	testbed.Must(t, err)
 	s, p := space{bed, bed.Namespace(t)}, bed.Run(t, controllers...)
 	s.Apply(t, s.ns, "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {app: web}, ports: [{port: 80}]}}")

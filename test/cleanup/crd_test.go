@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/core/cleanup/garbagecollector"
 	"github.com/flyball-io/flyball/internal/core/cleanup/namespace"
 	"github.com/flyball-io/flyball/internal/core/workload/replicaset"
@@ -51,13 +52,13 @@ func TestDeadConversionWebhook(t *testing.T) {
 func TestCRDInstalledAfterTheRole(t *testing.T) {
 	const group = "late.example.com"
 	bed := testbed.Shared(t)
-	config := manager.Config{Slices: []manager.SliceConfig{
+	cfg := config.Config{Slices: []config.SliceConfig{
 		{Name: "collector", Controllers: []string{"garbagecollector"}},
 		{Name: "follower", Controllers: []string{"role-follower"}},
 		{Name: "ungranted", Controllers: []string{"namespace"}},
 	}}
 	slice := func(name string) loop.Slice {
-		s, err := config.Slice(name)
+		s, err := manager.Slice(&cfg, name)
 		testbed.Must(t, err)
 		s.Incumbents = nil
 		return s

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/test/testbed"
@@ -22,9 +23,9 @@ const rootCA = "kube-root-ca.crt"
 
 func identityControllers(t *testing.T, caFile string) []loop.Controller {
 	t.Helper()
-	var config manager.Config
-	config.Identity.RootCAFile = caFile
-	controllers, err := manager.Select(config.Catalog(), []string{"serviceaccount", "root-ca-cert-publisher"})
+	var cfg config.Config
+	cfg.Identity.RootCAFile = caFile
+	controllers, err := manager.Select(manager.Catalog(&cfg), []string{"serviceaccount", "root-ca-cert-publisher"})
 	testbed.Must(t, err)
 	return controllers
 }

@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flyball-io/flyball/internal/cli/check/forecast"
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
-	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -18,7 +18,7 @@ func TestCheck(t *testing.T) {
 	bed := testbed.Shared(t)
 	namespace := bed.Namespace(t)
 	holdLease(t, frontEndName, "the-real-one", time.Now())
-	s := slice(t, manager.SliceConfig{Name: "checked", Controllers: []string{"replicationcontroller"}})
+	s := slice(t, config.SliceConfig{Name: "checked", Controllers: []string{"replicationcontroller"}})
 	// An identity that can only read shows that nothing is sent.
 	reader := kubeconfig(t, bed.Grant(t, rbac.Needs{Slice: "reader", Fixed: s.Controllers[0].WatchRights()}))
 	check := func(args ...string) result {

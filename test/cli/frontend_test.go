@@ -136,7 +136,7 @@ roleRef: {kind: ClusterRole, name: "system:monitoring"}
 // It is given every flag that upstream's help lists, at upstream's default, and those that the help hides.
 func TestEveryFlagIsAccepted(t *testing.T) {
 	bed := testbed.Shared(t)
-	listed, err := os.ReadFile(testbed.Root("internal", "cli", "kcm", "testdata", "flags.txt"))
+	listed, err := os.ReadFile(testbed.Root("internal", "frontend", "kcm", "testdata", "flags.txt"))
 	testbed.Must(t, err)
 	args := []string{"--concurrent-service-syncs=1", "--allow-untagged-cloud", "--node_sync_period=1s", ""}
 	unset := map[string]string{"": "false", "duration": "0s", "int": "0", "int32": "0", "Level": "0", "quantity": "0"}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/flyball-io/flyball/app"
 	"github.com/flyball-io/flyball/internal/cli"
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/test/testbed"
@@ -94,9 +95,9 @@ func kubeconfig(t *testing.T, config *rest.Config) string {
 }
 
 // slice resolves a slice as `flyball run` does.
-func slice(t *testing.T, s manager.SliceConfig) loop.Slice {
+func slice(t *testing.T, s config.SliceConfig) loop.Slice {
 	t.Helper()
-	resolved, err := (&manager.Config{Slices: []manager.SliceConfig{s}}).Slice(s.Name)
+	resolved, err := manager.Slice(&config.Config{Slices: []config.SliceConfig{s}}, s.Name)
 	testbed.Must(t, err)
 	return resolved
 }

@@ -14,9 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
-	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/kit"
 	"github.com/flyball-io/flyball/test/testbed"
 )
@@ -29,7 +29,7 @@ func newPodCluster(t *testing.T, args ...string) podCluster {
 	bed := testbed.Private(t, args...)
 	controllers := []string{"deployment", "replicaset", "disruption", "nodelifecycle"}
 	process := testbed.NewProcess(t)
-	bed.Start(t, process, loop.Options{Slice: slice(t, manager.SliceConfig{Name: "pods", Controllers: controllers})})
+	bed.Start(t, process, loop.Options{Slice: slice(t, config.SliceConfig{Name: "pods", Controllers: controllers})})
 	return podCluster{bed}
 }
 

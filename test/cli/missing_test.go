@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/flyball-io/flyball/internal/cli/status"
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/core/identity/csrsigner"
 	"github.com/flyball-io/flyball/internal/engine/health"
 	"github.com/flyball-io/flyball/internal/engine/loop"
@@ -37,11 +38,11 @@ func approvedRequest(t *testing.T, bed *testbed.Bed, name string) {
 func TestWhatATakeOverLeavesUnrunIsNamed(t *testing.T) {
 	const lease, signer, ipam = "kube-system/kube-controller-manager", "certificatesigningrequest-signing-controller", "node-ipam-controller"
 	bed := testbed.Shared(t)
-	config := manager.Config{
-		Slices:   []manager.SliceConfig{{Name: "keyless", Controllers: []string{"nodeipam"}}},
+	cfg := config.Config{
+		Slices:   []config.SliceConfig{{Name: "keyless", Controllers: []string{"nodeipam"}}},
 		Unwanted: []string{"core", "-csrsigning"},
 	}
-	s, err := config.Slice("keyless")
+	s, err := manager.Slice(&cfg, "keyless")
 	testbed.Must(t, err)
 	process := testbed.NewProcess(t)
 	routes := manager.Routes(bed.Start(t, process, loop.Options{Slice: s}), false)
@@ -89,9 +90,9 @@ func TestASignerWithOneCALeavesTheOthersMissing(t *testing.T) {
 		"by choice":  {[]string{"core", "csrsigning"}, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			config := manager.Config{Slices: []manager.SliceConfig{{Name: "serving", Controllers: []string{signer}}}, Unwanted: tt.unwanted}
-			config.Identity.KubeletServingCA = ca
-			s, err := config.Slice("serving")
+			cfg := config.Config{Slices: []config.SliceConfig{{Name: "serving", Controllers: []string{signer}}}, Unwanted: tt.unwanted}
+			cfg.Identity.KubeletServingCA = ca
+			s, err := manager.Slice(&cfg, "serving")
 			testbed.Must(t, err)
 			process := testbed.NewProcess(t)
 			engine := bed.Start(t, process, loop.Options{Slice: s})

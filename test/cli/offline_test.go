@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/test/testbed"
 )
@@ -22,7 +23,7 @@ func freeAddress(t *testing.T) string {
 
 func TestControllers(t *testing.T) {
 	var names string
-	for _, c := range new(manager.Config).Catalog() {
+	for _, c := range manager.Catalog(new(config.Config)) {
 		names += c.Name + "\n"
 	}
 	testbed.Must(t, testbed.Equal("names", flyball(t, "controllers", "-o", "name").exits(t, 0).out, names))

@@ -13,11 +13,11 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"github.com/flyball-io/flyball/internal/cli/rbac/audit"
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/health"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
-	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -166,7 +166,7 @@ spec: {size: 1.5, parts: [{id: 1}]}
 	}
 
 	process := testbed.NewProcess(t)
-	bed.Start(t, process, loop.Options{Slice: slice(t, manager.SliceConfig{Name: "confined", Controllers: []string{"garbagecollector"}}), REST: account})
+	bed.Start(t, process, loop.Options{Slice: slice(t, config.SliceConfig{Name: "confined", Controllers: []string{"garbagecollector"}}), REST: account})
 	process.Await(t, health.Active)
 	for _, policy := range []metav1.DeletionPropagation{metav1.DeletePropagationOrphan, metav1.DeletePropagationForeground, metav1.DeletePropagationBackground} {
 		t.Run(string(policy), func(t *testing.T) {

@@ -14,9 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/flyball-io/flyball/internal/cli/status"
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
-	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -57,7 +57,7 @@ func TestStatus(t *testing.T) {
 	contains(t, admin(t, "status").exits(t, 0).out,
 		"replicaset-controller not run (incumbent is live)", "dead-one - expired", "kube-system/kube-controller-manager held by another program the-real-one")
 
-	s := slice(t, manager.SliceConfig{Name: "pair", Controllers: []string{"replicaset"}, Shards: 2})
+	s := slice(t, config.SliceConfig{Name: "pair", Controllers: []string{"replicaset"}, Shards: 2})
 	troubled := loop.Controller{Name: "troubled", Family: loop.Flyball, Partition: loop.Singleton, New: func(env *loop.Env) (loop.Syncer, error) {
 		env.Degrade("gadgets", errors.New("cannot be listed"))
 		return nil, nil

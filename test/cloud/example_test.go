@@ -14,7 +14,7 @@ func TestTheExample(t *testing.T) {
 	config, err := manager.Load(testbed.Root("examples", "cloud", "flyball.yaml"))
 	testbed.Must(c, err)
 	config.Cloud.ConfigFile = testbed.Root(config.Cloud.ConfigFile)
-	slice, err := config.Slice("cloud")
+	slice, err := manager.Slice(config, "cloud")
 	testbed.Must(c, err)
 	objects, err := os.ReadFile(testbed.Root("examples", "cloud", "objects.yaml"))
 	testbed.Must(c, err)

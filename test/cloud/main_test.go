@@ -17,6 +17,7 @@ import (
 	cloudapi "k8s.io/cloud-provider/api"
 
 	"github.com/flyball-io/flyball/app"
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/health"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/manager"
@@ -43,13 +44,13 @@ type cluster struct {
 	*testbed.Bed
 	stock     bool
 	namespace string
-	config    *manager.Config
+	config    *config.Config
 }
 
 func emptyCluster(t *testing.T) cluster {
-	c := cluster{T: t, Bed: testbed.Shared(t), config: &manager.Config{TypeMeta: manager.FileType}}
-	c.config.Nodes = manager.NodeSettings{ClusterCIDR: "10.8.0.0/16,fd00:8::/48", MonitorPeriod: metav1.Duration{Duration: period}}
-	c.config.Cloud = manager.CloudSettings{AddressPeriod: metav1.Duration{Duration: period}, RoutePeriod: metav1.Duration{Duration: period}}
+	c := cluster{T: t, Bed: testbed.Shared(t), config: &config.Config{TypeMeta: config.FileType}}
+	c.config.Nodes = config.NodeSettings{ClusterCIDR: "10.8.0.0/16,fd00:8::/48", MonitorPeriod: metav1.Duration{Duration: period}}
+	c.config.Cloud = config.CloudSettings{AddressPeriod: metav1.Duration{Duration: period}, RoutePeriod: metav1.Duration{Duration: period}}
 	testbed.Must(t, c.Client.CoreV1().Nodes().DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 	left, err := c.Client.CoreV1().Services("").List(t.Context(), metav1.ListOptions{FieldSelector: "metadata.namespace!=default"})
 	testbed.Must(t, err)
@@ -77,8 +78,8 @@ func underBothRoles(t *testing.T, test func(cluster)) {
 // slice resolves the controllers as a process of their own would, with a provider of its own.
 func (c cluster) slice(names ...string) loop.Slice {
 	name := fmt.Sprint(names[0], "-", len(names))
-	c.config.Slices = []manager.SliceConfig{{Name: name, Controllers: names}}
-	slice, err := c.config.Slice(name)
+	c.config.Slices = []config.SliceConfig{{Name: name, Controllers: names}}
+	slice, err := manager.Slice(c.config, name)
 	testbed.Must(c, err)
 	return slice
 }

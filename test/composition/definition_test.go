@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/flyball-io/flyball/internal/manager"
+	"github.com/flyball-io/flyball/internal/config"
 )
 
 const (
@@ -15,7 +15,7 @@ const (
 )
 
 func TestDefinitions(t *testing.T) {
-	start(t, manager.CompositionSettings{MaxRevisions: 2, AllowCRDDeletion: true})
+	start(t, config.CompositionSettings{MaxRevisions: 2, AllowCRDDeletion: true})
 	scenes(t, map[string]func(scene){
 		"every edit reaches the CRD": func(s scene) {
 			const crd = "crd/policies.test.flyball.io"

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/flyball-io/flyball/internal/manager"
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -14,7 +14,7 @@ const (
 )
 
 func TestInstances(t *testing.T) {
-	p := start(t, manager.CompositionSettings{AllowOmit: true, ConditionEvents: true})
+	p := start(t, config.CompositionSettings{AllowOmit: true, ConditionEvents: true})
 	scenes(t, map[string]func(scene){
 		"children follow readiness, the spec and drift": func(s scene) {
 			s.awaitReady(s.define("Shop", `

@@ -21,6 +21,7 @@ import (
 	"github.com/flyball-io/flyball/internal/composition/crd"
 	"github.com/flyball-io/flyball/internal/composition/graph"
 	"github.com/flyball-io/flyball/internal/composition/rights"
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/discovery"
 	"github.com/flyball-io/flyball/internal/engine/document"
 	"github.com/flyball-io/flyball/internal/engine/health"
@@ -37,7 +38,7 @@ func TestMain(m *testing.M) { testbed.Main(m) }
 const instanceSlice = "graph-instance"
 
 // start runs the three controllers as three slices that share nothing, each under its own role.
-func start(t *testing.T, settings manager.CompositionSettings) *testbed.Process {
+func start(t *testing.T, settings config.CompositionSettings) *testbed.Process {
 	t.Helper()
 	bed, p := testbed.Shared(t), testbed.NewProcess(t)
 	for _, definition := range kro.CRDs() {
@@ -56,10 +57,10 @@ func start(t *testing.T, settings manager.CompositionSettings) *testbed.Process 
 	return p
 }
 
-func controller(t *testing.T, settings manager.CompositionSettings, name string) loop.Controller {
+func controller(t *testing.T, settings config.CompositionSettings, name string) loop.Controller {
 	t.Helper()
-	config := manager.Config{Settings: manager.Settings{Composition: settings}}
-	c, err := manager.Find(config.Catalog(), name)
+	cfg := config.Config{Settings: config.Settings{Composition: settings}}
+	c, err := manager.Find(manager.Catalog(&cfg), name)
 	testbed.Must(t, err)
 	return c
 }

@@ -4,14 +4,14 @@ import (
 	"testing"
 
 	"github.com/flyball-io/flyball/internal/composition/convention"
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
-	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
 func TestPolicies(t *testing.T) {
-	p := start(t, manager.CompositionSettings{ServiceAccounts: []convention.Account{{Name: "deployer"}}})
+	p := start(t, config.CompositionSettings{ServiceAccounts: []convention.Account{{Name: "deployer"}}})
 	// The impersonated account is meant to be refused at first.
 	p.MayBeRefused = true
 	scenes(t, map[string]func(scene){

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/flyball-io/flyball/internal/manager"
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -13,7 +13,7 @@ var instances = flag.Int("instances", 20, "how many instances TestRequestBudget 
 
 // TestRequestBudget takes instances of a chain of five nodes through their whole life. The update changes every child.
 func TestRequestBudget(t *testing.T) {
-	p := start(t, manager.CompositionSettings{})
+	p := start(t, config.CompositionSettings{})
 	s := newScene(t)
 	s.awaitReady(s.define("Five", `
     spec: {v: string}

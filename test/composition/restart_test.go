@@ -11,13 +11,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flyball-io/flyball/internal/composition/convention"
-	"github.com/flyball-io/flyball/internal/manager"
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // restart runs the three controllers again, this time under the roles that cover every discovered kind.
 func restart(t *testing.T) *testbed.Process {
-	var settings manager.CompositionSettings
+	var settings config.CompositionSettings
 	return testbed.Shared(t).Run(t, controller(t, settings, "resource-graph-definition"), controller(t, settings, "graph-revision"), controller(t, settings, instanceSlice))
 }
 
@@ -27,7 +27,7 @@ func work(p *testbed.Process, namespace string) []testbed.Request {
 }
 
 func TestRestart(t *testing.T) {
-	p := start(t, manager.CompositionSettings{})
+	p := start(t, config.CompositionSettings{})
 	settled, stale, edited, orphaned, kros := newScene(t), newScene(t), newScene(t), newScene(t), newScene(t)
 
 	// The server rewrites or adds to each of these manifests.

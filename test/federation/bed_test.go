@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/util/jsonpath"
 
 	"github.com/flyball-io/flyball/internal/cli"
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/federation/member"
@@ -29,7 +30,7 @@ import (
 type federation struct {
 	hub     *testbed.Bed
 	a, b    *memberBed
-	config  *manager.Config
+	config  *config.Config
 	flyball *testbed.Process
 }
 
@@ -37,11 +38,11 @@ func seconds(s float64) metav1.Duration {
 	return metav1.Duration{Duration: time.Duration(s * float64(time.Second))}
 }
 
-func newFederation(t *testing.T, settings manager.FederationSettings) *federation {
+func newFederation(t *testing.T, settings config.FederationSettings) *federation {
 	t.Helper()
 	hub := testbed.Shared(t)
 	settings.ProbeTimeout = seconds(60)
-	f := &federation{hub: hub, a: newMember(t, hub.Member(t, 1), "a"), b: newMember(t, hub.Member(t, 2), "b"), config: &manager.Config{}}
+	f := &federation{hub: hub, a: newMember(t, hub.Member(t, 1), "a"), b: newMember(t, hub.Member(t, 2), "b"), config: &config.Config{}}
 	f.config.Federation = settings
 	serveCRDs(t, hub)
 	t.Cleanup(func() {
@@ -65,7 +66,7 @@ func serveCRDs(t *testing.T, hub *testbed.Bed) {
 }
 
 // federate starts federation with both members ready.
-func federate(t *testing.T, settings manager.FederationSettings) *federation {
+func federate(t *testing.T, settings config.FederationSettings) *federation {
 	t.Helper()
 	f := newFederation(t, settings)
 	f.begin(t)
@@ -84,7 +85,7 @@ func (f *federation) begin(t *testing.T) {
 
 func (f *federation) controllers(t *testing.T, names ...string) []loop.Controller {
 	t.Helper()
-	controllers, err := manager.Select(f.config.Catalog(), names)
+	controllers, err := manager.Select(manager.Catalog(f.config), names)
 	testbed.Must(t, err)
 	return controllers
 }

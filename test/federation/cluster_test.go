@@ -9,15 +9,15 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/federation/member"
-	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // The hub is private, since the shared one holds what other tests have federated.
 func TestWithNoMemberNothingIsWrittenAndNoCredentialRead(t *testing.T) {
-	f := &federation{hub: testbed.Private(t, "--nodes=0"), config: &manager.Config{}}
+	f := &federation{hub: testbed.Private(t, "--nodes=0"), config: &config.Config{}}
 	serveCRDs(t, f.hub)
 	f.start(t)
 	f.flyball.AwaitQuiet(t, "")
@@ -29,7 +29,7 @@ func TestWithNoMemberNothingIsWrittenAndNoCredentialRead(t *testing.T) {
 }
 
 func TestClusters(t *testing.T) {
-	f := newFederation(t, manager.FederationSettings{ProbePeriod: seconds(0.2), ProbeFailures: 2})
+	f := newFederation(t, config.FederationSettings{ProbePeriod: seconds(0.2), ProbeFailures: 2})
 	f.start(t)
 	a := at(f.hub, member.Cluster, "", "a")
 	withUser := func(user clientcmdapi.AuthInfo) clientcmdapi.Config {

@@ -12,16 +12,16 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/federation/member"
-	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
 func local(manifest string) string { return strings.Replace(manifest, optIn, "labels: {}", 1) }
 
 func TestSharedHub(t *testing.T) {
-	f := federate(t, manager.FederationSettings{})
+	f := federate(t, config.FederationSettings{})
 	f.hub.Run(t, f.controllers(t, "deployment-controller", "replicaset-controller")...)
 	pods := func(t *testing.T, ns, app string, want int) error {
 		list, err := f.hub.Client.CoreV1().Pods(ns).List(t.Context(), metav1.ListOptions{LabelSelector: "app=" + app})
@@ -81,7 +81,7 @@ spec: {holderIdentity: other, leaseDurationSeconds: 600, renewTime: %q}}`, time.
 }
 
 func TestFrontEnd(t *testing.T) {
-	f := newFederation(t, manager.FederationSettings{})
+	f := newFederation(t, config.FederationSettings{})
 	f.join(t, f.a)
 	f.join(t, f.b)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

@@ -8,15 +8,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flyball-io/flyball/api/v1alpha1"
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/kind"
-	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // The watches of "a" and "b" can be held, and then show a copy after it has gone.
 func TestANewObjectOfAnOldName(t *testing.T) {
 	var lag testbed.Lag
-	f := newFederation(t, manager.FederationSettings{})
+	f := newFederation(t, config.FederationSettings{})
 	f.a.traffic.Disturb(lag.On("jobs"))
 	f.b.traffic.Disturb(lag.On("deployments"))
 	f.begin(t)

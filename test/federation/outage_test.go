@@ -14,17 +14,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/health"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/federation/member"
-	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
 func TestOutages(t *testing.T) {
 	const grace = 3 * time.Second
-	f := federate(t, manager.FederationSettings{ProbePeriod: seconds(0.2), ProbeFailures: 2, FailoverAfter: metav1.Duration{Duration: grace}})
+	f := federate(t, config.FederationSettings{ProbePeriod: seconds(0.2), ProbeFailures: 2, FailoverAfter: metav1.Duration{Duration: grace}})
 	ns := f.namespace(t)
 	hub, a, b := f.everywhere(kind.Deployment, ns, "web")
 	service, _, _ := f.everywhere(kind.Service, ns, "web")
@@ -153,7 +153,7 @@ var serviceOptedIn = service("web", optIn, "{port: 80}")
 var bindings = kind.Define[admissionv1.ValidatingAdmissionPolicyBinding]("validatingadmissionpolicybindings", kind.ClusterScoped, kind.Protobuf)
 
 func TestDowntime(t *testing.T) {
-	f := federate(t, manager.FederationSettings{})
+	f := federate(t, config.FederationSettings{})
 	ns := f.namespace(t)
 	f.hub.Apply(t, ns, configMap("orphaned", "")+"---\n"+configMap("out", ""))
 	orphaned, orphanedInA, _ := f.everywhere(kind.ConfigMap, ns, "orphaned")

@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/kind"
-	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -35,7 +35,7 @@ func TestPropagation(t *testing.T) {
 		bed.Apply(t, "", widgetCRD)
 		bed.Apply(t, "default", "{apiVersion: example.com/v1, kind: Widget, metadata: {name: served}}")
 	}
-	f := federate(t, manager.FederationSettings{Kinds: []string{"widgets.example.com"}, UnschedulableAfter: seconds(1), AutoscalerWindow: seconds(3600)})
+	f := federate(t, config.FederationSettings{Kinds: []string{"widgets.example.com"}, UnschedulableAfter: seconds(1), AutoscalerWindow: seconds(3600)})
 	for name, test := range map[string]func(*testing.T, *federation, string){
 		"a Deployment costs N+2 writes and rolls out":        testDeployment,
 		"drift is repaired and a member's fields are kept":   testDrift,

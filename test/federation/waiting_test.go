@@ -6,15 +6,15 @@ import (
 	"testing"
 	"time"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/kind"
-	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // The slow member takes eight copies at a time, so the last wait for longer than a report does for a silent one.
 func TestALongLineCostsNoFurtherWrites(t *testing.T) {
 	const objects = 56
-	f := federate(t, manager.FederationSettings{})
+	f := federate(t, config.FederationSettings{})
 	ns := f.namespace(t)
 	f.b.traffic.Disturb(func(r testbed.Request, send func() (*http.Response, error)) (*http.Response, error) {
 		if r.IsWrite() {
@@ -33,7 +33,7 @@ func TestALongLineCostsNoFurtherWrites(t *testing.T) {
 
 // Copies wait for their namespace, for up to 10 s if nothing tells them that it is there.
 func TestANewProcessDoesNotWaitForANamespaceThatIsThere(t *testing.T) {
-	f := federate(t, manager.FederationSettings{})
+	f := federate(t, config.FederationSettings{})
 	ns := f.namespace(t)
 	f.flyball.Stop()
 	f.hub.Apply(t, ns, configMap("late", ""))

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/flyball-io/flyball/internal/manager"
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -31,7 +31,7 @@ func TestAggregation(t *testing.T) {
 		}
 		role(w.id, w.id, "aggregationRule: {clusterRoleSelectors: [{matchLabels: {"+w.id+": \"true\"}}]}")
 		grants(w.id+"-b", w.id, "bees")
-		p := w.run(t, manager.IdentitySettings{}, "clusterrole-aggregation")
+		p := w.run(t, config.IdentitySettings{}, "clusterrole-aggregation")
 		await("bees")
 		grants(w.id+"-a", w.id, "ants")
 		grants(w.id+"-c", w.id, "ants")

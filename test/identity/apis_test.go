@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/kind"
-	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -34,7 +34,7 @@ spec:
 
 func TestPolicyStatus(t *testing.T) {
 	underBothRoles(t, func(t *testing.T, w world) {
-		p := w.run(t, manager.IdentitySettings{}, "validatingadmissionpolicy-status-controller")
+		p := w.run(t, config.IdentitySettings{}, "validatingadmissionpolicy-status-controller")
 		apply := func(name, group, resource, expression string) {
 			w.Apply(t, "", fmt.Sprintf(`
 apiVersion: admissionregistration.k8s.io/v1
@@ -141,7 +141,7 @@ spec: {policyName: %[1]s, validationActions: [Deny]}`, group))
 		}
 		awaitFrozen(true)
 		refused, absent, builtIn := migrate("refused", group, "things"), migrate("absent", group, "others"), migrate("built-in", "", "namespaces")
-		p := w.run(t, manager.IdentitySettings{}, "svm")
+		p := w.run(t, config.IdentitySettings{}, "svm")
 		builtIn("Succeeded", "")
 		migrate("review", "authentication.k8s.io", "tokenreviews")("Failed", "cannot be listed and patched")
 		absent("Failed", "no such resource")

@@ -21,8 +21,8 @@ import (
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/core/identity/csrsigner"
-	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -106,7 +106,7 @@ func caFiles(t *testing.T) csrsigner.Files {
 }
 
 func testSeparateCAs(t *testing.T, w world) {
-	settings := manager.IdentitySettings{KubeAPIServerClientCA: caFiles(t), KubeletServingCA: caFiles(t), LegacyUnknownCA: caFiles(t)}
+	settings := config.IdentitySettings{KubeAPIServerClientCA: caFiles(t), KubeletServingCA: caFiles(t), LegacyUnknownCA: caFiles(t)}
 	userCA := writeCA(t, settings.KubeAPIServerClientCA, time.Hour)
 	writeCA(t, settings.KubeletServingCA, -time.Minute)
 	writeCA(t, settings.LegacyUnknownCA, time.Hour)

@@ -25,8 +25,8 @@ import (
 	"k8s.io/client-go/util/keyutil"
 	"k8s.io/cluster-bootstrap/token/jws"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/core/identity/csrsigner"
-	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -130,7 +130,7 @@ func testJoining(t *testing.T, w world) {
 	w.bootstrapToken(t, "nosign", "nosign", "false", time.Now().Add(time.Hour).Format(time.RFC3339))
 	w.bootstrapToken(t, "askews", "others", "true", "")
 	w.bootstrapToken(t, "undate", "undate", "true", "tomorrow")
-	p := w.run(t, manager.IdentitySettings{SigningCA: csrsigner.Files{CertFile: w.pki("ca.crt"), KeyFile: w.pki("ca.key")}},
+	p := w.run(t, config.IdentitySettings{SigningCA: csrsigner.Files{CertFile: w.pki("ca.crt"), KeyFile: w.pki("ca.key")}},
 		"csrsigning", "csrapproving", "bootstrapsigner", "tokencleaner")
 
 	// The node knows an address and a token. It trusts the CA in cluster-info because the token signed it.

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/test/testbed"
@@ -42,10 +43,10 @@ func underBothRoles(t *testing.T, test func(*testing.T, world)) {
 	}
 }
 
-func (w world) run(t *testing.T, settings manager.IdentitySettings, names ...string) *testbed.Process {
+func (w world) run(t *testing.T, settings config.IdentitySettings, names ...string) *testbed.Process {
 	t.Helper()
-	config := manager.Config{Settings: manager.Settings{Identity: settings}}
-	controllers, err := manager.Select(config.Catalog(), names)
+	cfg := config.Config{Settings: config.Settings{Identity: settings}}
+	controllers, err := manager.Select(manager.Catalog(&cfg), names)
 	testbed.Must(t, err)
 	return w.start(t, controllers...)
 }

@@ -13,9 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/core/identity/accounttoken"
 	"github.com/flyball-io/flyball/internal/engine/loop"
-	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -42,7 +42,7 @@ kind: Secret
 metadata: {name: opaque, annotations: {kubernetes.io/service-account.name: nobody}}`)
 		w.tokenSecret(t, ns, "orphan", "nobody", "")
 		w.tokenSecret(t, ns, "inherited", "robot, kubernetes.io/service-account.uid: earlier", "")
-		p := w.run(t, manager.IdentitySettings{ServiceAccountKeyFile: w.pki("sa.key"), RootCAFile: w.pki("ca.crt")}, "serviceaccount-token")
+		p := w.run(t, config.IdentitySettings{ServiceAccountKeyFile: w.pki("sa.key"), RootCAFile: w.pki("ca.crt")}, "serviceaccount-token")
 		filled := func(name string) (secret *corev1.Secret) {
 			testbed.Eventually(t, func() error {
 				secret = ok(secrets.Get(t.Context(), name, get))(t)
@@ -140,7 +140,7 @@ spec: {containers: [{name: c, image: i}], volumes: [{name: v, secret: {secretNam
 				return testbed.Equal("invalid", strings.Join(words, " "), want)
 			}
 		}
-		p := w.run(t, manager.IdentitySettings{LegacyTokenCleanUpPeriod: metav1.Duration{Duration: time.Second}}, "legacy-service-account-token-cleaner")
+		p := w.run(t, config.IdentitySettings{LegacyTokenCleanUpPeriod: metav1.Duration{Duration: time.Second}}, "legacy-service-account-token-cleaner")
 		testbed.Consistently(t, 2*time.Second, states("by-hand=false expired=true mounted=true unused=false used=false"))
 		trackedSince("2019-01-01")
 		testbed.Eventually(t, states("by-hand=false mounted=true unused=true used=false"))

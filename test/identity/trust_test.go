@@ -15,8 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/cert"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/core/identity/podcertcleaner"
-	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -30,7 +30,7 @@ func TestTrustBundle(t *testing.T) {
 		for name, signer := range map[string]string{prefix + "old": "kubernetes.io/kube-apiserver-serving", "example.com:other:a": "example.com/other"} {
 			w.Apply(t, "", fmt.Sprintf("apiVersion: certificates.k8s.io/v1\nkind: ClusterTrustBundle\nmetadata: {name: %q}\nspec: {signerName: %s, trustBundle: %q}", name, signer, ca))
 		}
-		p := w.run(t, manager.IdentitySettings{RootCAFile: files.CertFile}, "kube-apiserver-serving-clustertrustbundle-publisher-controller")
+		p := w.run(t, config.IdentitySettings{RootCAFile: files.CertFile}, "kube-apiserver-serving-clustertrustbundle-publisher-controller")
 		name := fmt.Sprintf("%s%.12x", prefix, sha256.Sum256(ca))
 		published := func() error {
 			var names []string
@@ -63,7 +63,7 @@ func TestPodCertificateRequests(t *testing.T) {
 				StubPKCS10Request: ok(x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, newKey(t)))(t),
 			},
 		}, create))(t)
-		p := w.run(t, manager.IdentitySettings{}, "podcertificaterequest-cleaner-controller")
+		p := w.run(t, config.IdentitySettings{}, "podcertificaterequest-cleaner-controller")
 		p.AwaitQuiet(t, "")
 		_, err := requests.Get(t.Context(), "request", get)
 		testbed.Must(t, cmp.Or(err, testbed.Equal("deletes", p.Count("delete", "podcertificaterequests", ns), 0)))

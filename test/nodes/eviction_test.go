@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/flyball-io/flyball/internal/manager"
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -41,7 +41,7 @@ func TestTaintEviction(t *testing.T) {
 		c.addPod(ns, "long", "drained", bears("drain", new(int64(3600))))
 		c.taint("closed", corev1.TaintEffectNoSchedule)
 		c.taint("drained", corev1.TaintEffectNoExecute)
-		p := c.run(manager.NodeSettings{}, eviction)
+		p := c.run(config.NodeSettings{}, eviction)
 		c.addPod(ns, "newcomer", "drained")
 		const want = "at-once:evicted briefly:evicted elsewhere:unready for-ever:unready long:unready newcomer:evicted"
 		testbed.Eventually(c, c.pods(ns, want))
@@ -64,7 +64,7 @@ func TestEvictionDoubtsTheCache(t *testing.T) {
 	var nodes, pods testbed.Lag
 	p := c.runBehind(func(r testbed.Request, send func() (*http.Response, error)) (*http.Response, error) {
 		return nodes.On("nodes")(r, func() (*http.Response, error) { return pods.On("pods")(r, send) })
-	}, manager.NodeSettings{}, eviction)
+	}, config.NodeSettings{}, eviction)
 	p.AwaitQuiet(c, "")
 
 	release := nodes.Hold()

@@ -9,14 +9,14 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/loop"
-	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
 const ipam = "nodeipam"
 
-var singleStack = manager.NodeSettings{AllocateCIDRs: true, ClusterCIDR: "10.9.0.0/16"}
+var singleStack = config.NodeSettings{AllocateCIDRs: true, ClusterCIDR: "10.9.0.0/16"}
 
 func (c cluster) ranges(name, want string) func() error {
 	return func() error {
@@ -26,7 +26,7 @@ func (c cluster) ranges(name, want string) func() error {
 
 func TestAllocation(t *testing.T) {
 	underBothRoles(t, func(c cluster) {
-		settings := manager.NodeSettings{AllocateCIDRs: true, ClusterCIDR: "10.8.0.0/22,fd00:8::/48", ServiceCIDR: "10.8.2.0/28"}
+		settings := config.NodeSettings{AllocateCIDRs: true, ClusterCIDR: "10.8.0.0/22,fd00:8::/48", ServiceCIDR: "10.8.2.0/28"}
 		c.add("old", "a", up, "10.8.0.0/23", "fd00:8::/64")
 		c.add("foreign", "a", up, "192.168.0.0/24")
 		c.add("first", "a", up)
@@ -47,7 +47,7 @@ func TestAllocation(t *testing.T) {
 
 func TestNothingIsAllocatedUnlessConfigured(t *testing.T) {
 	c := emptyCluster(t)
-	settings := manager.NodeSettings{ClusterCIDR: singleStack.ClusterCIDR}
+	settings := config.NodeSettings{ClusterCIDR: singleStack.ClusterCIDR}
 	if slices.ContainsFunc(c.controllers(settings, "*"), func(c loop.Controller) bool { return slices.Contains(c.Aliases, ipam) }) {
 		t.Error("it is on by default")
 	}
@@ -71,7 +71,7 @@ func unanswered(name string) testbed.Fault {
 
 func TestAnUnansweredWriteKeepsItsRange(t *testing.T) {
 	c := emptyCluster(t)
-	p := c.runBehind(unanswered("unsure"), manager.NodeSettings{AllocateCIDRs: true, ClusterCIDR: "10.9.0.0/23"}, ipam)
+	p := c.runBehind(unanswered("unsure"), config.NodeSettings{AllocateCIDRs: true, ClusterCIDR: "10.9.0.0/23"}, ipam)
 	// A Node that was there at the start would hold up the others.
 	p.AwaitQuiet(c, "")
 	c.add("unsure", "a", up)

@@ -11,8 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/metrics"
-	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -27,9 +27,9 @@ const (
 	unreachableEvicting        = "unreachable:NoExecute unreachable:NoSchedule"
 )
 
-func paced(grace time.Duration, rate float32) manager.NodeSettings {
+func paced(grace time.Duration, rate float32) config.NodeSettings {
 	period := metav1.Duration{Duration: grace}
-	return manager.NodeSettings{MonitorPeriod: metav1.Duration{Duration: 100 * time.Millisecond}, GracePeriod: period, StartupGracePeriod: period, EvictionRate: &rate}
+	return config.NodeSettings{MonitorPeriod: metav1.Duration{Duration: 100 * time.Millisecond}, GracePeriod: period, StartupGracePeriod: period, EvictionRate: &rate}
 }
 
 func TestLifecycle(t *testing.T) {

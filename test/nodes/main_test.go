@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/health"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/manager"
@@ -54,14 +55,14 @@ func underBothRoles(t *testing.T, test func(cluster)) {
 	}
 }
 
-func (c cluster) controllers(settings manager.NodeSettings, names ...string) []loop.Controller {
-	config := manager.Config{Settings: manager.Settings{Nodes: settings}}
-	chosen, err := manager.Select(config.Catalog(), names)
+func (c cluster) controllers(settings config.NodeSettings, names ...string) []loop.Controller {
+	cfg := config.Config{Settings: config.Settings{Nodes: settings}}
+	chosen, err := manager.Select(manager.Catalog(&cfg), names)
 	testbed.Must(c, err)
 	return chosen
 }
 
-func (c cluster) run(settings manager.NodeSettings, names ...string) *testbed.Process {
+func (c cluster) run(settings config.NodeSettings, names ...string) *testbed.Process {
 	if c.stock {
 		return c.RunStock(c, c.controllers(settings, names...)...)
 	}
@@ -69,7 +70,7 @@ func (c cluster) run(settings manager.NodeSettings, names ...string) *testbed.Pr
 }
 
 // runBehind runs a controller whose requests pass through the fault from the first.
-func (c cluster) runBehind(fault testbed.Fault, settings manager.NodeSettings, name string) *testbed.Process {
+func (c cluster) runBehind(fault testbed.Fault, settings config.NodeSettings, name string) *testbed.Process {
 	p := testbed.NewProcess(c)
 	p.Disturb(fault)
 	c.Start(c, p, loop.Options{Slice: testbed.SliceOf(c.controllers(settings, name)...)})

@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/flyball-io/flyball/internal/manager"
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -28,7 +28,7 @@ func TestTTLFollowsTheClustersSize(t *testing.T) {
 	for i := range 101 {
 		c.add(fmt.Sprint("n", i), "a", up)
 	}
-	p := c.run(manager.NodeSettings{}, "ttl")
+	p := c.run(config.NodeSettings{}, "ttl")
 	testbed.Eventually(c, all("15"))
 	p.Stop()
 
@@ -36,7 +36,7 @@ func TestTTLFollowsTheClustersSize(t *testing.T) {
 		c.remove(fmt.Sprint("n", i))
 	}
 	c.stock = true
-	p = c.run(manager.NodeSettings{}, "ttl")
+	p = c.run(config.NodeSettings{}, "ttl")
 	c.edit("n50", func(node *corev1.Node) { node.Annotations[corev1.ObjectTTLAnnotationKey] = "soon" })
 	testbed.Eventually(c, all("15"))
 	p.AwaitQuiet(c, "")

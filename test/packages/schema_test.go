@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flyball-io/flyball/internal/cli/manifests/manifest"
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/claim"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
 	"github.com/flyball-io/flyball/internal/manager"
@@ -93,13 +94,13 @@ func (d definitions) podValues() map[string]schema {
 
 func (d definitions) slice() schema {
 	names := []string{`\*`}
-	for _, c := range new(manager.Config).Catalog() {
+	for _, c := range manager.Catalog(new(config.Config)) {
 		names = slices.Concat(names, []string{c.Name, string(c.Family)}, c.Aliases)
 	}
 	slices.Sort(names)
 	d["controller"] = schema{"type": "string", "pattern": `^\s*-?(` + strings.Join(slices.Compact(names), "|") + `)\s*$`}
 
-	keys := d.properties(reflect.TypeFor[manager.SliceConfig]())
+	keys := d.properties(reflect.TypeFor[config.SliceConfig]())
 	maps.Copy(keys, d.podValues())
 	delete(keys, "name")
 	keys["enabled"] = schema{"type": "boolean"}
@@ -108,7 +109,7 @@ func (d definitions) slice() schema {
 	keys["besideIncumbent"]["items"] = ref("controller")
 	keys["replicas"]["minimum"] = 1
 	keys["shards"]["minimum"], keys["shards"]["maximum"] = 1, claim.MaxShards
-	d["manifest.Mount"]["oneOf"] = []schema{{"required": []string{"path", "secret"}}, {"required": []string{"path", "configMap"}}}
+	d["config.Mount"]["oneOf"] = []schema{{"required": []string{"path", "secret"}}, {"required": []string{"path", "configMap"}}}
 	slice := closed(keys)
 	slice["required"] = []string{"enabled", "controllers"}
 	return slice
@@ -117,12 +118,12 @@ func (d definitions) slice() schema {
 // TestChartSchema holds the chart's schema to the config file's keys and to those of `flyball manifests --values`.
 func TestChartSchema(t *testing.T) {
 	d := definitions{}
-	settings := d.properties(reflect.TypeFor[manager.Config]())
+	settings := d.properties(reflect.TypeFor[config.Config]())
 	delete(settings, "slices")
 	settings["unwanted"]["items"] = ref("controller")
 	d["settings"] = closed(settings)
 	d["slice"] = d.slice()
-	delete(d, "manager.SliceConfig")
+	delete(d, "config.SliceConfig")
 
 	keys := d.podValues()
 	keys["global"] = schema{"type": "object"}

@@ -8,6 +8,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/test/testbed"
 )
@@ -15,8 +16,8 @@ import (
 // Slice returns `flyball run` for the controllers, under the slice's generated role.
 func Slice(t testing.TB, bed *testbed.Bed, name string, controllers ...string) Program {
 	t.Helper()
-	config := manager.Config{Slices: []manager.SliceConfig{{Name: name, Controllers: controllers}}}
-	s, err := config.Slice(name)
+	cfg := config.Config{Slices: []config.SliceConfig{{Name: name, Controllers: controllers}}}
+	s, err := manager.Slice(&cfg, name)
 	testbed.Must(t, err)
 	kubeconfig, err := clientcmd.LoadFromFile(bed.Kubeconfig)
 	testbed.Must(t, err)

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/flyball-io/flyball/internal/cli"
-	"github.com/flyball-io/flyball/internal/manager"
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -33,7 +33,7 @@ func TestReference(t *testing.T) {
 		}
 	}
 	page.WriteString("\n## Config file\n\nA key that is left out takes its default.\n\n| Key | Type | Meaning |\n|---|---|---|\n")
-	for _, k := range keys("", reflect.TypeFor[manager.Config]()) {
+	for _, k := range keys("", reflect.TypeFor[config.Config]()) {
 		if meaning := comment(t, k); meaning != "" || k.form != "struct" {
 			fmt.Fprintf(&page, "| `%s` | %s | %s |\n", k.path, k.form, meaning)
 		}
@@ -51,7 +51,7 @@ var parsed = map[string][]*ast.File{}
 func comment(t *testing.T, k key) (text string) {
 	dir, ours := strings.CutPrefix(k.owner.PkgPath(), module)
 	if !ours {
-		return "Must be `" + map[string]string{"kind": manager.FileType.Kind, "apiVersion": manager.FileType.APIVersion}[k.path] + "`."
+		return "Must be `" + map[string]string{"kind": config.FileType.Kind, "apiVersion": config.FileType.APIVersion}[k.path] + "`."
 	}
 	if parsed[dir] == nil {
 		paths, err := filepath.Glob(testbed.Root(dir, "*.go"))

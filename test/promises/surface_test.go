@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flyball-io/flyball/internal/cli"
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/metrics"
 	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/test/testbed"
@@ -113,14 +114,14 @@ func keys(prefix string, t reflect.Type) (all []key) {
 }
 
 func configLines() (lines []string) {
-	for _, k := range keys("", reflect.TypeFor[manager.Config]()) {
+	for _, k := range keys("", reflect.TypeFor[config.Config]()) {
 		lines = append(lines, "config "+k.path+" "+k.form)
 	}
 	return lines
 }
 
 func controllerLines() (lines []string) {
-	for _, c := range (&manager.Config{}).Catalog() {
+	for _, c := range manager.Catalog(&config.Config{}) {
 		lines = append(lines, fmt.Sprintf("controller %s in %s", c.Name, c.Family))
 		for _, alias := range c.Aliases {
 			lines = append(lines, fmt.Sprintf("controller %s as %s", c.Name, alias))

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/flyball-io/flyball/internal/cli/status"
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/federation/cluster"
 	"github.com/flyball-io/flyball/internal/manager"
@@ -53,7 +54,7 @@ func NewFleet(t testing.TB, bed *testbed.Bed, shards int, args ...string) *Fleet
 	testbed.Must(t, cluster.Join(t.Context(), bed.REST, cluster.Joining{Name: "member", Kubeconfig: kubeconfig}))
 
 	// A role covers only the kinds that are served when it is made.
-	definitions, err := manager.Find(new(manager.Config).Catalog(), "resource-graph-definition")
+	definitions, err := manager.Find(manager.Catalog(new(config.Config)), "resource-graph-definition")
 	testbed.Must(t, err)
 	for _, crd := range definitions.CRDs() {
 		bed.ApplyObject(t, "", crd)
@@ -145,7 +146,7 @@ func (f *Fleet) Sums(t testing.TB, prefix string) (sums []float64) {
 func (f *Fleet) AwaitSpread(t testing.TB) (report status.Report) {
 	t.Helper()
 	var identities []string
-	catalog := new(manager.Config).Catalog()
+	catalog := manager.Catalog(new(config.Config))
 	testbed.Eventually(t, func() (err error) {
 		identities = identities[:0]
 		for _, r := range f.Replicas {

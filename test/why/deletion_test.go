@@ -6,7 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/flyball-io/flyball/internal/manager"
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -16,7 +16,7 @@ func TestDeletion(t *testing.T) {
 	testbed.Must(t, s.Client.CoreV1().Namespaces().Delete(t.Context(), s.ns, metav1.DeleteOptions{}))
 	s.why("ns/"+s.ns, held, "terminating since", "finalizer kubernetes", "namespace-controller: nobody runs it")
 
-	p := run(t, s.Bed, new(manager.Config), "namespace-controller")
+	p := run(t, s.Bed, new(config.Config), "namespace-controller")
 	// Kinds that other tests have defined may still be arriving.
 	p.MayBeRefused = true
 	s.why("ns/"+s.ns, held, "finalizer kubernetes: belongs to namespace-controller", "ConfigMap/held: terminating",

@@ -11,7 +11,7 @@ import (
 
 	kro "github.com/flyball-io/flyball/api/kro/v1alpha1"
 	"github.com/flyball-io/flyball/internal/composition/convention"
-	"github.com/flyball-io/flyball/internal/manager"
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -23,7 +23,7 @@ func (s scene) applyFile(path ...string) {
 }
 
 func TestGraphs(t *testing.T) {
-	first, config := newScene(t), new(manager.Config)
+	first, cfg := newScene(t), new(config.Config)
 	for _, crd := range kro.CRDs() {
 		first.ApplyObject(t, "", crd)
 	}
@@ -36,7 +36,7 @@ func TestGraphs(t *testing.T) {
 		t.Errorf("with kro in a namespace of its own:\n%s", out)
 	}
 	testbed.Must(t, first.Client.CoordinationV1().Leases(first.ns).Delete(t.Context(), "controller.kro.run", metav1.DeleteOptions{}))
-	run(t, first.Bed, config, "resource-graph-definition", "graph-revision")
+	run(t, first.Bed, cfg, "resource-graph-definition", "graph-revision")
 	for _, name := range []string{"webapp", "site", "gate"} {
 		first.why("rgd/"+name, healthy)
 		first.why(name+"/none", mistaken, "there is no")
@@ -44,7 +44,7 @@ func TestGraphs(t *testing.T) {
 	first.apply(`{apiVersion: kro.run/v1alpha1, kind: Site, metadata: {name: blog}}`)
 	first.why("site/blog", held, "graph-instance: nobody runs it")
 
-	run(t, first.Bed, config, "graph-instance", "deployment-controller", "replicaset-controller", "resourcequota-controller")
+	run(t, first.Bed, cfg, "graph-instance", "deployment-controller", "replicaset-controller", "resourcequota-controller")
 	first.why("site/blog", healthy, "Site/blog is healthy")
 	scenes(t, graphScenes)
 }

@@ -13,6 +13,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/flyball-io/flyball/internal/cli"
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/health"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/manager"
@@ -25,9 +26,9 @@ func TestMain(m *testing.M) { testbed.Main(m, "--members=1", "--nodes=1") }
 const healthy, mistaken, held, unknown = 0, 1, 2, 3
 
 // run starts each of the named controllers under its own role.
-func run(t *testing.T, bed *testbed.Bed, config *manager.Config, names ...string) *testbed.Process {
+func run(t *testing.T, bed *testbed.Bed, cfg *config.Config, names ...string) *testbed.Process {
 	t.Helper()
-	controllers, err := manager.Select(config.Catalog(), names)
+	controllers, err := manager.Select(manager.Catalog(cfg), names)
 	testbed.Must(t, err)
 	p := testbed.NewProcess(t)
 	for _, c := range controllers {

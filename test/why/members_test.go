@@ -8,13 +8,13 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/federation/member"
-	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
 func TestMembers(t *testing.T) {
-	s, config := newScene(t), new(manager.Config)
+	s, cfg := newScene(t), new(config.Config)
 	paris := s.Member(t, 1)
 	for _, crd := range member.CRDs() {
 		s.ApplyObject(t, "", crd)
@@ -31,9 +31,9 @@ func TestMembers(t *testing.T) {
 	s.apply(federated("unready"))
 	s.why("deploy/web", held, "has not been placed", "federation-propagation-controller: nobody runs it")
 
-	config.Federation.ProbeFailures, config.Federation.ProbeTimeout = 1, metav1.Duration{Duration: time.Minute}
-	run(t, s.Bed, config, "federation-cluster-controller", "federation-propagation-controller")
-	run(t, paris, new(manager.Config), "deployment-controller", "replicaset-controller", "serviceaccount-controller")
+	cfg.Federation.ProbeFailures, cfg.Federation.ProbeTimeout = 1, metav1.Duration{Duration: time.Minute}
+	run(t, s.Bed, cfg, "federation-cluster-controller", "federation-propagation-controller")
+	run(t, paris, new(config.Config), "deployment-controller", "replicaset-controller", "serviceaccount-controller")
 	s.why("deploy/web", held, "is not federated: the namespace is not enabled")
 
 	s.apply(fmt.Sprintf(`{apiVersion: v1, kind: Namespace, metadata: {name: %s, %s}}`, s.ns, optIn))

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flyball-io/flyball/internal/cli/why/diagnosis"
-	"github.com/flyball-io/flyball/internal/manager"
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -20,7 +20,7 @@ func TestWorkloads(t *testing.T) {
 	first.why("deploy/web", held, "Deployment/web is waiting", "deployment-controller: nobody runs it", "flyball run --controllers=deployment-controller")
 	first.as("deployments, replicasets").why("deploy/web", held, "who runs deployment-controller: unknown", "forbidden")
 
-	controllers := run(t, first.Bed, new(manager.Config), "deployment-controller", "replicaset-controller", "persistentvolume-binder-controller")
+	controllers := run(t, first.Bed, new(config.Config), "deployment-controller", "replicaset-controller", "persistentvolume-binder-controller")
 	if out := first.why("deploy/web", healthy); out != "Deployment/web is healthy: 2 of 2 available\n" {
 		t.Errorf("a healthy object gave %q", out)
 	}

@@ -31,15 +31,23 @@ type checkFlags struct {
 func Command() *cobra.Command {
 	var f checkFlags
 	cmd := &cobra.Command{
-		Use:   "check",
+		Use:   "check [-- PROGRAM FLAGS...]",
 		Short: "Show what a take-over would change, without changing anything",
 		Long: `Make one pass over every object, and print the writes in place of sending them. It takes no Lease,
 so it works while another controller manager is running. It fails if anything would be created or
-deleted, or could not be looked at.`,
-		Example: "  flyball check --controllers=core",
-		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			report, err := f.pass(cmd.Context())
+deleted, if an update would withdraw rights or ready endpoints, or if anything could not be looked at.
+
+After --, give the command line of kube-controller-manager, kro or federation-controller-manager, to
+check exactly what flyball would run with it. The cluster is that command line's, unless
+--kubeconfig or --context comes before the --.`,
+		Example: `  flyball check -- kube-controller-manager --controllers=*,tokencleaner --root-ca-file=ca.crt
+  flyball check --config=flyball.yaml --slice=main`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			slice, err := f.choose(cmd, args)
+			if err != nil {
+				return err
+			}
+			report, err := f.pass(cmd.Context(), slice)
 			if err != nil {
 				return err
 			}
@@ -49,6 +57,8 @@ deleted, or could not be looked at.`,
 			switch {
 			case report.Count(forecast.Create)+report.Count(forecast.Delete) > 0:
 				return errors.New("a take-over would create or delete objects")
+			case report.Withdrawals() > 0:
+				return errors.New("a take-over would withdraw rights or ready endpoints")
 			case len(report.Unknown) > 0:
 				return errors.New("not everything could be looked at")
 			}
@@ -62,13 +72,9 @@ deleted, or could not be looked at.`,
 	return cmd
 }
 
-func (f *checkFlags) pass(ctx context.Context) (none forecast.Report, _ error) {
+func (f *checkFlags) pass(ctx context.Context, slice loop.Slice) (none forecast.Report, _ error) {
 	if f.timeout <= 0 {
 		return none, errors.New("--timeout must be positive")
-	}
-	_, slice, err := f.slice.One()
-	if err != nil {
-		return none, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, f.timeout)
 	defer cancel()
@@ -117,6 +123,9 @@ func (f *checkFlags) mayWatch(ctx context.Context, slice loop.Slice) error {
 func checkText(p *output.Page, r forecast.Report) {
 	for _, c := range r.Changes {
 		p.Line("%s %s (%s)", c.Action, c.Object(), c.Controller)
+		for _, what := range c.Withdraws {
+			p.Line("    withdraws %s", what)
+		}
 		for _, f := range c.Fields {
 			if f.Hidden {
 				p.Line("    %s: (hidden)", f.Path)

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flyball-io/flyball/internal/cli/output"
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
 	"github.com/flyball-io/flyball/internal/manager"
@@ -36,7 +37,7 @@ func Command() *cobra.Command {
 		Long: `List the controllers. Under READS and WRITES, * stands for kinds that are found by discovery.
 PARTITION says how a controller's work can be divided between processes.`,
 		RunE: func(cmd *cobra.Command, terms []string) (err error) {
-			catalog := new(manager.Config).Catalog()
+			catalog := manager.Catalog(new(config.Config))
 			if len(terms) > 0 {
 				if catalog, err = manager.Select(catalog, terms); err != nil {
 					return err

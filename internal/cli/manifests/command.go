@@ -11,9 +11,9 @@ import (
 
 	"github.com/flyball-io/flyball/internal/cli/manifests/manifest"
 	"github.com/flyball-io/flyball/internal/cli/rbac"
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/document"
 	"github.com/flyball-io/flyball/internal/engine/version"
-	"github.com/flyball-io/flyball/internal/manager"
 )
 
 // Command returns `flyball manifests`.
@@ -38,20 +38,20 @@ priorityClassName and serviceMonitor: at the top for all slices, and under slice
 			if image == "" || strings.ContainsFunc(image, unicode.IsSpace) {
 				return fmt.Errorf("--image must name a container image, not %q", image)
 			}
-			config, chosen, objects, err := f.Roles(cmd)
+			cfg, chosen, objects, err := f.Roles(cmd)
 			if err != nil {
 				return err
 			}
-			values, err := loadValues(valuesPath, config)
+			values, err := loadValues(valuesPath, cfg)
 			if err != nil {
 				return fmt.Errorf("--values: %w", err)
 			}
-			text, err := document.Marshal(config)
+			text, err := document.Marshal(cfg)
 			if err != nil {
 				return err
 			}
 			for _, slice := range chosen {
-				s := config.Slices[slices.IndexFunc(config.Slices, func(s manager.SliceConfig) bool { return s.Name == slice.Name })]
+				s := cfg.Slices[slices.IndexFunc(cfg.Slices, func(s config.SliceConfig) bool { return s.Name == slice.Name })]
 				deployment := manifest.Deployment{Slice: slice, Config: text, Image: image, Replicas: s.Replicas, Mounts: s.Mounts, Values: values.For(s.Name)}
 				deployment.AnnotateAccount(objects)
 				objects = append(objects, deployment.Objects()...)
@@ -67,7 +67,7 @@ priorityClassName and serviceMonitor: at the top for all slices, and under slice
 }
 
 // loadValues reads the file, if one is named. It may have values for any slice of the config, chosen or not.
-func loadValues(path string, config *manager.Config) (manifest.ValuesFile, error) {
+func loadValues(path string, cfg *config.Config) (manifest.ValuesFile, error) {
 	var values manifest.ValuesFile
 	if path == "" {
 		return values, nil
@@ -76,7 +76,7 @@ func loadValues(path string, config *manager.Config) (manifest.ValuesFile, error
 		return values, err
 	}
 	var names []string
-	for _, s := range config.Slices {
+	for _, s := range cfg.Slices {
 		names = append(names, s.Name)
 	}
 	if err := values.Validate(names); err != nil {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/cli/manifests/manifest"
 	"github.com/flyball-io/flyball/internal/cli/output"
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/discovery"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
@@ -86,13 +87,13 @@ in kube-system is audited for that controller alone.`,
 }
 
 // Roles returns the chosen slices, and the objects that give each its rights.
-func (f *RoleFlags) Roles(cmd *cobra.Command) (config *manager.Config, chosen []loop.Slice, objects []kind.Object, err error) {
-	config, names, err := f.slice.Config()
+func (f *RoleFlags) Roles(cmd *cobra.Command) (cfg *config.Config, chosen []loop.Slice, objects []kind.Object, err error) {
+	cfg, names, err := f.slice.Config()
 	if err != nil {
 		return nil, nil, nil, err
 	}
 	for _, name := range names {
-		slice, err := config.Slice(name)
+		slice, err := manager.Slice(cfg, name)
 		if err != nil {
 			return nil, nil, nil, err
 		}
@@ -101,7 +102,7 @@ func (f *RoleFlags) Roles(cmd *cobra.Command) (config *manager.Config, chosen []
 	if f.confine && !slices.ContainsFunc(chosen, manifest.OnlyCollects) {
 		return nil, nil, nil, errors.New("--admission-policy needs a slice that runs the garbage collector alone, since it would refuse any other controller's writes")
 	}
-	further, err := f.narrow(cmd, config, chosen)
+	further, err := f.narrow(cmd, cfg, chosen)
 	if err != nil {
 		return nil, nil, nil, err
 	}
@@ -123,7 +124,7 @@ func (f *RoleFlags) Roles(cmd *cobra.Command) (config *manager.Config, chosen []
 		}
 		objects = append(objects, needs.Objects(served)...)
 	}
-	return config, chosen, append(objects, further...), nil
+	return cfg, chosen, append(objects, further...), nil
 }
 
 func warnOfUndiscovered(w io.Writer, served *discovery.Snapshot) {

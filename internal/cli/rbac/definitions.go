@@ -15,29 +15,29 @@ import (
 	"github.com/flyball-io/flyball/internal/cli/render"
 	"github.com/flyball-io/flyball/internal/composition/convention"
 	"github.com/flyball-io/flyball/internal/composition/rights"
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
-	"github.com/flyball-io/flyball/internal/manager"
 )
 
 const instanceController = "graph-instance"
 
-func (f *RoleFlags) least(cmd *cobra.Command, config *manager.Config) (rights.Least, error) {
-	library, err := render.ReadLibrary(cmd, f.definitions, config.Composition.GraphOptions())
+func (f *RoleFlags) least(cmd *cobra.Command, cfg *config.Config) (rights.Least, error) {
+	library, err := render.ReadLibrary(cmd, f.definitions, cfg.Composition.GraphOptions())
 	if err != nil {
 		return rights.Least{}, fmt.Errorf("--definitions: %w", err)
 	}
-	return library.Rights(config.Composition.Accounts())
+	return library.Rights(cfg.Composition.Accounts())
 }
 
 // narrow gives the slices' instance controller what --definitions need, in place of rights to every kind. It
 // returns the roles that the slices' needs then lack.
-func (f *RoleFlags) narrow(cmd *cobra.Command, config *manager.Config, chosen []loop.Slice) (roles []kind.Object, _ error) {
+func (f *RoleFlags) narrow(cmd *cobra.Command, cfg *config.Config, chosen []loop.Slice) (roles []kind.Object, _ error) {
 	if len(f.definitions) == 0 {
 		return nil, nil
 	}
-	least, err := f.least(cmd, config)
+	least, err := f.least(cmd, cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -65,11 +65,11 @@ func (f *RoleFlags) printForChart(cmd *cobra.Command, name string) error {
 	if len(f.definitions) == 0 {
 		return errors.New("--kro-role needs --definitions")
 	}
-	config, _, err := f.slice.Config()
+	cfg, _, err := f.slice.Config()
 	if err != nil {
 		return err
 	}
-	least, err := f.least(cmd, config)
+	least, err := f.least(cmd, cfg)
 	if err != nil {
 		return err
 	}

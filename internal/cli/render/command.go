@@ -15,8 +15,10 @@ import (
 	"github.com/flyball-io/flyball/internal/cli/output"
 	"github.com/flyball-io/flyball/internal/cli/render/offline"
 	"github.com/flyball-io/flyball/internal/composition/graph"
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/document"
 	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/frontend/flags"
 	"github.com/flyball-io/flyball/internal/manager"
 )
 
@@ -63,7 +65,7 @@ func ReadLibrary(cmd *cobra.Command, files []string, options graph.Options) (*of
 		return nil, err
 	}
 	var installed []*apiextensionsv1.CustomResourceDefinition
-	for _, c := range new(manager.Config).Catalog() {
+	for _, c := range manager.Catalog(new(config.Config)) {
 		if c.CRDs != nil {
 			installed = append(installed, c.CRDs()...)
 		}
@@ -75,14 +77,14 @@ func (f *renderFlags) run(cmd *cobra.Command) (err error) {
 	if len(validation.IsDNS1123Label(f.namespace)) > 0 {
 		return fmt.Errorf("--namespace: %q cannot name a namespace", f.namespace)
 	}
-	config := &manager.Config{}
+	cfg := &config.Config{}
 	if f.config != "" {
-		if config, err = manager.Load(f.config); err != nil {
+		if cfg, err = manager.Load(f.config); err != nil {
 			return fmt.Errorf("--config: %w", err)
 		}
 	}
-	options := config.Composition.GraphOptions()
-	options.AllowOmit = options.AllowOmit || f.allowOmit
+	options := cfg.Composition.GraphOptions()
+	flags.Override(cmd.Flags(), "allow-omit", &options.AllowOmit, f.allowOmit)
 	library, err := ReadLibrary(cmd, f.files, options)
 	if err != nil {
 		return err

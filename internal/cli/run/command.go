@@ -2,15 +2,11 @@
 package run
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"net"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/flyball-io/flyball/internal/engine/claim"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/frontend/flags"
 	"github.com/flyball-io/flyball/internal/manager"
@@ -22,7 +18,6 @@ type runFlags struct {
 	log                    flags.Log
 	serve                  string
 	profiling, installCRDs bool
-	lease                  time.Duration
 }
 
 // Command returns `flyball run`.
@@ -40,11 +35,11 @@ func Command() *cobra.Command {
 	fs := cmd.Flags()
 	f.cluster.Add(fs)
 	f.slice.Add(cmd)
+	f.slice.AddLease(fs)
 	f.log.Add(fs)
 	fs.StringVar(&f.serve, "serve", "127.0.0.1:8080", "address for /healthz, /livez, /readyz and /metrics, in plain HTTP; empty for none")
 	fs.BoolVar(&f.profiling, "profiling", false, "also serve /debug/pprof/")
 	fs.BoolVar(&f.installCRDs, "install-crds", true, "install the CRDs that the controllers need")
-	fs.DurationVar(&f.lease, "lease-duration", 0, fmt.Sprintf("how long this process keeps its claims if it falls silent (default %v)", loop.DefaultLease))
 	return cmd
 }
 
@@ -53,16 +48,16 @@ func (f *runFlags) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	config, slice, err := f.slice.One()
+	cfg, slice, err := f.slice.One()
 	if err != nil {
 		return err
 	}
-	lease := cmp.Or(f.lease, config.LeaseDuration.Duration, loop.DefaultLease)
-	if lease < time.Second {
-		return errors.New("--lease-duration must be at least 1s")
-	}
-	restConfig, err := f.cluster.Config()
+	process, err := manager.NewProcess(cfg, slice.Name)
 	if err != nil {
+		return err
+	}
+	process.Log, process.InstallCRDs, process.Remedy = log, f.installCRDs, f.slice.Remedy(slice.Name)
+	if process.REST, err = f.cluster.Config(); err != nil {
 		return err
 	}
 	var listener net.Listener
@@ -72,18 +67,11 @@ func (f *runFlags) run(cmd *cobra.Command) error {
 		}
 		defer listener.Close()
 	}
-	engine, err := manager.Process{
-		Options:     loop.Options{Slice: slice, REST: restConfig, Timing: claim.TimingFor(lease), Log: log},
-		InstallCRDs: f.installCRDs,
-		Remedy:      f.slice.Remedy(slice.Name),
-	}.Prepare(cmd.Context())
-	if err != nil {
-		return err
-	}
-	if listener != nil {
-		defer manager.Serve(listener, manager.Routes(engine, f.profiling))()
+	return process.Run(cmd.Context(), func(engine *loop.Engine) (func(), error) {
+		if listener == nil {
+			return func() {}, nil
+		}
 		log.Info("serving", "address", listener.Addr().String())
-	}
-	engine.Run(cmd.Context())
-	return nil
+		return manager.Serve(listener, manager.Routes(engine, f.profiling)), nil
+	})
 }

@@ -50,8 +50,11 @@ type Options struct {
 	MaxCost uint64
 }
 
+// The default limits of a forEach.
+const DefaultMaxCollectionSize, DefaultMaxDimensions = 1000, 10
+
 func (o Options) withDefaults() Options {
-	o.MaxCollectionSize, o.MaxDimensions, o.MaxCost = cmp.Or(o.MaxCollectionSize, 1000), cmp.Or(o.MaxDimensions, 10), cmp.Or(o.MaxCost, 20_000_000)
+	o.MaxCollectionSize, o.MaxDimensions, o.MaxCost = cmp.Or(o.MaxCollectionSize, DefaultMaxCollectionSize), cmp.Or(o.MaxDimensions, DefaultMaxDimensions), cmp.Or(o.MaxCost, 20_000_000)
 	return o
 }
 

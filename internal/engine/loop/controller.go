@@ -66,6 +66,10 @@ type Controller struct {
 	Account string
 	// OptIn controllers run only when they are named.
 	OptIn bool
+	// Remedy says how to have it run, if that takes more than a slice of its family.
+	Remedy string
+	// Advisory controllers only warn, so a cluster is whole without them.
+	Advisory bool
 	// Workers is how many keys are synced at once; 0 means 16.
 	Workers int
 	// RateFactor multiplies Options.QPS and Burst for this controller; 0 means 1.
@@ -75,7 +79,7 @@ type Controller struct {
 
 	// Watches are what it reads from the cache, and what wakes it.
 	Watches []Watch
-	// Skip names objects that are not for it to serve.
+	// Skip is declared by a controller that runs or serves objects, which on a federation's hub is left to the members.
 	Skip Skip
 	// Rights are its writes and live reads. Those for its watches and Events are implied.
 	Rights []rbac.Right

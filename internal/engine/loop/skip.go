@@ -11,7 +11,15 @@ import (
 type Skip struct {
 	// Kind is the one whose objects the keys name. The controller must watch it.
 	Kind kind.Any
-	If   func(metav1.Object) bool
+	// If is set by the catalog, not by the controller.
+	If func(metav1.Object) bool
+	// Unless, if set, picks objects that the controller must sync all the same.
+	Unless func(metav1.Object) bool
+}
+
+func (s Skip) matches(obj metav1.Object) bool {
+	exempt := s.Unless != nil && s.Unless(obj)
+	return !exempt && s.If(obj)
 }
 
 // skipStore returns the controller's watch of the kind that it may skip, or nil.
@@ -24,12 +32,12 @@ func (e *Env) skipStore() *cache.Store {
 
 func (e *Env) skips(key Key) bool {
 	obj, ok := cache.NewView[kind.Object](e.skipStore()).Get(key.Namespace, key.Name)
-	return ok && key.Kind == "" && e.runner.Skip.If(obj)
+	return ok && key.Kind == "" && e.runner.Skip.matches(obj)
 }
 
 // watchSkipped wakes a key that is no longer skipped, which the controller's own handler may see no cause to.
 func (e *Env) watchSkipped() {
-	if store, skip := e.skipStore(), e.runner.Skip.If; store != nil {
+	if store, skip := e.skipStore(), e.runner.Skip.matches; store != nil {
 		store.Subscribe(e.ctx, func(old, current kind.Object, _ bool) {
 			if old != nil && current != nil && skip(old) && !skip(current) {
 				e.Wake(KeyOf(current))

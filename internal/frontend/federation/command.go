@@ -3,12 +3,9 @@ package federation
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"runtime"
-	"slices"
 	"strconv"
 	"time"
 
@@ -16,9 +13,9 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 	cliflag "k8s.io/component-base/cli/flag"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/claim"
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/discovery"
@@ -28,6 +25,9 @@ import (
 	"github.com/flyball-io/flyball/internal/frontend/flags"
 	"github.com/flyball-io/flyball/internal/manager"
 )
+
+// Name is the program's.
+const Name = "federation-controller-manager"
 
 const (
 	federationSlice = "federation"
@@ -52,10 +52,10 @@ var workerFlags = map[string]string{"concurrent-service-syncs": "services", "con
 type federationFrontEnd struct {
 	flags    *pflag.FlagSet
 	native   flags.Federation
-	settings manager.FederationSettings
+	settings config.FederationSettings
 	log      flags.Log
 
-	kubeconfig, master    string
+	hub                   flags.Cluster
 	address               net.IP
 	port                  uint16
 	profiling, contention bool
@@ -72,7 +72,7 @@ type federationFrontEnd struct {
 func Command() *cobra.Command {
 	var f federationFrontEnd
 	cmd := &cobra.Command{
-		Use:   "federation-controller-manager",
+		Use:   Name,
 		Short: "Run federation with the flags of Federation v1's controller manager",
 		Long: `Run federation with the flags and defaults of Federation v1's controller manager. Every object of the hub is federated.
 A copy of flyball, or a link to it, that is named federation-controller-manager runs this command.`,
@@ -86,7 +86,7 @@ A copy of flyball, or a link to it, that is named federation-controller-manager 
 func (f *federationFrontEnd) add(fs *pflag.FlagSet) {
 	f.flags = fs
 	fs.SetNormalizeFunc(cliflag.WordSepNormalizeFunc)
-	f.native.Add(fs, manager.DedicatedHub)
+	f.native.Add(fs, config.DedicatedHub)
 	f.log.Add(fs)
 	fs.IntVarP(&f.verbosity, "v", "v", 0, "4 or more means --log-level=debug")
 	fs.Bool("logtostderr", true, "no effect")
@@ -98,8 +98,8 @@ func (f *federationFrontEnd) add(fs *pflag.FlagSet) {
 	fs.BoolVar(&f.profiling, "profiling", true, "serve /debug/pprof/")
 	fs.BoolVar(&f.contention, "contention-profiling", false, "also profile blocking")
 
-	fs.StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig file of the hub")
-	fs.StringVar(&f.master, "master", "", "address of the hub, in place of the kubeconfig's")
+	fs.StringVar(&f.hub.Kubeconfig, "kubeconfig", "", "kubeconfig file of the hub")
+	fs.StringVar(&f.hub.Master, "master", "", "address of the hub, in place of the kubeconfig's")
 	fs.Float32Var(&f.qps, "federated-api-qps", 20, "requests a second to the hub, for each controller; binds only if it or the burst is given")
 	fs.IntVar(&f.burst, "federated-api-burst", 30, "burst of requests to the hub")
 	for flag, resource := range workerFlags {
@@ -109,66 +109,14 @@ func (f *federationFrontEnd) add(fs *pflag.FlagSet) {
 	fs.StringSliceVar(&f.controllers, "controllers", nil, "kinds to switch on or off, as secrets=false or *,-secrets: namespaces, configmaps, secrets, "+
 		"daemonsets, deployments, replicasets, horizontalpodautoscalers, jobs, ingresses, services and service-dns (default all)")
 	fs.DurationVar(&f.settings.ProbePeriod.Duration, "cluster-monitor-period", 40*time.Second, "pause between probes of a member")
-	fs.DurationVar(&f.settings.AutoscalerWindow.Duration, "hpa-scale-forbidden-window", manager.DefaultAutoscalerWindow, "how long a member's autoscaler limits stay after it scales")
-	fs.StringVar(&f.settings.HubOnlyNamespace, "federation-only-namespace", manager.DefaultHubOnlyNamespace, "namespace that holds the lock and is never federated")
+	fs.DurationVar(&f.settings.AutoscalerWindow.Duration, "hpa-scale-forbidden-window", config.DefaultAutoscalerWindow, "how long a member's autoscaler limits stay after it scales")
+	fs.StringVar(&f.settings.HubOnlyNamespace, "federation-only-namespace", config.DefaultHubOnlyNamespace, "namespace that holds the lock and is never federated")
 
 	fs.BoolVar(&f.elect, "leader-elect", false, "hold the Lease "+federationLock+" while working")
 	fs.DurationVar(&f.election.Duration, "leader-elect-lease-duration", claim.IncumbentTiming.Duration, "how long others wait for a renewal")
 	fs.DurationVar(&f.election.Deadline, "leader-elect-renew-deadline", claim.IncumbentTiming.Deadline, "how long the leader works without a renewal")
 	fs.DurationVar(&f.election.Period, "leader-elect-retry-period", claim.IncumbentTiming.Period, "pause between renewals")
 	fs.StringVar(&f.lock, "leader-elect-resource-lock", "endpoints", "leases, or an old name that now means the same")
-}
-
-// translate turns the flags into a process, but for its connection, and warns of those that do not mean what they did.
-func (f *federationFrontEnd) translate(log *slog.Logger) (manager.Process, error) {
-	if f.settings.ProbePeriod.Duration <= 0 || f.settings.AutoscalerWindow.Duration <= 0 {
-		return manager.Process{}, errors.New("--cluster-monitor-period and --hpa-scale-forbidden-window must be positive")
-	}
-	if f.lock != "leases" && !slices.Contains(oldLocks, f.lock) {
-		return manager.Process{}, fmt.Errorf("--leader-elect-resource-lock must be leases, not %q", f.lock)
-	}
-	switches := parseSwitches(f.controllers)
-	if len(switches.unknown) > 0 {
-		log.Warn("--controllers has unknown keys, which are ignored", "keys", switches.unknown)
-	}
-	config := &manager.Config{Slices: []manager.SliceConfig{{Name: federationSlice, Controllers: []string{string(loop.Federation)}}}}
-	config.Federation = f.settings
-	config.Federation.Hub, config.Federation.Kinds, config.Federation.Workers = manager.DedicatedHub, switches.without(), map[string]int{}
-	f.native.Override(&config.Federation)
-	if err := switches.applyToDNS(&config.Federation.DNS); err != nil {
-		return manager.Process{}, err
-	}
-	f.flags.Visit(func(flag *pflag.Flag) {
-		if reason, inert := inertFederationFlags[flag.Name]; inert {
-			log.Warn("this flag has no effect", "flag", "--"+flag.Name, "reason", reason)
-		}
-		if resource, limits := workerFlags[flag.Name]; limits {
-			config.Federation.Workers[resource], _ = f.flags.GetInt(flag.Name) // It was defined as one.
-		}
-	})
-	slice, err := config.Slice(federationSlice)
-	if err != nil {
-		return manager.Process{}, err
-	}
-	remedy := flags.Slice{SliceConfig: config.Slices[0], Federation: f.native}
-	p := manager.Process{Options: loop.Options{Slice: slice, Log: log}, InstallCRDs: true, Remedy: remedy.Remedy(federationSlice)}
-	if f.flags.Changed("federated-api-qps") || f.flags.Changed("federated-api-burst") {
-		p.QPS, p.Burst = f.qps, f.burst
-	}
-	if !f.elect {
-		return p, nil
-	}
-	if err := f.election.Validate(); err != nil {
-		return manager.Process{}, fmt.Errorf("--leader-elect-*: %w", err)
-	}
-	if f.lock != "leases" {
-		log.Warn("the lock is a Lease, which does not keep out a manager that holds an old one; stop that first", "lock", f.lock)
-	}
-	p.Timing = f.election
-	for _, c := range slice.Controllers {
-		p.Incumbents[c.Name] = claim.Incumbent{Namespace: f.settings.HubOnlyNamespace, Name: federationLock, Timing: f.election}
-	}
-	return p, nil
 }
 
 func (f *federationFrontEnd) run(cmd *cobra.Command) error {
@@ -179,11 +127,11 @@ func (f *federationFrontEnd) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	process, err := f.translate(log)
+	process, err := f.process(log)
 	if err != nil {
 		return err
 	}
-	if process.REST, err = f.hub(); err != nil {
+	if process.REST, err = f.hub.Config(); err != nil {
 		return err
 	}
 	listener, err := net.Listen("tcp", net.JoinHostPort(f.address.String(), strconv.Itoa(int(f.port))))
@@ -197,25 +145,10 @@ func (f *federationFrontEnd) run(cmd *cobra.Command) error {
 	if err := f.prepareHub(cmd.Context(), process.REST); err != nil {
 		return err
 	}
-	engine, err := process.Prepare(cmd.Context())
-	if err != nil {
-		return err
-	}
-	defer manager.Serve(listener, manager.Routes(engine, f.profiling))()
-	log.Info("serving", "address", listener.Addr().String())
-	engine.Run(cmd.Context())
-	return nil
-}
-
-func (f *federationFrontEnd) hub() (*rest.Config, error) {
-	if f.master == "" {
-		return (&flags.Cluster{Kubeconfig: f.kubeconfig}).Config()
-	}
-	config, err := wire.Renewing(func() (*rest.Config, error) { return clientcmd.BuildConfigFromFlags(f.master, f.kubeconfig) })
-	if err != nil {
-		return nil, fmt.Errorf("--kubeconfig and --master: %w", err)
-	}
-	return config, nil
+	return process.Run(cmd.Context(), func(engine *loop.Engine) (func(), error) {
+		log.Info("serving", "address", listener.Addr().String())
+		return manager.Serve(listener, manager.Routes(engine, f.profiling)), nil
+	})
 }
 
 // prepareHub checks that the hub serves what --controllers demands, and makes the lock's namespace.

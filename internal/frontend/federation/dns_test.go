@@ -31,7 +31,7 @@ func TestServiceDNSRunsOnlyWithAProvider(t *testing.T) {
 		if err := f.flags.Parse(strings.Fields(args)); err != nil {
 			t.Fatal(err)
 		}
-		p, err := f.translate(slog.New(slog.DiscardHandler))
+		p, err := f.process(slog.New(slog.DiscardHandler))
 		got := "off"
 		if err != nil {
 			got = err.Error()

@@ -37,7 +37,7 @@ func translateFederation(t *testing.T, args string) (_ manager.Process, log stri
 	if err := f.flags.Parse(strings.Fields("--controllers=service-dns=false " + args)); err != nil {
 		t.Fatal(err)
 	}
-	p, err := f.translate(slog.New(slog.NewTextHandler(&out, nil)))
+	p, err := f.process(slog.New(slog.NewTextHandler(&out, nil)))
 	return p, out.String(), err
 }
 

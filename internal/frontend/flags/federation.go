@@ -1,14 +1,14 @@
 package flags
 
 import (
-	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/federation/dns"
-	"github.com/flyball-io/flyball/internal/manager"
 )
 
 func addDNSFlags(fs *pflag.FlagSet, s *dns.Settings) {
@@ -22,28 +22,40 @@ func addDNSFlags(fs *pflag.FlagSet, s *dns.Settings) {
 	fs.DurationVar(&s.RefreshPeriod.Duration, "dns-refresh-period", 0, fmt.Sprintf("how often the DNS zone is read and host names are resolved (default %v)", dns.DefaultRefreshPeriod))
 }
 
-func overrideDNS(s *dns.Settings, flags dns.Settings) {
-	*s = dns.Settings{
-		Provider: cmp.Or(flags.Provider, s.Provider), ProviderConfig: cmp.Or(flags.ProviderConfig, s.ProviderConfig),
-		Federation: cmp.Or(flags.Federation, s.Federation), Suffix: cmp.Or(flags.Suffix, s.Suffix),
-		ZoneName: cmp.Or(flags.ZoneName, s.ZoneName), ZoneID: cmp.Or(flags.ZoneID, s.ZoneID),
-		Owner: cmp.Or(flags.Owner, s.Owner), RefreshPeriod: cmp.Or(flags.RefreshPeriod, s.RefreshPeriod),
-	}
+// Federation holds those of federation's settings that every command takes.
+type Federation struct {
+	config.FederationSettings
+	flags *pflag.FlagSet
 }
 
-// Federation are those of federation's settings that every command takes.
-type Federation struct{ manager.FederationSettings }
-
+// Add defines the flags.
 func (f *Federation) Add(fs *pflag.FlagSet, defaultHub string) {
+	f.flags = fs
 	fs.StringVar(&f.Hub, "hub", "", fmt.Sprintf("shared federates the objects labelled flyball.io/federate=true, and dedicated all (default %q)", defaultHub))
 	fs.StringSliceVar(&f.Kinds, "federate", nil, "further resources to federate, such as statefulsets.apps; -NAME leaves out a default one")
 	fs.BoolVar(&f.Adopt, "adopt", false, "let copies take over members' own objects of the same name")
-	fs.DurationVar(&f.FailoverAfter.Duration, "failover-after", 0, fmt.Sprintf("how long a member is unready before its replicas start elsewhere (default %v)", manager.DefaultFailoverAfter))
+	fs.DurationVar(&f.FailoverAfter.Duration, "failover-after", 0, fmt.Sprintf("how long a member is unready before its replicas start elsewhere (default %v)", config.DefaultFailoverAfter))
 	addDNSFlags(fs, &f.DNS)
 }
 
-func (f *Federation) Override(s *manager.FederationSettings) {
-	s.Hub, s.Adopt, s.FailoverAfter = cmp.Or(f.Hub, s.Hub), f.Adopt || s.Adopt, cmp.Or(f.FailoverAfter, s.FailoverAfter)
-	s.Kinds = append(s.Kinds, f.Kinds...)
-	overrideDNS(&s.DNS, f.DNS)
+// Override applies the flags that were given.
+func (f *Federation) Override(s *config.FederationSettings) {
+	Override(f.flags, "hub", &s.Hub, f.Hub)
+	Override(f.flags, "adopt", &s.Adopt, f.Adopt)
+	Override(f.flags, "failover-after", &s.FailoverAfter, f.FailoverAfter)
+	Override(f.flags, "federate", &s.Kinds, addKinds(s.Kinds, f.Kinds))
+	Override(f.flags, "dns-provider", &s.DNS.Provider, f.DNS.Provider)
+	Override(f.flags, "dns-provider-config", &s.DNS.ProviderConfig, f.DNS.ProviderConfig)
+	Override(f.flags, "federation-name", &s.DNS.Federation, f.DNS.Federation)
+	Override(f.flags, "zone-name", &s.DNS.ZoneName, f.DNS.ZoneName)
+	Override(f.flags, "zone-id", &s.DNS.ZoneID, f.DNS.ZoneID)
+	Override(f.flags, "service-dns-suffix", &s.DNS.Suffix, f.DNS.Suffix)
+	Override(f.flags, "dns-owner-id", &s.DNS.Owner, f.DNS.Owner)
+	Override(f.flags, "dns-refresh-period", &s.DNS.RefreshPeriod, f.DNS.RefreshPeriod)
+}
+
+// addKinds puts the flag's terms last, where they have the last word. A term that both have is kept once.
+func addKinds(terms, flag []string) []string {
+	kept := slices.DeleteFunc(slices.Clone(terms), func(term string) bool { return slices.Contains(flag, term) })
+	return append(kept, flag...)
 }

@@ -1,28 +1,24 @@
-// Package kcm is the front end that takes kube-controller-manager's command line. It only translates:
-// flags become a manager.Config and loop.Options.
+// Package kcm is the front end that turns kube-controller-manager's command line into a Config, and serves that program's port.
 package kcm
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"log/slog"
-	"net/url"
 	"slices"
-	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 	cliflag "k8s.io/component-base/cli/flag"
 	logsapi "k8s.io/component-base/logs/api/v1"
 	_ "k8s.io/component-base/logs/json/register" // --logging-format=json
 	"k8s.io/klog/v2"
 
 	"github.com/flyball-io/flyball/internal/engine/loop"
-	"github.com/flyball-io/flyball/internal/engine/signal"
 	"github.com/flyball-io/flyball/internal/engine/version"
-	"github.com/flyball-io/flyball/internal/manager"
+	"github.com/flyball-io/flyball/internal/engine/wire"
 )
 
 //go:generate go test -run TestFlagTables -update
@@ -66,11 +62,16 @@ func (o *options) run(cmd *cobra.Command) error {
 	}
 	defer klog.Flush()
 	log := slog.New(logr.ToSlogHandler(klog.Background()))
-	process, err := o.translate()
+	process, err := o.process()
 	if err != nil {
 		return err
 	}
 	process.Log = log
+	load := func() (*rest.Config, error) { return clientcmd.BuildConfigFromFlags(o.master, o.kubeconfig) }
+	if process.REST, err = wire.Renewing(load); err != nil {
+		return fmt.Errorf("--kubeconfig: %w", err)
+	}
+	process.REST.UserAgent = "flyball/" + version.String()
 	withdraw, err := o.publishConfig(process.Options)
 	if err != nil {
 		return err
@@ -82,65 +83,16 @@ func (o *options) run(cmd *cobra.Command) error {
 	}
 	defer server.stop()
 
-	for _, w := range o.warnings {
-		log.Warn(w.message, w.details...)
-	}
+	o.logWarnings(log)
 	for _, flag := range o.inertGiven() {
 		log.Warn("this flag has no effect", "flag", "--"+flag.Name, "reason", o.inert[flag.Name])
 	}
 	if len(idleGates) > 0 {
 		log.Warn("these feature gates have no effect", "gates", idleGates, "reason", followsServer)
 	}
-	ctx := cmd.Context()
-	engine, err := o.prepare(ctx, process)
-	if engine == nil {
-		return err
-	}
-	server.show(engine, o.election.ResourceName)
-	return o.runEngine(ctx, engine)
-}
-
-// startPatience outlasts a new API server's setting up of its stock roles.
-const startPatience = 10 * time.Second
-
-// prepare returns no engine and no error if it is stopped. A static pod starts before its API server
-// does, so under leader election it waits for one without end, as upstream does.
-func (o *options) prepare(ctx context.Context, process manager.Process) (*loop.Engine, error) {
-	var told string
-	for since := time.Now(); ; {
-		engine, err := process.Prepare(ctx)
-		if err == nil || ctx.Err() != nil {
-			return engine, nil //nolint:nilerr // Being stopped is no failure.
-		}
-		if _, unreachable := errors.AsType[*url.Error](err); unreachable && o.election.LeaderElect {
-			since = time.Now()
-		}
-		if time.Since(since) > startPatience {
-			return nil, err
-		}
-		if err.Error() != told {
-			told = err.Error()
-			process.Log.Warn("cannot start yet", "cause", err)
-		}
-		signal.Sleep(ctx, time.Second, nil)
-	}
-}
-
-func (o *options) runEngine(ctx context.Context, engine *loop.Engine) error {
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		engine.Run(ctx)
-	}()
-	<-ctx.Done()
-	var late <-chan time.Time
-	if o.shutdownTimeout > 0 {
-		late = time.After(o.shutdownTimeout)
-	}
-	select {
-	case <-stopped:
-		return nil
-	case <-late:
-		return fmt.Errorf("the controllers did not stop within --controller-shutdown-timeout (%v); their claims end with the Lease", o.shutdownTimeout)
-	}
+	return process.Run(cmd.Context(), func(engine *loop.Engine) (func(), error) {
+		// The server has answered since before there was an engine, and is stopped above.
+		server.show(engine, o.election.ResourceName)
+		return func() {}, nil
+	})
 }

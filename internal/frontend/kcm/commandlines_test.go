@@ -20,11 +20,11 @@ func accepted(t *testing.T, line string) (*options, loop.Options) {
 	if err := o.all.Parse(strings.Fields(line)); err != nil {
 		t.Fatal(err)
 	}
-	opts, err := o.engineOptions()
+	p, err := o.process()
 	if err != nil {
 		t.Fatal(err)
 	}
-	return o, opts
+	return o, p.Options
 }
 
 func runs(opts loop.Options, controller string) bool {
@@ -105,7 +105,7 @@ func TestOddCommandLines(t *testing.T) {
 
 func TestOpenShiftConfig(t *testing.T) {
 	o, opts := accepted(t, "--openshift-config=testdata/openshift.yaml")
-	if s := o.settings.OpenShift; s.DefaultNodeSelector.String() != "role=worker" || s.ServiceCAFile != "testdata/service-ca.crt" {
+	if s := o.settings.OpenShift; s.DefaultNodeSelector != "role=worker" || s.ServiceCAFile != "testdata/service-ca.crt" {
 		t.Errorf("read %+v", s)
 	}
 	if ignored := fmt.Sprint(o.inForce(opts).GarbageCollectorController.GCIgnoredResources); !strings.Contains(ignored, "{project.openshift.io projects}") {

@@ -5,11 +5,13 @@ import (
 
 	"github.com/spf13/pflag"
 	cloudprovider "k8s.io/cloud-provider"
+
+	"github.com/flyball-io/flyball/internal/config"
 )
 
 // addCloudFlags adds those that ordinary command lines have, and that therefore give no warning. The others are inert.
 func (o *options) addCloudFlags(fs *pflag.FlagSet) {
-	fs.String("cluster-name", "kubernetes", "Accepted. Only the cloud controllers read it, and they do not run here.")
+	fs.String("cluster-name", config.DefaultClusterName, "Accepted. Only the cloud controllers read it, and they do not run here.")
 	provider := fs.String("cloud-provider", "", "Empty or external. The cloud controllers do not run here.")
 	o.checks = append(o.checks, func() error {
 		if *provider != "" && !cloudprovider.IsExternal(*provider) {

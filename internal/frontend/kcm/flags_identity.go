@@ -7,12 +7,11 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/core/identity/csrsigner"
 )
 
 const (
-	year = 365 * 24 * time.Hour
-
 	certificateSigner  = "certificatesigningrequest-signing-controller"
 	legacyTokenCleaner = "legacy-serviceaccount-token-cleaner-controller"
 )
@@ -21,8 +20,8 @@ func (o *options) addIdentityFlags(fs *pflag.FlagSet) {
 	s := &o.settings.Identity
 	fs.StringVar(&s.RootCAFile, "root-ca-file", "", "PEM certificates by which pods verify the API server; by default those of --kubeconfig.")
 	fs.StringVar(&s.ServiceAccountKeyFile, "service-account-private-key-file", "", "PEM key that signs the tokens in ServiceAccount token Secrets.")
-	fs.DurationVar(&s.LegacyTokenCleanUpPeriod.Duration, "legacy-service-account-token-clean-up-period", year, "How long a generated token Secret may go unused before it is invalidated, and again before it is removed.")
-	fs.DurationVar(&s.SigningDuration.Duration, "cluster-signing-duration", year, "Longest life of a signed certificate.")
+	fs.DurationVar(&s.LegacyTokenCleanUpPeriod.Duration, "legacy-service-account-token-clean-up-period", config.DefaultLegacyTokenCleanUpPeriod, "How long a generated token Secret may go unused before it is invalidated, and again before it is removed.")
+	fs.DurationVar(&s.SigningDuration.Duration, "cluster-signing-duration", config.DefaultSigningDuration, "Longest life of a signed certificate.")
 	raisedTo(o, "cluster-signing-duration", &s.SigningDuration.Duration, time.Second)
 	addCA := func(files *csrsigner.Files, infix, serves string) {
 		fs.StringVar(&files.CertFile, "cluster-signing-"+infix+"cert-file", "", "PEM certificate of the CA for "+serves+".")

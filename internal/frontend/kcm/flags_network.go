@@ -4,6 +4,9 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+
+	"github.com/flyball-io/flyball/internal/core/network/endpointslice"
+	"github.com/flyball-io/flyball/internal/core/network/mirroring"
 )
 
 func (o *options) addNetworkFlags(fs *pflag.FlagSet) {
@@ -19,6 +22,6 @@ func (o *options) addNetworkFlags(fs *pflag.FlagSet) {
 	period(&s.EndpointsBatchPeriod.Duration, "endpoint-updates-batch-period", "How long a pod's change waits for others before Endpoints are written.")
 	period(&s.EndpointSliceBatchPeriod.Duration, "endpointslice-updates-batch-period", "How long a pod's change waits for others before EndpointSlices are written.")
 	period(&s.MirroringBatchPeriod.Duration, "mirroring-endpointslice-updates-batch-period", "How long a change to Endpoints waits for others before it is mirrored.")
-	size(&s.MaxEndpointsPerSlice, "max-endpoints-per-slice", 100, "Most endpoints in an EndpointSlice.")
-	size(&s.MirroringMaxEndpointsPerSubset, "mirroring-max-endpoints-per-subset", 1000, "Most addresses of a subset that are mirrored.")
+	size(&s.MaxEndpointsPerSlice, "max-endpoints-per-slice", endpointslice.DefaultPerSlice, "Most endpoints in an EndpointSlice.")
+	size(&s.MirroringMaxEndpointsPerSubset, "mirroring-max-endpoints-per-subset", mirroring.DefaultPerSubset, "Most addresses of a subset that are mirrored.")
 }

@@ -7,6 +7,8 @@ import (
 
 	"github.com/spf13/pflag"
 	netutils "k8s.io/utils/net"
+
+	"github.com/flyball-io/flyball/internal/core/node/lifecycle"
 )
 
 const rangeAllocator = "node-ipam-controller"
@@ -37,6 +39,7 @@ func (o *options) addNodeFlags(fs *pflag.FlagSet) {
 		return nil
 	})
 
+	usual := lifecycle.Defaults
 	period := func(value *time.Duration, name string, byDefault time.Duration, usage string) {
 		fs.DurationVar(value, name, byDefault, usage)
 		positive(o, name, value)
@@ -46,13 +49,13 @@ func (o *options) addNodeFlags(fs *pflag.FlagSet) {
 		raisedTo(o, name, value, 0)
 		return value
 	}
-	period(&s.MonitorPeriod.Duration, "node-monitor-period", 5*time.Second, "How long a failed Node waits for others before its zone is judged.")
-	period(&s.GracePeriod.Duration, "node-monitor-grace-period", 50*time.Second, "How long a Node may be silent before it counts as unhealthy.")
-	period(&s.StartupGracePeriod.Duration, "node-startup-grace-period", time.Minute, "The same, for a Node that has never reported.")
-	s.EvictionRate = fraction("node-eviction-rate", 0.1, "Failed Nodes a second whose pods are evicted, in a healthy zone.")
-	s.SecondaryEvictionRate = fraction("secondary-node-eviction-rate", 0.01, "The same, in a large zone that is unhealthy.")
-	s.UnhealthyZoneThreshold = fraction("unhealthy-zone-threshold", 0.55, "Share of unready Nodes at which a zone counts as unhealthy.")
-	s.LargeZoneThreshold = fs.Int32("large-cluster-size-threshold", 50, "Nodes above which a zone counts as large.")
+	period(&s.MonitorPeriod.Duration, "node-monitor-period", usual.MonitorPeriod, "How long a failed Node waits for others before its zone is judged.")
+	period(&s.GracePeriod.Duration, "node-monitor-grace-period", usual.GracePeriod, "How long a Node may be silent before it counts as unhealthy.")
+	period(&s.StartupGracePeriod.Duration, "node-startup-grace-period", usual.StartupGracePeriod, "The same, for a Node that has never reported.")
+	s.EvictionRate = fraction("node-eviction-rate", usual.EvictionRate, "Failed Nodes a second whose pods are evicted, in a healthy zone.")
+	s.SecondaryEvictionRate = fraction("secondary-node-eviction-rate", usual.SecondaryEvictionRate, "The same, in a large zone that is unhealthy.")
+	s.UnhealthyZoneThreshold = fraction("unhealthy-zone-threshold", usual.UnhealthyShare, "Share of unready Nodes at which a zone counts as unhealthy.")
+	s.LargeZoneThreshold = fs.Int32("large-cluster-size-threshold", int32(usual.LargeZone), "Nodes above which a zone counts as large.")
 	raisedTo(o, "large-cluster-size-threshold", s.LargeZoneThreshold, 0)
 }
 

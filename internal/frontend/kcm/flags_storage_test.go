@@ -3,7 +3,7 @@ package kcm
 import (
 	"testing"
 
-	"github.com/flyball-io/flyball/internal/manager"
+	"github.com/flyball-io/flyball/internal/config"
 )
 
 func TestStorageFlags(t *testing.T) {
@@ -11,10 +11,10 @@ func TestStorageFlags(t *testing.T) {
 	if err := o.all.Parse([]string{"--enable-dynamic-provisioning=false", "--disable-force-detach-on-timeout", "--pv-recycler-minimum-timeout-nfs=1"}); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := o.engineOptions(); err != nil {
+	if _, err := o.translate(); err != nil {
 		t.Fatal(err)
 	}
-	if want := (manager.StorageSettings{DisableDynamicProvisioning: true, DisableForceDetachOnTimeout: true}); o.settings.Storage != want {
+	if want := (config.StorageSettings{DisableDynamicProvisioning: true, DisableForceDetachOnTimeout: true}); o.settings.Storage != want {
 		t.Errorf("got %+v, want %+v", o.settings.Storage, want)
 	}
 	if warned := o.inertGiven(); len(warned) != 1 || warned[0].Name != "pv-recycler-minimum-timeout-nfs" {

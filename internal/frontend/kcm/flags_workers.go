@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/spf13/pflag"
+
+	"github.com/flyball-io/flyball/internal/config"
 )
 
 // workerFlag sets how many keys a controller syncs at once.
@@ -39,8 +41,6 @@ var workerFlags = []workerFlag{
 	{"mirroring-concurrent-service-endpoint-syncs", "endpointslice-mirroring-controller", 5, false},
 }
 
-const mostWorkers = 10000
-
 func (o *options) addWorkerFlags(fs *pflag.FlagSet) {
 	for _, f := range workerFlags {
 		o.workers[f.name] = fs.Int32(f.name, f.upstreamDefault, fmt.Sprintf("Objects that %s syncs at once. It binds only when given.", f.controller))
@@ -50,8 +50,8 @@ func (o *options) addWorkerFlags(fs *pflag.FlagSet) {
 
 func (o *options) checkWorkers(f workerFlag) error {
 	switch count := o.workers[f.name]; {
-	case *count > mostWorkers:
-		replace(o, f.name, count, mostWorkers)
+	case *count > config.MaxWorkers:
+		replace(o, f.name, count, config.MaxWorkers)
 	case *count < 1 && f.takesZero:
 		o.warn("this controller is off, since it is given no workers", "controller", f.controller, "flag", "--"+f.name)
 	case *count < 1:
@@ -62,4 +62,15 @@ func (o *options) checkWorkers(f workerFlag) error {
 
 func (o *options) hasNoWorkers(controller string) bool {
 	return slices.ContainsFunc(workerFlags, func(f workerFlag) bool { return f.controller == controller && *o.workers[f.name] < 1 })
+}
+
+// givenWorkers returns, by controller, the counts that were given for those that run.
+func (o *options) givenWorkers(running []string) map[string]int {
+	workers := map[string]int{}
+	for _, f := range workerFlags {
+		if o.all.Changed(f.name) && slices.Contains(running, f.controller) {
+			workers[f.controller] = int(*o.workers[f.name])
+		}
+	}
+	return workers
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/document"
-	"github.com/flyball-io/flyball/internal/manager"
 )
 
 const openShiftFlag = "openshift-config"
@@ -49,22 +49,22 @@ func (o *options) addOpenShiftFlags(fs *pflag.FlagSet) {
 	})
 }
 
-func readOpenShiftConfig(file string) (*manager.OpenShiftSettings, error) {
+func readOpenShiftConfig(file string) (*config.OpenShiftSettings, error) {
 	var text json.RawMessage
 	if err := document.Load(file, &text); err != nil {
 		return nil, err
 	}
-	var config openShiftConfig
-	if err := json.Unmarshal(text, &config); err != nil {
+	var read openShiftConfig
+	if err := json.Unmarshal(text, &read); err != nil {
 		return nil, err
 	}
-	selector, err := labels.Parse(config.ProjectConfig.DefaultNodeSelector)
+	selector, err := labels.Parse(read.ProjectConfig.DefaultNodeSelector)
 	if err != nil {
 		return nil, fmt.Errorf("projectConfig.defaultNodeSelector: %w", err)
 	}
-	ca := config.ServiceServingCert.CertFile
+	ca := read.ServiceServingCert.CertFile
 	if ca != "" && !filepath.IsAbs(ca) {
 		ca = filepath.Join(filepath.Dir(file), ca)
 	}
-	return &manager.OpenShiftSettings{DefaultNodeSelector: selector, ServiceCAFile: ca}, nil
+	return &config.OpenShiftSettings{DefaultNodeSelector: selector.String(), ServiceCAFile: ca}, nil
 }

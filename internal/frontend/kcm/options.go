@@ -1,6 +1,7 @@
 package kcm
 
 import (
+	"log/slog"
 	"strings"
 	"time"
 
@@ -13,8 +14,8 @@ import (
 	baseoptions "k8s.io/component-base/config/options"
 	logsapi "k8s.io/component-base/logs/api/v1"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/claim"
-	"github.com/flyball-io/flyball/internal/manager"
 )
 
 // options hold the command line.
@@ -40,7 +41,7 @@ type options struct {
 	migrationFile   string
 	shutdownTimeout time.Duration
 	workers         map[string]*int32
-	settings        manager.Settings
+	settings        config.Settings
 	exclude         []string
 
 	serving *serving
@@ -90,7 +91,7 @@ func (o *options) addGenericFlags(fs *pflag.FlagSet) {
 func (o *options) addElectionFlags(fs *pflag.FlagSet) {
 	pace := claim.IncumbentTiming
 	o.election = baseconfig.LeaderElectionConfiguration{
-		LeaderElect: true, ResourceLock: "leases", ResourceNamespace: metav1.NamespaceSystem, ResourceName: name,
+		LeaderElect: true, ResourceLock: "leases", ResourceNamespace: metav1.NamespaceSystem, ResourceName: config.CoreLease,
 		LeaseDuration: metav1.Duration{Duration: pace.Duration}, RenewDeadline: metav1.Duration{Duration: pace.Deadline}, RetryPeriod: metav1.Duration{Duration: pace.Period},
 	}
 	baseoptions.BindLeaderElectionFlags(&o.election, fs)
@@ -114,4 +115,10 @@ type warning struct {
 
 func (o *options) warn(message string, details ...any) {
 	o.warnings = append(o.warnings, warning{message, details})
+}
+
+func (o *options) logWarnings(log *slog.Logger) {
+	for _, w := range o.warnings {
+		log.Warn(w.message, w.details...)
+	}
 }

@@ -3,52 +3,53 @@ package kcm
 import (
 	"errors"
 	"fmt"
+	"log/slog"
+	"maps"
 	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
+	cliflag "k8s.io/component-base/cli/flag"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/claim"
-	"github.com/flyball-io/flyball/internal/engine/loop"
-	"github.com/flyball-io/flyball/internal/engine/version"
-	"github.com/flyball-io/flyball/internal/engine/wire"
+	"github.com/flyball-io/flyball/internal/frontend"
+	"github.com/flyball-io/flyball/internal/frontend/flags"
 	"github.com/flyball-io/flyball/internal/manager"
-	"github.com/flyball-io/flyball/kit"
 )
 
-// translate returns the process that the flags describe.
-func (o *options) translate() (p manager.Process, err error) {
-	if p.Options, err = o.engineOptions(); err != nil {
-		return p, err
+// Translate returns what the command would run with these arguments.
+func Translate(args []string, log *slog.Logger) (frontend.Translation, error) {
+	o := newOptions()
+	o.all.SetNormalizeFunc(cliflag.WordSepNormalizeFunc)
+	if err := frontend.Parse(o.all, args); err != nil {
+		return frontend.Translation{}, err
 	}
-	load := func() (*rest.Config, error) { return clientcmd.BuildConfigFromFlags(o.master, o.kubeconfig) }
-	if p.REST, err = wire.Renewing(load); err != nil {
-		return p, fmt.Errorf("--kubeconfig: %w", err)
-	}
-	p.REST.ContentType, p.REST.UserAgent = o.contentType, "flyball/"+version.String()
-	p.Remedy = "run as system:kube-controller-manager with --use-service-account-credentials, or grant what `flyball rbac --controllers=core` prints"
-	if o.accounts {
-		builder, err := kit.AccountEach(p.REST, metav1.NamespaceSystem)
-		if err != nil {
-			return p, fmt.Errorf("--kubeconfig: %w", err)
-		}
-		p.Account = func(name string) (*rest.Config, error) { return builder(name), nil }
-	}
-	return p, nil
+	cfg, err := o.translate()
+	o.logWarnings(log)
+	return frontend.Translation{Config: cfg, Cluster: flags.Cluster{Kubeconfig: o.kubeconfig, Master: o.master}}, err
 }
 
-// rateFactors are by how much upstream multiplies --kube-api-qps for the controllers that make many requests an object.
-var rateFactors = map[string]int{collector: 2, "namespace-controller": 20}
+// process returns the process that the flags describe, but for its connection and its log.
+func (o *options) process() (manager.Process, error) {
+	cfg, err := o.translate()
+	if err != nil {
+		return manager.Process{}, err
+	}
+	p, err := manager.NewProcess(cfg, name)
+	p.Remedy = "run as system:kube-controller-manager with --use-service-account-credentials, or grant what `flyball rbac --controllers=core` prints"
+	return p, err
+}
 
-// engineOptions is all of the translation that needs no cluster.
-func (o *options) engineOptions() (opts loop.Options, err error) {
+// startPatience outlasts a new API server's setting up of its stock roles.
+const startPatience = 10 * time.Second
+
+func (o *options) translate() (*config.Config, error) {
 	for _, check := range o.checks {
 		if err := check(); err != nil {
-			return opts, err
+			return nil, err
 		}
 	}
 	if o.contentType != runtime.ContentTypeProtobuf && o.contentType != runtime.ContentTypeJSON {
@@ -56,50 +57,48 @@ func (o *options) engineOptions() (opts loop.Options, err error) {
 	}
 	migration, err := o.migration()
 	if err != nil {
-		return opts, fmt.Errorf("--leader-migration-config: %w", err)
+		return nil, fmt.Errorf("--leader-migration-config: %w", err)
 	}
 	running, err := o.choose(migration)
 	if err != nil {
-		return opts, fmt.Errorf("--controllers: %w", err)
+		return nil, fmt.Errorf("--controllers: %w", err)
 	}
 	// Upstream judges the ranges only if their controller runs.
 	o.settings.Nodes.AllocateCIDRs = slices.Contains(running, rangeAllocator)
 	if err := o.fitIdentity(running); err != nil {
-		return opts, err
+		return nil, err
 	}
-	opts.Slice = loop.Slice{Name: name}
-	if len(running) > 0 {
-		config := manager.Config{Slices: []manager.SliceConfig{{Name: name, Controllers: running, Exclude: o.exclude}}, Settings: o.settings}
-		if opts.Slice, err = config.Slice(name); err != nil {
-			return opts, err
-		}
-	}
-	for i := range opts.Controllers {
-		c := &opts.Controllers[i]
-		c.RateFactor = rateFactors[c.Name]
-		if at := slices.IndexFunc(workerFlags, func(f workerFlag) bool { return f.controller == c.Name && o.all.Changed(f.name) }); at >= 0 {
-			c.Workers = int(*o.workers[workerFlags[at].name])
-		}
+	cfg := &config.Config{
+		Slices:        []config.SliceConfig{{Name: name, Controllers: running, Exclude: o.exclude}},
+		Settings:      o.settings,
+		Workers:       o.givenWorkers(running),
+		Client:        config.ClientSettings{ContentType: o.contentType, StockAccounts: o.accounts},
+		StartPatience: metav1.Duration{Duration: startPatience},
+		// A static pod starts before its API server does. Under leader election, upstream waits for one without end.
+		WaitForServer: o.election.LeaderElect,
 	}
 	if o.all.Changed("kube-api-qps") {
-		opts.QPS, opts.Burst = o.qps, int(o.burst)
+		cfg.Client.QPS, cfg.Client.Burst = max(o.qps, 0), max(int(o.burst), 0)
 	}
-	return opts, o.elect(&opts, migration)
+	if o.shutdownTimeout > 0 {
+		cfg.ShutdownTimeout = &metav1.Duration{Duration: o.shutdownTimeout}
+	}
+	return cfg, o.elect(cfg, migration)
 }
 
 // elect makes the Lease of the leader election flags the incumbent's, and gives the process's own the same pace.
-func (o *options) elect(opts *loop.Options, m migration) error {
-	e := o.election
-	opts.Incumbents, opts.Timing = map[string]claim.Incumbent{}, claim.IncumbentTiming
-	opts.Duties = nil // The real program would run just what these flags choose.
+func (o *options) elect(cfg *config.Config, m migration) error {
+	e, slice := o.election, &cfg.Slices[0]
 	if !e.LeaderElect {
+		cfg.SetTiming(claim.IncumbentTiming)
+		slice.BesideIncumbent = slice.Controllers
 		return nil
 	}
-	opts.Timing = claim.Timing{Duration: e.LeaseDuration.Duration, Deadline: e.RenewDeadline.Duration, Period: e.RetryPeriod.Duration}
-	switch err := opts.Timing.Validate(); {
+	timing := claim.Timing{Duration: e.LeaseDuration.Duration, Deadline: e.RenewDeadline.Duration, Period: e.RetryPeriod.Duration}
+	switch err := timing.Validate(); {
 	case err != nil:
 		return fmt.Errorf("--leader-elect-retry-period, --leader-elect-renew-deadline and --leader-elect-lease-duration: %w", err)
-	case opts.Timing.Duration < time.Second:
+	case timing.Duration < time.Second:
 		return errors.New("--leader-elect-lease-duration must be at least 1s")
 	case e.ResourceLock != "leases":
 		return fmt.Errorf("--leader-elect-resource-lock must be leases, not %q", e.ResourceLock)
@@ -109,13 +108,19 @@ func (o *options) elect(opts *loop.Options, m migration) error {
 		return fmt.Errorf("--leader-elect-resource-namespace: %q cannot name a namespace", e.ResourceNamespace)
 	}
 	// That is the one namespace in which the identity is known to have rights to Leases.
-	opts.LeaseNamespace = e.ResourceNamespace
-	for _, c := range opts.Controllers {
-		lease := claim.Incumbent{Namespace: e.ResourceNamespace, Name: e.ResourceName, Timing: opts.Timing}
-		if listed, _ := m.lists(c.Name); listed {
-			lease.Name = m.LeaderName
+	cfg.LeaseNamespace = e.ResourceNamespace
+	cfg.SetTiming(timing)
+	byLease := map[string][]string{}
+	for _, controller := range slice.Controllers {
+		lease := e.ResourceName
+		if listed, _ := m.lists(controller); listed {
+			lease = m.LeaderName
 		}
-		opts.Incumbents[c.Name] = lease
+		byLease[lease] = append(byLease[lease], controller)
+	}
+	for _, leaseName := range slices.Sorted(maps.Keys(byLease)) {
+		lease := claim.Incumbent{Namespace: e.ResourceNamespace, Name: leaseName, Timing: timing}
+		slice.Incumbents = append(slice.Incumbents, config.NewIncumbent(lease, byLease[leaseName]))
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/component-base/featuregate"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/claim"
 	"github.com/flyball-io/flyball/internal/engine/document"
 	"github.com/flyball-io/flyball/internal/engine/loop"
@@ -22,7 +23,8 @@ func translated(line string) (loop.Options, error) {
 	if err := o.all.Parse(strings.Fields(line)); err != nil {
 		return loop.Options{}, err
 	}
-	return o.engineOptions()
+	p, err := o.process()
+	return p.Options, err
 }
 
 func mustTranslate(t *testing.T, line string) loop.Options {
@@ -69,7 +71,7 @@ func TestChoice(t *testing.T) {
 }
 
 func TestCatalogMatchesUpstream(t *testing.T) {
-	catalog := (&manager.Config{Settings: manager.Settings{OpenShift: &manager.OpenShiftSettings{}}}).Catalog()
+	catalog := manager.Catalog(&config.Config{Settings: config.Settings{OpenShift: &config.OpenShiftSettings{}}})
 	for _, c := range catalog {
 		if c.Family != loop.Core || manager.IsCloud(c) {
 			continue
@@ -115,7 +117,7 @@ func TestSettings(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var want manager.Settings
+	var want config.Settings
 	if err := document.Decode([]byte(`{
 		"identity": {"rootCAFile": "ca", "serviceAccountKeyFile": "key", "signingDuration": "1h", "legacyTokenCleanUpPeriod": "2h"},
 		"policy": {"terminatedPodThreshold": 0, "quotaSyncPeriod": "1s"},

@@ -1,5 +1,4 @@
-// Package kro is the front end that takes kro's command line. It only translates: flags become a
-// manager.Config and loop.Options.
+// Package kro is the front end that turns kro's command line into a Config, and serves that program's ports.
 package kro
 
 import (
@@ -8,17 +7,15 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
-	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
 	"github.com/flyball-io/flyball/internal/engine/loop"
-	"github.com/flyball-io/flyball/internal/engine/wire"
+	"github.com/flyball-io/flyball/internal/frontend/flags"
 	"github.com/flyball-io/flyball/internal/manager"
 )
 
@@ -45,9 +42,9 @@ func Command() *cobra.Command {
 	}
 	cmd.SetHelpFunc(func(cmd *cobra.Command, _ []string) {
 		fmt.Fprintf(cmd.OutOrStdout(), "%s\n\nFlags:\n", about)
-		flags := newOptions().flags
-		flags.SetOutput(cmd.OutOrStdout())
-		flags.PrintDefaults()
+		fs := newOptions().flags
+		fs.SetOutput(cmd.OutOrStdout())
+		fs.PrintDefaults()
 	})
 	return cmd
 }
@@ -55,70 +52,41 @@ func Command() *cobra.Command {
 func (o *options) run(ctx context.Context, stderr io.Writer) error {
 	log, libraries := o.log.loggers(stderr)
 	klog.SetLoggerWithOptions(libraries, klog.ContextualLogger(true))
-	process, err := o.translate(podNamespace())
+	process, err := o.process(podNamespace())
 	if err != nil {
 		return err
 	}
 	if inert := o.inertGiven(); len(inert) > 0 {
 		log.Warn("these flags have no effect, because flyball waits on events", "flags", inert)
 	}
-	if process.REST, err = o.cluster(); err != nil {
+	if process.REST, err = (&flags.Cluster{Kubeconfig: o.kubeconfig}).Config(); err != nil {
 		return err
 	}
 	process.Log = log
-	engine, err := process.Prepare(ctx)
-	if err != nil {
-		return err
+	return process.Run(ctx, func(engine *loop.Engine) (func(), error) { return o.serve(engine, log) })
+}
+
+// serve opens kro's ports.
+func (o *options) serve(engine *loop.Engine, log *slog.Logger) (stop func(), _ error) {
+	var stops []func()
+	stop = func() {
+		for _, stopPort := range stops {
+			stopPort()
+		}
 	}
 	routes := manager.Routes(engine, true)
 	for _, port := range o.ports() {
 		listener, err := net.Listen("tcp", port.address)
 		if err != nil {
-			return fmt.Errorf("--%s: %w; choose another address, or 0 for none", port.flag, err)
+			stop()
+			return nil, fmt.Errorf("--%s: %w; choose another address, or 0 for none", port.flag, err)
 		}
 		mux := http.NewServeMux()
 		for _, path := range port.paths {
 			mux.Handle(path, routes)
 		}
-		defer manager.Serve(listener, manager.DetailsFor(mux, func(*http.Request) bool { return port.details }))()
+		stops = append(stops, manager.Serve(listener, manager.DetailsFor(mux, func(*http.Request) bool { return port.details })))
 		log.Info("serving", "address", listener.Addr().String(), "paths", port.paths)
 	}
-	return o.runEngine(ctx, engine)
-}
-
-func (o *options) cluster() (*rest.Config, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = o.kubeconfig
-	config, err := wire.Renewing(func() (*rest.Config, error) {
-		return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}).ClientConfig()
-	})
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("no cluster is configured: pass --kubeconfig a file that names one, or set KUBECONFIG")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("--kubeconfig: %w", err)
-	}
-	return config, nil
-}
-
-func (o *options) runEngine(ctx context.Context, engine *loop.Engine) error {
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		engine.Run(ctx)
-	}()
-	<-ctx.Done()
-	if o.shutdownTimeout == 0 {
-		return nil
-	}
-	var late <-chan time.Time
-	if o.shutdownTimeout > 0 {
-		late = time.After(o.shutdownTimeout)
-	}
-	select {
-	case <-stopped:
-		return nil
-	case <-late:
-		return fmt.Errorf("the controllers did not stop within --graceful-shutdown-timeout (%v); their claims end with the Lease", o.shutdownTimeout)
-	}
+	return stop, nil
 }

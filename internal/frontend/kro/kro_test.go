@@ -12,7 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/flyball-io/flyball/internal/manager"
+	"github.com/flyball-io/flyball/internal/config"
 )
 
 func parsed(t *testing.T, args string) *options {
@@ -52,7 +52,7 @@ func TestFlagsAreKros(t *testing.T) {
 }
 
 func TestSettings(t *testing.T) {
-	type settings = manager.CompositionSettings
+	type settings = config.CompositionSettings
 	for args, change := range map[string]func(*settings){
 		"": func(*settings) {},
 		"-dynamic-controller-concurrent-reconciles 1 --graph-revision-concurrent-reconciles=2 --resource-graph-definition-concurrent-reconciles 3": func(s *settings) {
@@ -86,7 +86,7 @@ func TestProcess(t *testing.T) {
 		{args: "--leader-elect --client-qps 2.5", pod: "own", claims: "own", lease: "own/controller.kro.run", qps: 2.5},
 		{args: "--leader-elect --leader-election-namespace other", pod: "own", claims: "other", lease: "other/controller.kro.run"},
 	} {
-		p, err := parsed(t, tt.args).translate(tt.pod)
+		p, err := parsed(t, tt.args).process(tt.pod)
 		if err != nil || p.InstallCRDs || len(p.Controllers) != 3 || p.LeaseNamespace != tt.claims || p.QPS != tt.qps {
 			t.Errorf("%q: got %+v, %v", tt.args, p, err)
 		}
@@ -114,7 +114,7 @@ func TestBadFlags(t *testing.T) {
 		o := newOptions()
 		err := o.parse(strings.Fields(args))
 		if err == nil {
-			_, err = o.translate("")
+			_, err = o.process("")
 		}
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", args, err, want)

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/flyball-io/flyball/internal/composition/graph"
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/claim"
 )
 
@@ -65,7 +67,7 @@ func newOptions() *options {
 	fs.StringVar(&o.pprof, pprofFlag, ":6060", "address for /debug/pprof/; served only if given")
 	fs.DurationVar(&o.shutdownTimeout, "graceful-shutdown-timeout", time.Minute, "how long the controllers get to stop; less than 0 for no limit")
 
-	fs.BoolVar(&o.elect, "leader-elect", false, "hold the Lease "+leaseName+" while working, and wait while kro holds it")
+	fs.BoolVar(&o.elect, "leader-elect", false, "hold the Lease "+config.CompositionLease+" while working, and wait while kro holds it")
 	fs.StringVar(&o.electionNamespace, "leader-election-namespace", "", "namespace of that Lease and of flyball's claims; by default the pod's")
 	fs.DurationVar(&o.election.Duration, "leader-election-lease-duration", claim.IncumbentTiming.Duration, "how long others wait for a renewal")
 	fs.DurationVar(&o.election.Deadline, "leader-election-renew-deadline", claim.IncumbentTiming.Deadline, "how long the leader works without a renewal")
@@ -77,9 +79,9 @@ func newOptions() *options {
 	fs.IntVar(&o.instanceWorkers, instanceWorkersFlag, 1, "instances synced at once; 32 unless given")
 	fs.DurationVar(&o.retryInterval, retryFlag, 3*time.Second, "pause after an instance's request fails; unless given, and at 0, one that grows")
 	fs.BoolVar(&o.deleteCRDs, "allow-crd-deletion", false, "delete a CRD with its definition")
-	fs.IntVar(&o.revisions, "rgd-max-graph-revisions", 5, "revisions kept for each definition; 0 or less keeps all")
-	fs.IntVar(&o.collection, collectionFlag, 1000, "most objects of one forEach resource")
-	fs.IntVar(&o.dimensions, dimensionsFlag, 10, "most lists in one forEach")
+	fs.IntVar(&o.revisions, "rgd-max-graph-revisions", config.DefaultMaxRevisions, "revisions kept for each definition; 0 or less keeps all")
+	fs.IntVar(&o.collection, collectionFlag, graph.DefaultMaxCollectionSize, "most objects of one forEach resource")
+	fs.IntVar(&o.dimensions, dimensionsFlag, graph.DefaultMaxDimensions, "most lists in one forEach")
 
 	const noRetries = noEffect + "an instance whose expressions fail waits for a change"
 	fs.Int("dynamic-controller-default-queue-max-retries", 20, noRetries)

@@ -4,20 +4,23 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"os"
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/component-base/featuregate"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/claim"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/frontend"
+	"github.com/flyball-io/flyball/internal/frontend/flags"
 	"github.com/flyball-io/flyball/internal/manager"
 )
-
-const leaseName = "controller.kro.run"
 
 // kro's feature gates.
 const (
@@ -32,28 +35,51 @@ func podNamespace() string {
 	return strings.TrimSpace(string(text))
 }
 
-// translate returns the process that the flags describe, but for its connection and its log.
-func (o *options) translate(podNamespace string) (p manager.Process, err error) {
-	config := &manager.Config{Slices: []manager.SliceConfig{{Name: name, Controllers: []string{string(loop.Composition)}}}}
-	if config.Composition, err = o.settings(); err != nil {
-		return p, err
+// Translate returns what the command would run with these arguments. Outside a pod, it takes that to be in kro's usual namespace.
+func Translate(args []string, _ *slog.Logger) (frontend.Translation, error) {
+	o := newOptions()
+	if err := o.parse(args); err != nil {
+		return frontend.Translation{}, err
 	}
-	if p.Slice, err = config.Slice(name); err != nil {
-		return p, err
-	}
-	p.IgnoreAPIServices = true // The chart's aggregated role has no right to them.
-	p.Remedy = "run under a role of kro's chart, or grant what `flyball rbac --controllers=composition` prints"
-	if o.given(qpsFlag, burstFlag) && o.qps > 0 {
-		p.QPS, p.Burst = float32(o.qps), o.burst
-	}
-	return p, o.addElection(&p.Options, cmp.Or(o.electionNamespace, podNamespace))
+	cfg, err := o.translate(cmp.Or(podNamespace(), config.DefaultCompositionNamespace))
+	return frontend.Translation{Config: cfg, Cluster: flags.Cluster{Kubeconfig: o.kubeconfig}}, err
 }
 
-func (o *options) settings() (manager.CompositionSettings, error) {
+// process returns the process that the flags describe, but for its connection and its log.
+func (o *options) process(podNamespace string) (manager.Process, error) {
+	cfg, err := o.translate(podNamespace)
+	if err != nil {
+		return manager.Process{}, err
+	}
+	p, err := manager.NewProcess(cfg, name)
+	p.Remedy = "run under a role of kro's chart, or grant what `flyball rbac --controllers=composition` prints"
+	return p, err
+}
+
+func (o *options) translate(podNamespace string) (*config.Config, error) {
+	settings, err := o.settings()
+	if err != nil {
+		return nil, err
+	}
+	cfg := &config.Config{Slices: []config.SliceConfig{{
+		Name: name, Controllers: []string{string(loop.Composition)},
+		IgnoreAPIServices: true, // The chart's aggregated role has no right to them.
+	}}}
+	cfg.Composition = settings
+	if o.given(qpsFlag, burstFlag) && o.qps > 0 {
+		cfg.Client.QPS, cfg.Client.Burst = float32(o.qps), max(o.burst, 0)
+	}
+	if o.shutdownTimeout >= 0 {
+		cfg.ShutdownTimeout = &metav1.Duration{Duration: o.shutdownTimeout}
+	}
+	return cfg, o.addElection(cfg, cmp.Or(o.electionNamespace, podNamespace))
+}
+
+func (o *options) settings() (config.CompositionSettings, error) {
 	alpha := featuregate.FeatureSpec{PreRelease: featuregate.Alpha}
 	gates := featuregate.NewFeatureGate()
 	if err := cmp.Or(gates.Add(map[featuregate.Feature]featuregate.FeatureSpec{omitGate: alpha, eventsGate: alpha, metricsGate: alpha}), gates.Set(o.gates)); err != nil {
-		return manager.CompositionSettings{}, fmt.Errorf("--feature-gates: %w", err)
+		return config.CompositionSettings{}, fmt.Errorf("--feature-gates: %w", err)
 	}
 	var faults []error
 	within := func(flag string, value, least, most int) int {
@@ -68,7 +94,7 @@ func (o *options) settings() (manager.CompositionSettings, error) {
 		}
 		return uint16(within(flag, value, 0, math.MaxUint16))
 	}
-	s := manager.CompositionSettings{
+	s := config.CompositionSettings{
 		DefinitionWorkers:       workers(definitionWorkersFlag, o.definitionWorkers),
 		RevisionWorkers:         workers(revisionWorkersFlag, o.revisionWorkers),
 		InstanceWorkers:         workers(instanceWorkersFlag, o.instanceWorkers),
@@ -87,14 +113,16 @@ func (o *options) settings() (manager.CompositionSettings, error) {
 }
 
 // addElection makes kro's Lease the incumbent's, and gives the process's own the same pace.
-func (o *options) addElection(opts *loop.Options, namespace string) error {
+func (o *options) addElection(cfg *config.Config, namespace string) error {
 	if namespace != "" && len(validation.IsDNS1123Label(namespace)) > 0 {
 		return fmt.Errorf("--leader-election-namespace: %q cannot name a namespace", namespace)
 	}
 	// That is the one namespace in which any role for kro has rights to Leases.
-	opts.LeaseNamespace, opts.Incumbents, opts.Timing = namespace, map[string]claim.Incumbent{}, claim.IncumbentTiming
-	opts.Duties = nil // The real program would run just what these flags choose.
+	cfg.LeaseNamespace = namespace
+	slice := &cfg.Slices[0]
 	if !o.elect {
+		cfg.SetTiming(claim.IncumbentTiming)
+		slice.BesideIncumbent = slice.Controllers
 		return nil
 	}
 	switch err := o.election.Validate(); {
@@ -105,9 +133,8 @@ func (o *options) addElection(opts *loop.Options, namespace string) error {
 	case o.election.Duration < time.Second:
 		return errors.New("--leader-election-lease-duration must be at least 1s")
 	}
-	opts.Timing = o.election
-	for _, c := range opts.Controllers {
-		opts.Incumbents[c.Name] = claim.Incumbent{Namespace: namespace, Name: leaseName, Timing: o.election}
-	}
+	cfg.SetTiming(o.election)
+	lease := claim.Incumbent{Namespace: namespace, Name: config.CompositionLease, Timing: o.election}
+	slice.Incumbents = []config.Incumbent{config.NewIncumbent(lease, slice.Controllers)}
 	return nil
 }

@@ -31,15 +31,25 @@ type Field struct {
 // bookkeeping names the paths that identify an object, and that a write only repeats.
 var bookkeeping = []string{"apiVersion", "kind", "metadata.name", "metadata.namespace", "metadata.uid", "metadata.resourceVersion", "metadata.managedFields"}
 
-func changedFields(w client.Write) ([]Field, error) {
+// compare returns what an update changes, and what it withdraws.
+func compare(w client.Write) (_ []Field, withdraws []string, _ error) {
 	before, err := unknown.Marshal(w.Old)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	after, err := result(w, before)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
+	fields, err := changedFields(w, before, after)
+	if err != nil {
+		return nil, nil, err
+	}
+	withdraws, err = withdrawn(w.Resource.GroupResource().String(), before, after)
+	return fields, withdraws, err
+}
+
+func changedFields(w client.Write, before, after []byte) ([]Field, error) {
 	var old, changed any
 	if err := cmp.Or(utiljson.Unmarshal(before, &old), utiljson.Unmarshal(after, &changed)); err != nil {
 		return nil, err

@@ -40,6 +40,8 @@ type Change struct {
 	// Name ends in * where the rest is random, and is * for all objects of the resource.
 	Name   string  `json:"name"`
 	Fields []Field `json:"fields,omitempty"`
+	// Withdraws lists the rights and ready endpoints that an update would take away.
+	Withdraws []string `json:"withdraws,omitempty"`
 }
 
 // Unknown is something that a controller could not look at.
@@ -90,6 +92,17 @@ func (r Report) Count(action Action) int {
 	return n
 }
 
+// Withdrawals returns how many updates take away rights or ready endpoints.
+func (r Report) Withdrawals() int {
+	n := 0
+	for _, c := range r.Changes {
+		if len(c.Withdraws) > 0 {
+			n++
+		}
+	}
+	return n
+}
+
 // Object names what would change, such as "pods shop/web-*".
 func (c Change) Object() string {
 	name := loop.Key{Namespace: c.Namespace, Name: c.Name}.String()
@@ -117,7 +130,7 @@ func describe(w client.Write) (Change, error) {
 	default:
 		c.Action = Update
 		var err error
-		c.Fields, err = changedFields(w)
+		c.Fields, c.Withdraws, err = compare(w)
 		if w.Resource.GroupResource() == kind.Secret.Source().GroupResource() {
 			// Annotations too can hold a copy of the data.
 			for i, f := range c.Fields {

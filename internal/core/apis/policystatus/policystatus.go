@@ -38,9 +38,10 @@ var policies = kind.Define[admissionv1.ValidatingAdmissionPolicy]("validatingadm
 var Controller = loop.Controller{
 	Name: name, Account: name, Queue: "validatingadmissionpolicy-status",
 	Family: loop.Core, Partition: loop.Singleton, Workers: 2,
-	Summary: "Type-checks the expressions of admission policies",
-	Watches: []loop.Watch{loop.Self(policies)},
-	Rights:  []rbac.Right{rbac.May(policies, rbac.Patch).Sub("status")},
+	Summary:  "Type-checks the expressions of admission policies",
+	Advisory: true,
+	Watches:  []loop.Watch{loop.Self(policies)},
+	Rights:   []rbac.Right{rbac.May(policies, rbac.Patch).Sub("status")},
 	New: func(env *loop.Env) (loop.Syncer, error) {
 		source, err := k8sdiscovery.NewDiscoveryClientForConfig(env.Client.Conn.Config())
 		return controller{env, &resolver.ClientDiscoveryResolver{Discovery: source}}, err

@@ -22,6 +22,7 @@ var Controller = loop.Controller{
 	Queue:  "garbage_collector_attempt_to_delete",
 	Family: loop.Core, Partition: loop.Singleton, Workers: 32, Events: true,
 	Summary:    "Deletes objects whose owners are gone, and carries out foreground and orphan deletion",
+	RateFactor: 2, // As upstream, since it makes many requests for an object.
 	Discovered: []rbac.Discovered{collected},
 	Warm:       collectable,
 	New: func(env *loop.Env) (loop.Syncer, error) {

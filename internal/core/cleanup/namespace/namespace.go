@@ -36,8 +36,9 @@ var content = rbac.Discovered{Verbs: []string{rbac.List, rbac.Delete, rbac.Delet
 var Controller = loop.Controller{
 	Name: "namespace-controller", Aliases: []string{"namespace"}, Account: "namespace-controller", Queue: "namespace",
 	Family: loop.Core, Partition: loop.ByName,
-	Summary: "Empties each namespace that is being deleted, and then lets it go",
-	Watches: []loop.Watch{loop.On(kind.Namespace, (*controller).namespaceChanged)},
+	Summary:    "Empties each namespace that is being deleted, and then lets it go",
+	RateFactor: 20, // As upstream, since it makes many requests for an object.
+	Watches:    []loop.Watch{loop.On(kind.Namespace, (*controller).namespaceChanged)},
 	Rights: []rbac.Right{
 		rbac.May(kind.Namespace, rbac.Get),
 		rbac.May(kind.Namespace, rbac.Update).Sub("status"),

@@ -33,7 +33,9 @@ func Controller(source *provider.Source, workers int) loop.Controller {
 	return loop.Controller{
 		Name: Name, Aliases: []string{"service"}, Account: "service-controller", Queue: "service",
 		Summary: "Keeps a balancer in the cloud for each Service of type LoadBalancer",
-		Family:  loop.Core, Partition: loop.Singleton, Events: true, EventSource: "service-controller", Workers: workers,
+		// A Service that had a balancer before it was federated could otherwise never be deleted.
+		Skip:   loop.Skip{Kind: kind.Service, Unless: Leaving},
+		Family: loop.Core, Partition: loop.Singleton, Events: true, EventSource: "service-controller", Workers: workers,
 		Watches: []loop.Watch{loop.On(kind.Service, (*controller).serviceChanged), loop.On(kind.Node, (*controller).nodeChanged)},
 		// The stock role can change a Service's finalizers only through its status.
 		Rights: []rbac.Right{rbac.May(kind.Service, rbac.Patch).Sub("status")},

@@ -26,6 +26,7 @@ func Controller(batchPeriod time.Duration) loop.Controller {
 		Name: "endpoints-controller", Aliases: []string{"endpoint"}, Account: "endpoint-controller",
 		Queue: "endpoint", EventSource: "endpoint-controller",
 		Summary: "Publishes each Service's pods as Endpoints",
+		Skip:    loop.Skip{Kind: kind.Service},
 		Family:  loop.Core, Partition: loop.ByNamespace, Events: true,
 		Watches: []loop.Watch{
 			loop.On(kind.Service, (*controller).ServiceChanged),

@@ -24,7 +24,7 @@ import (
 // manager is kube-controller-manager's value, so that each program takes up the other's slices.
 const manager = "endpointslice-controller.k8s.io"
 
-const defaultPerSlice, mostPerSlice = 100, 1000
+const DefaultPerSlice, mostPerSlice = 100, 1000
 
 // Options tune the controller. Zero values mean the defaults.
 type Options struct {
@@ -48,6 +48,7 @@ func Controller(opts Options) loop.Controller {
 		Name: "endpointslice-controller", Aliases: []string{"endpointslice"}, Account: "endpointslice-controller",
 		Queue: "endpoint_slice", EventSource: "endpoint-slice-controller",
 		Summary: "Publishes each Service's pods as EndpointSlices",
+		Skip:    loop.Skip{Kind: kind.Service},
 		Family:  loop.Core, Partition: loop.ByNamespace, Events: true,
 		Watches: []loop.Watch{
 			loop.On(kind.Service, (*controller).serviceChanged),
@@ -59,7 +60,7 @@ func Controller(opts Options) loop.Controller {
 		New: func(env *loop.Env) (loop.Syncer, error) {
 			follower := backends.NewFollower(env, opts.BatchPeriod)
 			return &controller{
-				Follower: follower, Store: slicing.NewStore(env, manager, follower.Pacer), env: env, perSlice: cmp.Or(opts.PerSlice, defaultPerSlice),
+				Follower: follower, Store: slicing.NewStore(env, manager, follower.Pacer), env: env, perSlice: cmp.Or(opts.PerSlice, DefaultPerSlice),
 				services: loop.Cached(env, kind.Service), pods: loop.Cached(env, kind.Pod), nodes: loop.Cached(env, kind.Node),
 			}, nil
 		},

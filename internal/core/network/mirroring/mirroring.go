@@ -22,8 +22,8 @@ import (
 // manager is kube-controller-manager's value, so that each program takes up the other's slices.
 const manager = "endpointslicemirroring-controller.k8s.io"
 
-// mostPerSubset is the default too.
-const mostPerSubset = 1000
+// DefaultPerSubset is also the most.
+const DefaultPerSubset, mostPerSubset = 1000, 1000
 
 type endpoints = corev1.Endpoints //nolint:staticcheck // Deprecated, and still kept up.
 
@@ -45,7 +45,7 @@ func (opts Options) Validate() error {
 
 // Controller declares the controller.
 func Controller(opts Options) loop.Controller {
-	opts.PerSubset = cmp.Or(opts.PerSubset, mostPerSubset)
+	opts.PerSubset = cmp.Or(opts.PerSubset, DefaultPerSubset)
 	return loop.Controller{
 		Name: "endpointslice-mirroring-controller", Aliases: []string{"endpointslicemirroring"}, Account: "endpointslicemirroring-controller",
 		Queue: "endpoint_slice_mirroring", EventSource: "endpoint-slice-mirroring-controller",

@@ -26,6 +26,7 @@ func Controller(options Options) loop.Controller {
 		Name: "horizontal-pod-autoscaler-controller", Aliases: []string{"horizontalpodautoscaling"}, Account: "horizontal-pod-autoscaler",
 		Queue: "horizontalpodautoscaler", EventSource: "horizontal-pod-autoscaler",
 		Summary: "Sizes the target of each HorizontalPodAutoscaler by its metrics",
+		Skip:    loop.Skip{Kind: kind.HorizontalPodAutoscaler},
 		Family:  loop.Core, Partition: loop.ByNamespace, Events: true,
 		// A sync is nearly all waiting, and one slow metrics server should not delay the users of another.
 		Workers: 64,

@@ -32,6 +32,7 @@ import (
 var Controller = loop.Controller{
 	Name: "cronjob-controller", Aliases: []string{"cronjob"}, Account: "cronjob-controller", Queue: "cronjob",
 	Summary: "Starts the Jobs of each CronJob on its schedule",
+	Skip:    loop.Skip{Kind: kind.CronJob},
 	Family:  loop.Core, Partition: loop.ByNamespace, Events: true,
 	Watches: []loop.Watch{loop.Self(kind.CronJob), loop.On(kind.Job, (*controller).jobChanged)},
 	Rights: []rbac.Right{

@@ -33,6 +33,7 @@ const firstBackoff, lastBackoff = time.Second, 15 * time.Minute
 var Controller = loop.Controller{
 	Name: "daemonset-controller", Aliases: []string{"daemonset"}, Account: "daemon-set-controller", Queue: "daemonset",
 	Summary: "Keeps a pod of each DaemonSet on every node that fits it",
+	Skip:    loop.Skip{Kind: kind.DaemonSet},
 	Family:  loop.Core, Partition: loop.ByNamespace, Events: true,
 	Watches: []loop.Watch{
 		loop.On(kind.DaemonSet, (*controller).setChanged),

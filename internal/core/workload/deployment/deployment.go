@@ -29,6 +29,7 @@ import (
 var Controller = loop.Controller{
 	Name: "deployment-controller", Aliases: []string{"deployment"}, Account: "deployment-controller", Queue: "deployment",
 	Summary: "Rolls each Deployment out through its ReplicaSets",
+	Skip:    loop.Skip{Kind: kind.Deployment},
 	Family:  loop.Core, Partition: loop.ByNamespace, Events: true,
 	Watches: []loop.Watch{
 		loop.On(kind.Deployment, (*controller).deploymentChanged),

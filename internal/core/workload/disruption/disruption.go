@@ -33,6 +33,7 @@ type budget = policyv1.PodDisruptionBudget
 var Controller = loop.Controller{
 	Name: "disruption-controller", Aliases: []string{"disruption"}, Account: "disruption-controller", Queue: "disruption", EventSource: "controllermanager",
 	Summary: "Works out how many pods each PodDisruptionBudget can spare",
+	Skip:    loop.Skip{Kind: kind.PodDisruptionBudget},
 	Family:  loop.Core, Partition: loop.ByNamespace, Events: true,
 	Watches: []loop.Watch{
 		loop.On(kind.PodDisruptionBudget, (*controller).budgetChanged),

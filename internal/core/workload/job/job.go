@@ -35,6 +35,7 @@ const progressDelay, readinessDelay = 50 * time.Millisecond, time.Second
 var Controller = loop.Controller{
 	Name: "job-controller", Aliases: []string{"job"}, Account: "job-controller", Queue: "job",
 	Summary: "Runs the pods of each Job to completion",
+	Skip:    loop.Skip{Kind: kind.Job},
 	Family:  loop.Core, Partition: loop.ByNamespace, Events: true,
 	Watches: []loop.Watch{
 		loop.On(kind.Job, (*controller).jobChanged),

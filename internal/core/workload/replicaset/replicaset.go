@@ -35,6 +35,7 @@ var ReplicationController = declare(replicationControllers, loop.Controller{
 
 func declare[T kind.Object](d dialect[T], c loop.Controller) loop.Controller {
 	c.Family, c.Partition, c.Events = loop.Core, loop.ByNamespace, true
+	c.Skip = loop.Skip{Kind: d.kind}
 	c.Watches = []loop.Watch{
 		loop.On(d.kind, (*controller[T]).setChanged),
 		loop.On(kind.Pod, (*controller[T]).podChanged),

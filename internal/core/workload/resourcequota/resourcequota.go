@@ -22,7 +22,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/rbac"
 )
 
-const defaultSyncPeriod = 5 * time.Minute
+const DefaultSyncPeriod = 5 * time.Minute
 
 var deviceClasses = kind.Define[resourcev1.DeviceClass]("deviceclasses", kind.ClusterScoped, kind.Protobuf)
 
@@ -47,7 +47,7 @@ func Controller(syncPeriod time.Duration) loop.Controller {
 			c := &controller{
 				env: env, quotas: loop.Cached(env, kind.ResourceQuota), pods: loop.Cached(env, kind.Pod), services: loop.Cached(env, kind.Service),
 				volumeClaims: loop.Cached(env, kind.PersistentVolumeClaim), deviceClaims: loop.Cached(env, kind.ResourceClaim), deviceClasses: loop.Cached(env, deviceClasses),
-				caution: caution{longest: cmp.Or(syncPeriod, defaultSyncPeriod)},
+				caution: caution{longest: cmp.Or(syncPeriod, DefaultSyncPeriod)},
 			}
 			c.counted = ondemand.New(env, c.countedChanged)
 			started := false

@@ -39,6 +39,7 @@ func Controller(options Options) loop.Controller {
 	return loop.Controller{
 		Name: "statefulset-controller", Aliases: []string{"statefulset"}, Account: "statefulset-controller", Queue: "statefulset",
 		Summary: "Keeps the numbered pods and the claims of each StatefulSet",
+		Skip:    loop.Skip{Kind: kind.StatefulSet},
 		Family:  loop.Core, Partition: loop.ByNamespace, Events: true,
 		Watches: []loop.Watch{
 			loop.On(kind.StatefulSet, (*controller).setChanged),

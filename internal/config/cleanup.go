@@ -1,0 +1,4 @@
+package config
+
+// CleanupSettings tune the cleanup controllers.
+type CleanupSettings struct{}

@@ -1,0 +1,94 @@
+// Package config holds every setting, with its default and its check. A Config and a way to the cluster are
+// all that a process starts from.
+package config
+
+import (
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flyball-io/flyball/internal/engine/document"
+)
+
+// Config says which controllers run where, and how. It is the config file's content; each drop-in front
+// end builds one from its flags. Zero values mean the defaults.
+type Config struct {
+	metav1.TypeMeta `json:",inline"`
+	Slices          []SliceConfig `json:"slices"`
+	// LeaseDuration is how long a process that falls silent keeps its claims.
+	LeaseDuration metav1.Duration `json:"leaseDuration,omitzero"`
+	// RenewDeadline is how long a process writes without a renewal of its Lease; four fifths of leaseDuration.
+	RenewDeadline metav1.Duration `json:"renewDeadline,omitzero"`
+	// RetryPeriod is the pause between renewals; a quarter of leaseDuration.
+	RetryPeriod metav1.Duration `json:"retryPeriod,omitzero"`
+	// LeaseNamespace holds flyball's own Leases; kube-system. All processes of a cluster must agree on it.
+	LeaseNamespace string `json:"leaseNamespace,omitempty"`
+	// StartPatience is how long a start that fails, as for want of a right, is tried again; 0.
+	StartPatience metav1.Duration `json:"startPatience,omitzero"`
+	// WaitForServer waits without limit, at start, for an API server that cannot be reached.
+	WaitForServer bool `json:"waitForServer,omitempty"`
+	// ShutdownTimeout is how long the controllers get to stop; by default there is no limit.
+	ShutdownTimeout *metav1.Duration `json:"shutdownTimeout,omitempty"`
+	// Workers says, by a controller's name or alias, how many objects it syncs at once: --concurrent-deployment-syncs and the like.
+	Workers map[string]int `json:"workers,omitempty"`
+	Client  ClientSettings `json:"client,omitzero"`
+	// Unwanted names controllers of an incumbent's that the cluster is to do without. While any other is not run, flyball
+	// leaves that program its Lease. It takes the terms of a slice's controllers, and counts for none that a slice chooses.
+	Unwanted []string `json:"unwanted,omitempty"`
+	Settings `json:",inline"`
+}
+
+// SliceConfig is a named set of controllers with its own process, account and role.
+type SliceConfig struct {
+	// Name is a DNS label, after which its account and roles are named.
+	Name string `json:"name"`
+	// Controllers are names, aliases, families or "*"; "-" before one leaves it out.
+	Controllers []string `json:"controllers"`
+	// Replicas is how many processes `flyball manifests` deploys.
+	Replicas int32 `json:"replicas,omitempty"`
+	// Mounts give those processes the files that their settings name.
+	Mounts []Mount `json:"mounts,omitempty"`
+	// Shards is into how many ranges the work of each controller is divided.
+	Shards int `json:"shards,omitempty"`
+	// Exclude names resources to leave alone.
+	Exclude []string `json:"exclude,omitempty"`
+	// BesideIncumbent names controllers that are switched off in the program that they replace.
+	BesideIncumbent []string `json:"besideIncumbent,omitempty"`
+	// Incumbents are Leases that controllers stand behind in place of the usual one. Each one's program is
+	// taken to run just those controllers. Of two that choose a controller, the first counts.
+	Incumbents []Incumbent `json:"incumbents,omitempty"`
+	// IgnoreAPIServices is for an identity that may not watch them. A new aggregated API is then noticed within 30 s.
+	IgnoreAPIServices bool `json:"ignoreAPIServices,omitempty"`
+}
+
+// Settings tune the controllers. They are the same for every slice of a config file.
+type Settings struct {
+	Apps        AppsSettings        `json:"apps,omitzero"`
+	Batch       BatchSettings       `json:"batch,omitzero"`
+	Network     NetworkSettings     `json:"network,omitzero"`
+	Policy      PolicySettings      `json:"policy,omitzero"`
+	Cleanup     CleanupSettings     `json:"cleanup,omitzero"`
+	Identity    IdentitySettings    `json:"identity,omitzero"`
+	Nodes       NodeSettings        `json:"nodes,omitzero"`
+	Storage     StorageSettings     `json:"storage,omitzero"`
+	Cloud       CloudSettings       `json:"cloud,omitzero"`
+	Composition CompositionSettings `json:"composition,omitzero"`
+	Federation  FederationSettings  `json:"federation,omitzero"`
+	// OpenShift also does, if it is given, what OpenShift's build of kube-controller-manager adds: --openshift-config.
+	OpenShift *OpenShiftSettings `json:"openShift,omitempty"`
+}
+
+// FileType is the apiVersion and kind of a config file.
+var FileType = metav1.TypeMeta{APIVersion: "flyball.io/v1alpha1", Kind: "Config"}
+
+// Read decodes a config file. It does not check the values, since flags may yet change them.
+func Read(path string) (*Config, error) {
+	c := &Config{}
+	if err := document.Load(path, c); err != nil {
+		return nil, err
+	}
+	if c.TypeMeta != FileType {
+		return nil, fmt.Errorf("%s: apiVersion must be %s and kind %s", path, FileType.APIVersion, FileType.Kind)
+	}
+	return c, nil
+}

@@ -1,0 +1,115 @@
+// Package manager turns a Config into a running process.
+package manager
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/flyball-io/flyball/internal/config"
+	"github.com/flyball-io/flyball/internal/engine/discovery"
+	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/suggest"
+)
+
+// Load reads and checks a config file.
+func Load(path string) (*config.Config, error) {
+	c, err := config.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := Validate(c); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return c, nil
+}
+
+// Validate checks every slice, not only the one that is about to run.
+func Validate(c *config.Config) error {
+	if len(c.Slices) == 0 {
+		return c.ValidateSettings()
+	}
+	seen := map[string]bool{}
+	for _, s := range c.Slices {
+		if seen[s.Name] {
+			return fmt.Errorf("two slices are named %q", s.Name)
+		}
+		seen[s.Name] = true
+		slice, err := Slice(c, s.Name)
+		if err != nil {
+			return err
+		}
+		if len(slice.Controllers) == 0 {
+			return fmt.Errorf("slice %s: %q chooses no controller; see `flyball controllers`", s.Name, strings.Join(s.Controllers, ","))
+		}
+	}
+	return nil
+}
+
+// Slice resolves the named slice. It may be empty, as a front end's is when its flags switch everything off.
+func Slice(c *config.Config, name string) (loop.Slice, error) {
+	var names []string
+	for _, s := range c.Slices {
+		if s.Name == name {
+			slice, err := resolve(c, s)
+			if err != nil {
+				return loop.Slice{}, fmt.Errorf("slice %s: %w", name, err)
+			}
+			return slice, nil
+		}
+		names = append(names, s.Name)
+	}
+	return loop.Slice{}, suggest.Unknown("slice", name, names)
+}
+
+func resolve(c *config.Config, s config.SliceConfig) (loop.Slice, error) {
+	if err := cmp.Or(s.Validate(), c.ValidateSettings()); err != nil {
+		return loop.Slice{}, err
+	}
+	catalog := Catalog(c)
+	if err := setWorkers(catalog, c.Workers); err != nil {
+		return loop.Slice{}, fmt.Errorf("workers: %w", err)
+	}
+	controllers, selectErr := Select(catalog, s.Controllers)
+	exclude, excludeErr := discovery.ParseExclusions(s.Exclude)
+	notWanted, unwantedErr := unwanted(c, catalog)
+	if err := cmp.Or(selectErr, excludeErr, unwantedErr, checkCloud(c, controllers)); err != nil {
+		return loop.Slice{}, err
+	}
+	leases, err := incumbents(c, s, catalog, controllers)
+	if err != nil {
+		return loop.Slice{}, err
+	}
+	slice := loop.Slice{
+		Name: s.Name, Controllers: controllers, Shards: s.Shards, Exclude: exclude,
+		Incumbents: leases, Duties: duties(c, catalog), Unwanted: notWanted, Remedies: remedies(catalog),
+		LeaseNamespace: c.LeaseNamespace, IgnoreAPIServices: s.IgnoreAPIServices,
+	}
+	for _, named := range s.Incumbents {
+		// With no entry, a Lease's duties are exactly the controllers behind it.
+		delete(slice.Duties, named.Lease().String())
+	}
+	return slice, nil
+}
+
+func setWorkers(catalog []loop.Controller, workers map[string]int) error {
+	set := map[string]bool{}
+	for _, name := range slices.Sorted(maps.Keys(workers)) {
+		found, err := Find(catalog, name)
+		if err != nil {
+			return err
+		}
+		if set[found.Name] {
+			return fmt.Errorf("%s is named twice", found.Name)
+		}
+		set[found.Name] = true
+		catalog[indexOf(catalog, found.Name)].Workers = workers[name]
+	}
+	return nil
+}
+
+func indexOf(controllers []loop.Controller, name string) int {
+	return slices.IndexFunc(controllers, func(c loop.Controller) bool { return c.Name == name })
+}
