@@ -34,11 +34,11 @@ groups:
         annotations:
           summary: More than a tenth of the syncs of {{ $labels.controller }} fail. Its log names the objects.
       - alert: FlyballSyncPanics
-        # A series appears with its first panic, which is no increase.
+        # A panic before a process's first scrape is no increase. A series is new only if it has been absent for an hour, since a scrape can fail.
         expr: >-
           sum by (controller) (
             increase(flyball_syncs_total{result="panic"}[15m]) > 0
-            or (flyball_syncs_total{result="panic"} > 0 unless flyball_syncs_total{result="panic"} offset 15m)
+            or (flyball_syncs_total{result="panic"} > 0 unless last_over_time(flyball_syncs_total{result="panic"}[1h] offset 15m))
           )
         labels: {severity: warning}
         annotations:

@@ -63,7 +63,7 @@ func DetailsFor(next http.Handler, allowed func(*http.Request) bool) http.Handle
 }
 
 // readiness fails for what a rollout should wait on: no Lease, caches that are filling, a stuck
-// controller. What is only degraded is listed and passes, since a new replica would fare no better.
+// controller, a key that has never been read. What is only degraded is listed and passes, since a new replica would fare no better.
 func readiness(joined error, reports []health.Report) (ready bool, details string) {
 	var b strings.Builder
 	ready = true
@@ -80,9 +80,12 @@ func readiness(joined error, reports []health.Report) (ready bool, details strin
 		line(true, "lease", "held")
 	}
 	for _, r := range reports {
-		if r.Stuck != "" {
+		switch {
+		case r.Stuck != "":
 			line(false, r.Controller, "stuck: "+r.Stuck)
-		} else {
+		case r.Unread != "":
+			line(false, r.Controller, "has not read its files: "+r.Unread)
+		default:
 			line(r.State != health.Starting, r.Controller, string(r.State))
 		}
 		for _, p := range r.Problems {

@@ -65,6 +65,23 @@ tests:
       - expr: count by (alertname, controller) (ALERTS{alertstate="firing"})
         eval_time: 52m
         exp_samples: [{labels: '{alertname="FlyballSyncPanics", controller="c"}', value: 1}]
+  - name: a failed scrape long after a panic
+    interval: 1m
+    input_series:
+      - {series: 'flyball_leases_lost_total{instance="a"}', values: 0+0x60}
+      - {series: 'flyball_syncs_total{instance="a", controller="c", result="panic"}', values: 1+0x29 stale 1+0x29}
+    promql_expr_test:
+      - {expr: 'count_over_time(ALERTS[40m])', eval_time: 60m, exp_samples: []}
+  - name: a panic, a restart, and another panic
+    interval: 1m
+    input_series:
+      - {series: 'flyball_leases_lost_total{instance="a"}', values: 0+0x60}
+      - {series: 'flyball_syncs_total{instance="a", controller="c", result="panic"}', values: 1+0x29 stale 0+0x9 1+0x19}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 40m, exp_samples: []}
+      - expr: count by (alertname, controller) (ALERTS{alertstate="firing"})
+        eval_time: 42m
+        exp_samples: [{labels: '{alertname="FlyballSyncPanics", controller="c"}', value: 1}]
   - name: everything else that can go wrong
     interval: 1m
     input_series:

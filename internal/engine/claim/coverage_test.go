@@ -52,7 +52,7 @@ func TestUnheld(t *testing.T) {
 		processLease("a", "a", Record{Ready: []string{"held", "divided"}, Waiting: []string{"unready"}, Unwanted: []string{"retired"}}),
 		claimLease("held", "a"), claimLease("divided", "a,gone,"), claimLease("unready", "a"), claimLease("elsewhere", "gone"), claimLease("retired", "gone"),
 	})
-	if diff := cmp.Diff(map[string]int{"held": 0, "divided": 2, "unready": 1, "elsewhere": 1}, s.unheld()); diff != "" {
+	if diff := cmp.Diff(map[string]int{"held": 0, "divided": 2, "unready": 1, "elsewhere": 1}, s.unheld(func(string) incumbentState { return incumbentAbsent })); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }

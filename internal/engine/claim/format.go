@@ -19,6 +19,7 @@ const (
 	claimPrefix       = "flyball-claim-"
 	recordAnnotation  = "flyball.io/process"
 	holdersAnnotation = "flyball.io/holders"
+	behindAnnotation  = "flyball.io/incumbent"
 	noteAnnotation    = "flyball.io/guard"
 	roleLabel         = "flyball.io/lease"
 )

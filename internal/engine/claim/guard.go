@@ -50,9 +50,11 @@ type guard struct {
 	assessed bool
 }
 
-// prefix marks holders that share this process's claims. A flyball that keeps its claims in another
+// holderPrefix marks holders that share this process's claims. A flyball that keeps its claims in another
 // namespace is as foreign as the incumbent.
-func (g *guard) prefix() string { return holderPrefix + g.term.Namespace + "_" }
+func (p *Process) holderPrefix() string { return holderPrefix + p.Namespace + "_" }
+
+func (g *guard) prefix() string { return g.term.holderPrefix() }
 
 func (g *guard) self() string { return g.prefix() + g.term.identity }
 

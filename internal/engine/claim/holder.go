@@ -56,7 +56,6 @@ func (h *holder) ranges() []Range { return slices.Collect(maps.Keys(h.running)) 
 
 func (h *holder) step(ctx context.Context) error {
 	scene := h.roster.latest()
-	rangesInAll.WithLabelValues(h.Controller).Set(float64(len(scene.holders(h.Controller))))
 	turn := scene.turn(h.Controller, h.identity, h.canRun(h.Candidate), h.ranges())
 	h.stop(turn.stop)
 	if turn.claim == nil {
@@ -70,6 +69,11 @@ func (h *holder) step(ctx context.Context) error {
 	// may have landed unanswered. The time makes the swap a change, so that no such release lands after it.
 	lease.Spec.RenewTime = new(metav1.NowMicro())
 	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, holdersAnnotation, strings.Join(turn.claim, ","))
+	if h.Incumbent == nil {
+		delete(lease.Annotations, behindAnnotation)
+	} else {
+		lease.Annotations[behindAnnotation] = h.Incumbent.String()
+	}
 	vacant := h.vacantSince()
 	lease, err := h.put(ctx, lease)
 	if err != nil {

@@ -1,24 +1,22 @@
 package claim
 
 import (
-	"context"
 	"strconv"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/flyball-io/flyball/internal/engine/metrics"
-	"github.com/flyball-io/flyball/internal/engine/signal"
 )
 
 var (
 	rangesInAll = metrics.New.NewGaugeVec(prometheus.GaugeOpts{
-		Name: "flyball_ranges", Help: "Ranges into which a controller's claim is divided, whoever holds them.",
+		Name: "flyball_ranges", Help: "Ranges into which a controller's claim is divided, whoever holds them; 0 while it is dormant or its incumbent is live.",
 	}, []string{"controller"})
 	rangesHeld = metrics.New.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "flyball_ranges_held", Help: "Ranges of a controller that this process holds; 0 on a standby.",
 	}, []string{"controller"})
 	rangesUnheld = metrics.New.NewGaugeVec(prometheus.GaugeOpts{
-		Name: "flyball_ranges_unheld", Help: "Ranges of a controller that no live process holds. It covers every controller that has a claim, in any slice, unless that is named as unwanted.",
+		Name: "flyball_ranges_unheld", Help: "Ranges of a controller that no live process holds. It covers every controller that has a claim, in any slice, unless that is named as unwanted; 0 while it is dormant or its incumbent is live.",
 	}, []string{"controller"})
 	controllersMissing = metrics.New.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "flyball_incumbent_controllers_missing", Help: "Controllers of the incumbent's that no flyball process can run, and that are not named as unwanted, for each Lease that flyball holds or waits for.",
@@ -39,22 +37,6 @@ func countHeld(controller string, r Range) (end func()) {
 	return func() {
 		rangesHeld.WithLabelValues(controller).Dec()
 		claimInfo.DeleteLabelValues(controller, index)
-	}
-}
-
-// countShortfalls keeps the gauges of what nobody runs in step with the Leases, until ctx ends.
-func countShortfalls(ctx context.Context, r *roster) {
-	var unheld, missing map[string]int
-	for ctx.Err() == nil {
-		changed := r.changed.Next()
-		scene := r.latest()
-		counts := map[string]int{}
-		for lease, controllers := range scene.missing {
-			counts[lease] = len(controllers)
-		}
-		unheld = replaceSeries(rangesUnheld, unheld, scene.unheld())
-		missing = replaceSeries(controllersMissing, missing, counts)
-		signal.Sleep(ctx, signal.Forever, changed)
 	}
 }
 

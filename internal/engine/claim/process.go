@@ -163,14 +163,17 @@ func (p *Process) Run(ctx context.Context) {
 		}
 		return follow(kind.Scope{Namespace: in.Namespace, Fields: "metadata.name=" + in.Name})
 	}
+	incumbents := map[string]*roster{}
 	for _, c := range p.Candidates {
-		leasesOf(c.Incumbent)
+		if c.Incumbent != nil {
+			incumbents[c.Incumbent.String()] = leasesOf(c.Incumbent)
+		}
 	}
 	var surveying sync.WaitGroup
 	defer surveying.Wait()
 	all := slices.Collect(maps.Values(rosters))
 	surveying.Go(func() { p.survey(ctx, all) })
-	surveying.Go(func() { countShortfalls(ctx, own) })
+	surveying.Go(func() { shortfalls{Process: p, own: own, incumbents: incumbents}.count(ctx) })
 	var last *term
 	for own.store.Filled(ctx) == nil {
 		t := &term{Process: p, identity: newIdentity(), roster: own, guards: map[*Incumbent]*guard{}}

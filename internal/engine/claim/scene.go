@@ -57,25 +57,6 @@ func (s scene) soleHolder(controller string) string {
 	return ""
 }
 
-// unheld counts, for each wanted controller that has a claim, the ranges that no ready member holds.
-func (s scene) unheld() map[string]int {
-	counts := map[string]int{}
-	for controller := range s.claims {
-		counts[controller] = 0
-		for _, holder := range s.holders(controller) {
-			if !s.members[holder].readyFor(controller) {
-				counts[controller]++
-			}
-		}
-	}
-	for _, m := range s.members {
-		for _, controller := range m.Unwanted {
-			delete(counts, controller)
-		}
-	}
-	return counts
-}
-
 // turn is what one process does next about one controller, in this order.
 type turn struct {
 	stop []Range

@@ -47,6 +47,8 @@ type Report struct {
 	Stuck string
 	// Unable says why the controller could not do its work at all, claim or no claim.
 	Unable string
+	// Unread says why a file that the controller's settings name has not been usable since the process started.
+	Unread string
 }
 
 // Board holds the health of a process's controllers. The zero value is ready for use.
@@ -93,6 +95,7 @@ type Entry struct {
 	// probes has one member for each running instance of the controller.
 	probes map[*func() string]struct{}
 	unable map[problemID]string
+	unread string
 }
 
 type problemID struct {
@@ -105,6 +108,20 @@ func (e *Entry) SetState(state State) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.state = state
+}
+
+// SetUnread records why the controller has yet to read its files or, given nil, that it has read them.
+func (e *Entry) SetUnread(cause error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if cause == nil {
+		e.unread = ""
+		return
+	}
+	if e.unread == "" {
+		e.log.Warn("not ready until its files can be read", "cause", cause)
+	}
+	e.unread = cause.Error()
 }
 
 // Activate marks the controller active until the returned function is called. stuck says what is stuck, if anything.
@@ -122,7 +139,7 @@ func (e *Entry) Activate(stuck func() string) (deactivate func()) {
 // Report returns the controller's health.
 func (e *Entry) Report() Report {
 	e.mu.Lock()
-	r := Report{Controller: e.controller, State: e.state}
+	r := Report{Controller: e.controller, State: e.state, Unread: e.unread}
 	if len(e.unable) > 0 {
 		r.Unable = slices.Min(slices.Collect(maps.Values(e.unable)))
 	}

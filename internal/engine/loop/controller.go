@@ -97,6 +97,9 @@ type Controller struct {
 	// Equipped, if set, returns what the controller lacks to work at all, such as a key. Standbys ask it too,
 	// from time to time, since the incumbent's Lease is kept only for controllers that can work.
 	Equipped func() error
+	// ReadFiles, if set, reads the keys and certificates that the controller's settings name. The process is unready
+	// until it has once succeeded, so that a mistyped path stalls a rollout.
+	ReadFiles func() error
 
 	// New builds an instance each time the process gains a claim, once the caches are current. An
 	// instance may keep memory that it can rebuild. Its handlers hear of every object before the first Sync.

@@ -82,4 +82,11 @@ func (r *runner) keepCheckingEquipment(ctx context.Context) {
 	}
 }
 
+// awaitFiles returns once the controller's files have been read. One that goes bad later would fail every replica alike.
+func (r *runner) awaitFiles(ctx context.Context) {
+	for r.health.Report().Unread != "" && signal.Sleep(ctx, unequippedCheck, nil) {
+		r.health.SetUnread(r.ReadFiles())
+	}
+}
+
 var errSlowFill = fmt.Errorf("its caches have not filled in %v", claim.FillPatience)

@@ -174,6 +174,11 @@ func (e *Engine) addRunner(c Controller) error {
 	if c.Equipped != nil {
 		r.checkEquipment()
 	}
+	if c.ReadFiles != nil {
+		r.health.SetUnread(c.ReadFiles())
+	}
+	// From 0, a first panic is an increase, also where an earlier process exported the same series.
+	syncs.WithLabelValues(c.Name, "panic")
 	e.runners = append(e.runners, r)
 	return nil
 }
@@ -226,6 +231,9 @@ func (e *Engine) Run(ctx context.Context) {
 		running.Go(func() { r.keepWarm(ctx, func(ready bool) { e.process.SetReady(e.process.Candidates[i], ready) }) })
 		if r.Equipped != nil {
 			running.Go(func() { r.keepCheckingEquipment(ctx) })
+		}
+		if r.ReadFiles != nil {
+			running.Go(func() { r.awaitFiles(ctx) })
 		}
 		// A stock account is the incumbent's too, which would be refused alike.
 		if _, guarded := e.Incumbents[r.Name]; guarded && !e.hasAccount(r.Controller) {

@@ -2,6 +2,7 @@
 package accounttoken
 
 import (
+	"cmp"
 	"context"
 	"crypto"
 	"errors"
@@ -38,6 +39,14 @@ func Controller(keyFile, rootCAFile, serviceCAFile string) loop.Controller {
 		Equipped: func() error {
 			_, err := keys.read()
 			return err
+		},
+		ReadFiles: func() error {
+			if keyFile != "" {
+				if _, err := keys.read(); err != nil {
+					return err
+				}
+			}
+			return cmp.Or(pemfile.CheckBundle(rootCAFile), pemfile.CheckBundle(serviceCAFile))
 		},
 		New: func(env *loop.Env) (loop.Syncer, error) {
 			key, err := keys.read()

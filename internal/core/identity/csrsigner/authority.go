@@ -22,8 +22,22 @@ type authority struct {
 	key  crypto.Signer
 }
 
-// load returns the authority if it can issue now. Of a bundle it takes the key's longest-lived certificate.
+// load returns the authority if it can issue now.
 func (f Files) load(now time.Time) (authority, error) {
+	ca, err := f.read()
+	switch {
+	case err != nil:
+		return authority{}, err
+	case !now.Before(ca.cert.NotAfter):
+		return authority{}, fmt.Errorf("the CA in %s expired at %s", f.CertFile, ca.cert.NotAfter.Format(time.RFC3339))
+	case now.Before(ca.cert.NotBefore):
+		return authority{}, fmt.Errorf("the CA in %s is not valid until %s", f.CertFile, ca.cert.NotBefore.Format(time.RFC3339))
+	}
+	return ca, nil
+}
+
+// read returns the authority, whatever its dates. Of a bundle it takes the key's longest-lived certificate.
+func (f Files) read() (authority, error) {
 	certs, err := pemfile.Certificates(f.CertFile)
 	if err != nil {
 		return authority{}, fmt.Errorf("read the CA's certificate: %w", err)
@@ -44,10 +58,6 @@ func (f Files) load(now time.Time) (authority, error) {
 		err = fmt.Errorf("the key in %s does not match a certificate in %s", f.KeyFile, f.CertFile)
 	case own.Version >= 3 && !own.IsCA, own.KeyUsage != 0 && own.KeyUsage&x509.KeyUsageCertSign == 0:
 		err = fmt.Errorf("the certificate in %s is not a CA's", f.CertFile)
-	case !now.Before(own.NotAfter):
-		err = fmt.Errorf("the CA in %s expired at %s", f.CertFile, own.NotAfter.Format(time.RFC3339))
-	case now.Before(own.NotBefore):
-		err = fmt.Errorf("the CA in %s is not valid until %s", f.CertFile, own.NotBefore.Format(time.RFC3339))
 	default:
 		return authority{own, key}, nil
 	}

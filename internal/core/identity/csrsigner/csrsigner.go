@@ -34,10 +34,11 @@ func Controller(authorities map[string]Files, life time.Duration) loop.Controlle
 	return loop.Controller{
 		Name: "certificatesigningrequest-signing-controller", Aliases: []string{"csrsigning"}, Account: certrequest.Account, Queue: "certificate",
 		Family: loop.Core, Partition: loop.Singleton, OptIn: len(authorities) == 0,
-		Summary:  "Issues the certificates of approved requests",
-		Watches:  []loop.Watch{loop.Self(certrequest.Kind)},
-		Rights:   rights,
-		Equipped: func() error { return checkFiles(authorities) },
+		Summary:   "Issues the certificates of approved requests",
+		Watches:   []loop.Watch{loop.Self(certrequest.Kind)},
+		Rights:    rights,
+		Equipped:  func() error { return checkFiles(authorities) },
+		ReadFiles: func() error { return readFiles(authorities) },
 		New: func(env *loop.Env) (loop.Syncer, error) {
 			c := &controller{
 				env: env, authorities: authorities, life: life,
@@ -72,6 +73,16 @@ func checkFiles(authorities map[string]Files) error {
 	for _, signer := range []string{certv1.KubeAPIServerClientKubeletSignerName, certv1.KubeletServingSignerName, certv1.KubeAPIServerClientSignerName} {
 		if _, given := authorities[signer]; !given {
 			return fmt.Errorf("%w: %s has no CA", loop.ErrPartlyEquipped, signer)
+		}
+	}
+	return nil
+}
+
+// readFiles returns nil if each CA's files hold a CA. One that has expired passes: the replicas before had the same.
+func readFiles(authorities map[string]Files) error {
+	for _, signer := range slices.Sorted(maps.Keys(authorities)) {
+		if _, err := authorities[signer].read(); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -35,9 +35,10 @@ func Controller(file string) loop.Controller {
 		Name: "root-ca-certificate-publisher-controller", Aliases: []string{"root-ca-cert-publisher"},
 		Account: "root-ca-cert-publisher", Queue: "root_ca_cert_publisher",
 		Family: loop.Core, Partition: loop.ByNamespace,
-		Summary: "Keeps the ConfigMap " + name + " in each namespace",
-		Watches: []loop.Watch{loop.On(kind.Namespace, (*controller).namespaceChanged), loop.Self(published)},
-		Rights:  []rbac.Right{rbac.May(kind.ConfigMap, rbac.Create), rbac.May(kind.ConfigMap, rbac.Update).Named(name)},
+		Summary:   "Keeps the ConfigMap " + name + " in each namespace",
+		Watches:   []loop.Watch{loop.On(kind.Namespace, (*controller).namespaceChanged), loop.Self(published)},
+		Rights:    []rbac.Right{rbac.May(kind.ConfigMap, rbac.Create), rbac.May(kind.ConfigMap, rbac.Update).Named(name)},
+		ReadFiles: func() error { return pemfile.CheckBundle(file) },
 		New: func(env *loop.Env) (loop.Syncer, error) {
 			bundle, err := pemfile.RootCA(file, env.Client.Conn.Config())
 			if err != nil {

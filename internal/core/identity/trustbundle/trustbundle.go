@@ -36,9 +36,10 @@ func Controller(file string) loop.Controller {
 	return loop.Controller{
 		Name: "kube-apiserver-serving-clustertrustbundle-publisher-controller", Account: "kube-apiserver-serving-clustertrustbundle-publisher",
 		Family: loop.Core, Partition: loop.Singleton, OptIn: file == "",
-		Summary: "Publishes the API server's CA as a ClusterTrustBundle",
-		Watches: []loop.Watch{loop.On(bundles, controller.bundleChanged)},
-		Rights:  []rbac.Right{rbac.May(bundles, rbac.Create, rbac.Update, rbac.Delete), certrequest.May("attest", signer)},
+		Summary:   "Publishes the API server's CA as a ClusterTrustBundle",
+		Watches:   []loop.Watch{loop.On(bundles, controller.bundleChanged)},
+		Rights:    []rbac.Right{rbac.May(bundles, rbac.Create, rbac.Update, rbac.Delete), certrequest.May("attest", signer)},
+		ReadFiles: func() error { return pemfile.CheckBundle(file) },
 		New: func(env *loop.Env) (loop.Syncer, error) {
 			text, err := pemfile.RootCA(file, env.Client.Conn.Config())
 			if err != nil {

@@ -46,6 +46,15 @@ func Bundle(file string) (string, error) {
 	return bundle, nil
 }
 
+// CheckBundle returns why Bundle cannot read the file, if one is named.
+func CheckBundle(file string) error {
+	if file == "" {
+		return nil
+	}
+	_, err := Bundle(file)
+	return err
+}
+
 func checkPublic(bundle string) error {
 	if strings.Contains(bundle, "PRIVATE KEY-----") {
 		return errors.New("it holds a private key, which every pod could then read")
