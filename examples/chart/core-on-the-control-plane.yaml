@@ -6,8 +6,12 @@ slices:
   core:
     enabled: true
     nodeSelector: {node-role.kubernetes.io/control-plane: ""}
-    # Like a static pod, it stays on a node that is unready: it may have nowhere else to go, and only it lifts that taint.
-    tolerations: [{operator: Exists, effect: NoExecute}]
+    # Like a static pod, it may have nowhere else to go, and only it lifts these taints.
+    tolerations:
+      # It stays on a node that is unready.
+      - {operator: Exists, effect: NoExecute}
+      # It starts on one that is cordoned, so the only control-plane node can be drained, one replica at a time.
+      - {key: node.kubernetes.io/unschedulable, operator: Exists, effect: NoSchedule}
     # Only root may read the keys.
     podSecurityContext: {runAsUser: 0}
     extraVolumes: [{name: pki, hostPath: {path: /etc/kubernetes/pki, type: Directory}}]

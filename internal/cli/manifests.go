@@ -48,6 +48,9 @@ priorityClassName and serviceMonitor: at the top for all slices, and under slice
 			if err != nil {
 				return err
 			}
+			if err := manifest.ValidateConfig(text); err != nil {
+				return err
+			}
 			for _, slice := range chosen {
 				s := config.Slices[slices.IndexFunc(config.Slices, func(s manager.SliceConfig) bool { return s.Name == slice.Name })]
 				deployment := manifest.Deployment{Slice: slice, Config: text, Image: image, Replicas: s.Replicas, Mounts: s.Mounts, Values: values.For(s.Name)}

@@ -20,7 +20,7 @@ import (
 // Deployment says how one slice is to run.
 type Deployment struct {
 	Slice loop.Slice
-	// Config is the text of a config file that has the slice.
+	// Config is the text of a config file that has the slice, and passes ValidateConfig.
 	Config []byte
 	// Image has flyball as its entry point.
 	Image string
@@ -56,13 +56,7 @@ func (d Deployment) replicas() int32 {
 // Objects returns what runs the slice, given its account and roles. No object is shared with another
 // slice, so that each can be deployed and removed alone. What the pods need comes before the Deployment.
 func (d Deployment) Objects() []kind.Object {
-	objects := []kind.Object{
-		d.flowSchema(),
-		&corev1.ConfigMap{
-			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: d.meta(),
-			Data: map[string]string{configKey: string(d.Config)},
-		},
-	}
+	objects := []kind.Object{d.flowSchema()}
 	if d.Values.priorityClass() != "" {
 		objects = append(objects, d.quota())
 	}

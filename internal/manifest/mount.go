@@ -39,9 +39,12 @@ func ValidateMounts(mounts []Mount) error {
 	return nil
 }
 
-func volumesOf(mounts []Mount) (volumes []corev1.Volume, places []corev1.VolumeMount) {
+// volumesOf returns the config's volume, and then those of the mounts.
+func volumesOf(mounts []Mount) ([]corev1.Volume, []corev1.VolumeMount) {
+	config, place := configVolume()
+	volumes, places := []corev1.Volume{config}, []corev1.VolumeMount{place}
 	for i, m := range mounts {
-		volume := corev1.Volume{Name: fmt.Sprint("files-", i)}
+		volume := corev1.Volume{Name: fmt.Sprint("files-", i+1)}
 		if m.Secret != "" {
 			volume.Secret = &corev1.SecretVolumeSource{SecretName: m.Secret}
 		} else {

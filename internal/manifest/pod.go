@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"path"
 	"reflect"
@@ -15,8 +14,7 @@ import (
 )
 
 const (
-	configDir, configKey = "/etc/flyball", "flyball.yaml"
-	port, portName       = 8080, "http"
+	port, portName = 8080, "http"
 	// nonRoot is the user that distroless images keep for the purpose.
 	nonRoot = 65532
 	// lingerSeconds is how long a deleted pod goes on working. If it runs the ReplicaSet controller and is
@@ -25,13 +23,11 @@ const (
 )
 
 func (d Deployment) pod(name string) corev1.PodTemplateSpec {
-	volumes, mounts := volumesOf(append([]Mount{{ConfigMap: name, Path: configDir}}, d.Mounts...))
-	// The config is read once, so a change to it has to replace the pods.
-	hash := map[string]string{"flyball.io/config-hash": fmt.Sprintf("%x", sha256.Sum256(d.Config))}
+	volumes, mounts := volumesOf(d.Mounts)
 	return corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{
 			Labels:      union(d.Values.PodLabels, labels(d.Slice.Name)),
-			Annotations: union(d.Values.PodAnnotations, hash),
+			Annotations: union(d.Values.PodAnnotations, map[string]string{configAnnotation: string(d.Config)}),
 		},
 		Spec: corev1.PodSpec{
 			ServiceAccountName:        name,

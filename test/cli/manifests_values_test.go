@@ -76,7 +76,7 @@ func TestBadValuesAreRefused(t *testing.T) {
 		"toleration: []":                                    `unknown key "toleration"`,
 		"slices: {job: {}}":                                 `unknown slice "job"`,
 		"podLabels: {n: 1}":                                 "podLabels",
-		"env: [{nam: a}]":                                  `env[0]: unknown key "nam"`,
+		"env: [{nam: a}]":                                   `env[0]: unknown key "nam"`,
 		"priorityClassName: Very High":                      `priorityClassName "Very High"`,
 		"slices: {ttl: {resources: {limit: {}}}}":           `slices.ttl.resources: unknown key "limit"`,
 		"slices: {ttl: {podLabels: {flyball.io/slice: a}}}": "slices.ttl.podLabels must not have flyball.io/slice",

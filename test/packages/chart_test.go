@@ -29,6 +29,9 @@ func helm(bed *testbed.Bed, args ...string) *exec.Cmd {
 	return testbed.Command(os.Getenv("HELM"), append(args, "--kubeconfig", bed.Kubeconfig, "--namespace=flyball-system")...)
 }
 
+// configPath finds the config in a Deployment.
+const configPath = `{.spec.template.metadata.annotations.flyball\.io/config}`
+
 func get(t *testing.T, bed *testbed.Bed, object, path string) string {
 	return bed.Kubectl(t, "get", "-n", "flyball-system", object, "-o", "jsonpath="+path)
 }
@@ -57,7 +60,7 @@ func TestChart(t *testing.T) {
 	notes := output(t, helm(bed, append([]string{"install", "flyball", chart, "--create-namespace"}, values...)...))
 	testbed.Must(t, testbed.Equal("the notes name something as lacking", strings.Contains(notes, "has not been given"), false))
 	// The sandbox's keys stand in for the mounted Secret.
-	config := save(t, strings.ReplaceAll(get(t, bed, "configmap/flyball-core", `{.data.flyball\.yaml}`), "/pki/", bed.Dir+"/pki/"))
+	config := save(t, strings.ReplaceAll(get(t, bed, "deployment/flyball-core", configPath), "/pki/", bed.Dir+"/pki/"))
 	names := []string{"roles", "gc", "core", "composition", "federation"}
 	for _, name := range names {
 		runAsItsPodsWould(t, bed, config, name)
@@ -133,6 +136,8 @@ func TestUpgradeFromAnEarlierChart(t *testing.T) {
 imagePullSecrets: [{name: registry}]
 slices: {core: {enabled: true, tolerations: [{key: own, operator: Exists}], resources: {limits: {cpu: 1}}}}
 `)))
+	const mounted = `{.data.flyball\.yaml}`
+	earlierConfig := get(t, bed, "configmap/flyball-core", mounted)
 	// With --reuse-values, none of this chart's own defaults is read.
 	notes := output(t, helm(bed, "upgrade", "flyball", chart, "--reuse-values"))
 	const pod = "{.spec.template.spec"
@@ -145,4 +150,8 @@ slices: {core: {enabled: true, tolerations: [{key: own, operator: Exists}], reso
 
 	output(t, helm(bed, "upgrade", "flyball", chart, "--reset-values", "--values", testbed.Root("examples", "chart", "core-on-the-control-plane.yaml")))
 	testbed.Must(t, testbed.Equal("the keys' folder", get(t, bed, "deployment/flyball-core", pod+"..hostPath.path}"), "/etc/kubernetes/pki"))
+	testbed.Must(t, testbed.Equal("what the earlier pods mount", get(t, bed, "configmap/flyball-core", mounted), earlierConfig))
+
+	output(t, helm(bed, "uninstall", "flyball"))
+	testbed.Must(t, testbed.Equal("ConfigMaps left", get(t, bed, "configmaps", "{.items[*].metadata.name}"), ""))
 }

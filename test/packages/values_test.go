@@ -39,9 +39,11 @@ func objectsIn(t *testing.T, text string) map[string]*unstructured.Unstructured 
 	return objects
 }
 
+var configField = []string{"spec", "template", "metadata", "annotations", "flyball.io/config"}
+
 // configIn returns the config file that the objects give the slice.
 func configIn(t *testing.T, objects map[string]*unstructured.Unstructured, slice string) string {
-	text, _, err := unstructured.NestedString(objects["ConfigMap/flyball-"+slice].Object, "data", "flyball.yaml")
+	text, _, err := unstructured.NestedString(objects["Deployment/flyball-"+slice].Object, configField...)
 	testbed.Must(t, err)
 	return save(t, text)
 }
@@ -69,13 +71,13 @@ func TestChartMatchesManifests(t *testing.T) {
 	}
 }
 
-// forPods leaves out the roles, and what differs by design: the config's spelling and so its hash, and the FlowSchema's namespaces.
+// forPods leaves out the roles, and what differs by design: the config's spelling, and the FlowSchema's namespaces.
 func forPods(t *testing.T, objects map[string]*unstructured.Unstructured) map[string]*unstructured.Unstructured {
-	others := []string{"Namespace", "ConfigMap", "FlowSchema", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"}
+	others := []string{"Namespace", "FlowSchema", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"}
 	kept := map[string]*unstructured.Unstructured{}
 	for id, object := range objects {
 		if !slices.Contains(others, object.GetKind()) {
-			unstructured.RemoveNestedField(object.Object, "spec", "template", "metadata", "annotations", "flyball.io/config-hash")
+			unstructured.RemoveNestedField(object.Object, configField...)
 			kept[id] = object
 		}
 	}
@@ -125,6 +127,19 @@ func TestASliceOfOnesOwnNeedsItsRoles(t *testing.T) {
 		out := output(t, template(own, "--set-file", "slices.jobs.roles="+save(t, text)))
 		if !strings.Contains(out, "jobs/status") || strings.Contains(out, "kind: Namespace") {
 			t.Errorf("got:\n%s", out)
+		}
+	}
+}
+
+func TestAConfigTooLargeForAPodIsRefused(t *testing.T) {
+	settings := "identity: {rootCAFile: /" + strings.Repeat("a", 128<<10) + "}"
+	config := save(t, "{apiVersion: flyball.io/v1alpha1, kind: Config, slices: [{name: jobs, controllers: [job]}], "+settings+"}")
+	for _, cmd := range []*exec.Cmd{
+		template("--values", save(t, "settings: {"+settings+"}")),
+		testbed.Command(flyball, "manifests", "--config", config),
+	} {
+		if out, err := cmd.CombinedOutput(); err == nil || !bytes.Contains(out, []byte("at most 128 KiB")) {
+			t.Errorf("%s: got %v: %.300s", cmd.Path, err, out)
 		}
 	}
 }

@@ -5,7 +5,7 @@ It is that of `flyball manifests`, whose source in internal/manifest gives the r
 {{- define "flyball.pod" -}}
 {{- $values := .values }}
 {{- $labels := include "flyball.labels" .name | fromYaml }}
-{{- $mounts := prepend (.slice.mounts | default list) (dict "configMap" (printf "flyball-%s" .name) "path" "/etc/flyball") }}
+{{- $mounts := .slice.mounts | default list }}
 {{- $user := $values.podSecurityContext | default (dict "runAsNonRoot" true "runAsUser" 65532 "runAsGroup" 65532) }}
 {{- if not $user.seccompProfile }}
 {{- $_ := set $user "seccompProfile" (dict "type" "RuntimeDefault") }}
@@ -25,7 +25,7 @@ It is that of `flyball manifests`, whose source in internal/manifest gives the r
 {{- end -}}
 metadata:
   labels: {{ merge (dict) $labels ($values.podLabels | default dict) | toJson }}
-  annotations: {{ merge (dict "flyball.io/config-hash" (sha256sum .config)) ($values.podAnnotations | default dict) | toJson }}
+  annotations: {{ merge (dict "flyball.io/config" .config) ($values.podAnnotations | default dict) | toJson }}
 spec:
   serviceAccountName: flyball-{{ .name }}
   {{- with $values.priorityClassName }}
@@ -45,8 +45,12 @@ spec:
   topologySpreadConstraints: {{ toJson $spread }}
   securityContext: {{ toJson $user }}
   volumes:
+    - name: flyball-config
+      downwardAPI:
+        items:
+          - {path: flyball.yaml, fieldRef: {apiVersion: v1, fieldPath: "metadata.annotations['flyball.io/config']"}}
     {{- range $i, $mount := $mounts }}
-    - name: files-{{ $i }}
+    - name: files-{{ add1 $i }}
       {{- if $mount.secret }}
       secret: {secretName: {{ $mount.secret | toJson }}}
       {{- else }}
@@ -72,8 +76,9 @@ spec:
       ports:
         - {name: http, containerPort: 8080}
       volumeMounts:
+        - {name: flyball-config, mountPath: /etc/flyball, readOnly: true}
         {{- range $i, $mount := $mounts }}
-        - {name: files-{{ $i }}, mountPath: {{ $mount.path | toJson }}, readOnly: true}
+        - {name: files-{{ add1 $i }}, mountPath: {{ $mount.path | toJson }}, readOnly: true}
         {{- end }}
         {{- range $values.extraVolumeMounts }}
         - {{ toJson . }}

@@ -1,4 +1,7 @@
 {{- $config := include "flyball.config" . }}
+{{- if gt (len $config) 131072 }}
+{{- fail (printf "the config has %d bytes, and a pod template holds at most 128 KiB of it" (len $config)) }}
+{{- end }}
 {{- range $name, $slice := .Values.slices }}
 {{- if $slice.enabled }}
 {{- $account := printf "flyball-%s" $name }}
@@ -24,12 +27,15 @@ spec:
           apiGroups: [coordination.k8s.io]
           resources: [leases]
           namespaces: ["*"]
+{{- /* Pods of chart 0.1.0 mount this. It stays as it is, since they must be able to start while an upgrade is stalled. */}}
+{{- $mounted := lookup "v1" "ConfigMap" "flyball-system" $account }}
+{{- if eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $mounted) $.Release.Name }}
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "flyball.metadata" $name | nindent 2 }}
-data:
-  flyball.yaml: {{ $config | toJson }}
+data: {{ toJson $mounted.data }}
+{{- end }}
 {{- with $values.priorityClassName }}
 ---
 # Some clusters allow a priority class only where a quota covers it. This one limits nothing.
