@@ -50,6 +50,9 @@ priorityClassName and serviceMonitor: at the top for all slices, and under slice
 			if err != nil {
 				return err
 			}
+			if err := manifest.ValidateConfig(text); err != nil {
+				return err
+			}
 			for _, slice := range chosen {
 				s := cfg.Slices[slices.IndexFunc(cfg.Slices, func(s config.SliceConfig) bool { return s.Name == slice.Name })]
 				deployment := manifest.Deployment{Slice: slice, Config: text, Image: image, Replicas: s.Replicas, Mounts: s.Mounts, Values: values.For(s.Name)}

@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"path"
 	"reflect"
@@ -17,7 +16,6 @@ import (
 )
 
 const (
-	configKey      = "flyball.yaml"
 	port, portName = 8080, "http"
 	// nonRoot is the user that distroless images keep for the purpose.
 	nonRoot = 65532
@@ -27,13 +25,11 @@ const (
 )
 
 func (d Deployment) pod(name string) corev1.PodTemplateSpec {
-	volumes, mounts := volumesOf(append([]config.Mount{{ConfigMap: name, Path: config.PodDirectory}}, d.Mounts...))
-	// The config is read once, so a change to it has to replace the pods.
-	hash := map[string]string{"flyball.io/config-hash": fmt.Sprintf("%x", sha256.Sum256(d.Config))}
+	volumes, mounts := volumesOf(d.Mounts)
 	return corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{
 			Labels:      union(d.Values.PodLabels, labels(d.Slice.Name)),
-			Annotations: union(d.Values.PodAnnotations, hash),
+			Annotations: union(d.Values.PodAnnotations, map[string]string{configAnnotation: string(d.Config)}),
 		},
 		Spec: corev1.PodSpec{
 			ServiceAccountName:        name,
@@ -98,9 +94,12 @@ func given[T any](value *T) *T {
 	return value
 }
 
-func volumesOf(mounts []config.Mount) (volumes []corev1.Volume, places []corev1.VolumeMount) {
+// volumesOf returns the config's volume, and then those of the mounts.
+func volumesOf(mounts []config.Mount) ([]corev1.Volume, []corev1.VolumeMount) {
+	own, place := configVolume()
+	volumes, places := []corev1.Volume{own}, []corev1.VolumeMount{place}
 	for i, m := range mounts {
-		volume := corev1.Volume{Name: fmt.Sprint("files-", i)}
+		volume := corev1.Volume{Name: fmt.Sprint("files-", i+1)}
 		if m.Secret != "" {
 			volume.Secret = &corev1.SecretVolumeSource{SecretName: m.Secret}
 		} else {
