@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/core/identity/csrsigner"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/manager"
@@ -17,24 +18,24 @@ import (
 func TestAProcessIsUnreadyUntilItHasReadItsKeys(t *testing.T) {
 	bed := testbed.Shared(t)
 	pki := func(name string) string { return filepath.Join(bed.Dir, "pki", name) }
-	rootCA := func(c *manager.Config, path string) { c.Identity.RootCAFile = path }
+	rootCA := func(c *config.Config, path string) { c.Identity.RootCAFile = path }
 	for name, tt := range map[string]struct {
 		controller, file string
-		configure        func(c *manager.Config, path string)
+		configure        func(c *config.Config, path string)
 	}{
-		"one signer's key": {"csrsigning", "ca.key", func(c *manager.Config, path string) {
+		"one signer's key": {"csrsigning", "ca.key", func(c *config.Config, path string) {
 			c.Identity.KubeletServingCA = csrsigner.Files{CertFile: pki("ca.crt"), KeyFile: path}
 		}},
-		"the key for tokens":          {"serviceaccount-token", "sa.key", func(c *manager.Config, path string) { c.Identity.ServiceAccountKeyFile = path }},
+		"the key for tokens":          {"serviceaccount-token", "sa.key", func(c *config.Config, path string) { c.Identity.ServiceAccountKeyFile = path }},
 		"the root CA, for tokens":     {"serviceaccount-token", "ca.crt", rootCA},
 		"the root CA, for namespaces": {"root-ca-cert-publisher", "ca.crt", rootCA},
 		"the root CA, for the bundle": {"kube-apiserver-serving-clustertrustbundle-publisher-controller", "ca.crt", rootCA},
 	} {
 		t.Run(name, func(t *testing.T) {
 			path := filepath.Join(t.TempDir(), "mistyped")
-			config := manager.Config{Slices: []manager.SliceConfig{{Name: "keys", Controllers: []string{tt.controller}}}}
-			tt.configure(&config, path)
-			s, err := config.Slice("keys")
+			cfg := config.Config{Slices: []config.SliceConfig{{Name: "keys", Controllers: []string{tt.controller}}}}
+			tt.configure(&cfg, path)
+			s, err := manager.Slice(&cfg, "keys")
 			testbed.Must(t, err)
 			engine := bed.Start(t, testbed.NewProcess(t), loop.Options{Slice: s})
 			page := func(path string) *httptest.ResponseRecorder {
