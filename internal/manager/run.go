@@ -52,7 +52,7 @@ func (p Process) Run(ctx context.Context, serve func(*loop.Engine) (stop func(),
 	}
 	engine, err := p.preparePatiently(ctx)
 	if ctx.Err() != nil {
-		return nil //nolint:nilerr // Being stopped is no failure.
+		return nil // Being stopped is no failure.
 	}
 	if err != nil {
 		return err

@@ -126,12 +126,15 @@ func (n node) runUntilOff() error {
 	}
 	plugged.Close()
 
-	exited := make(chan error, 1)
-	go func() { exited <- cmd.Wait() }()
+	exited := make(chan struct{})
+	go func() {
+		defer close(exited)
+		_ = cmd.Wait() // The process's state says how it ended.
+	}()
 	for !n.isOff() {
 		select {
-		case err := <-exited:
-			return fmt.Errorf("ended: %w", err)
+		case <-exited:
+			return fmt.Errorf("ended with %v", cmd.ProcessState)
 		case <-time.After(pollInterval):
 		}
 	}
