@@ -90,10 +90,13 @@ func TestKubeadm(t *testing.T) {
 		before := uids(a.awaitRollout(t))
 		c.on(t, "node-1", append(upgrade, "--patches="+patches)...)
 		c.Kubectl(t, "-n", metav1.NamespaceSystem, "rollout", "status", "daemonset/kube-proxy", "--timeout=5m")
-		images := c.Kubectl(t, "-n", metav1.NamespaceSystem, "get", "pods", "--output=jsonpath={..spec.containers[*].image}")
-		if strings.Contains(images, "v1.37.1") || !strings.Contains(images, flyballImage) {
-			t.Errorf("the images are %s", images)
-		}
+		eventually(t, func() error {
+			images := c.Kubectl(t, "-n", metav1.NamespaceSystem, "get", "pods", "--output=jsonpath={..spec.containers[*].image}")
+			if strings.Contains(images, "v1.37.1") || !strings.Contains(images, flyballImage) {
+				return fmt.Errorf("the images are %s", images)
+			}
+			return nil
+		})
 		c.awaitManager(t, true)
 		if !uids(a.awaitRollout(t)).Equal(before) {
 			t.Error("pods at rest were replaced")
