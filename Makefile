@@ -38,7 +38,7 @@ dist: ## Static archives with both binaries, and their checksums, into dist/
 	for platform in $(PLATFORMS); do \
 	  name=flyball_$(VERSION)_$$platform; \
 	  CGO_ENABLED=0 GOFLAGS=-trimpath GOOS=$${platform%_*} GOARCH=$${platform#*_} $(MAKE) build BIN=dist/$$name && \
-	  cp -R LICENSE NOTICE README.md deploy docs examples dist/$$name && \
+	  cp -R CHANGELOG.md LICENSE NOTICE README.md deploy docs examples dist/$$name && \
 	  tar -C dist -czf dist/$$name.tar.gz $$name && rm -r dist/$$name || exit 1; \
 	done
 	cd dist && $$(command -v sha256sum || echo shasum -a 256) *.tar.gz > SHA256SUMS
