@@ -4,7 +4,7 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN GOOS=$TARGETOS GOARCH=$TARGETARCH make image-root VERSION=$VERSION
+RUN GOOS=$TARGETOS GOARCH=$TARGETARCH make dist/root VERSION=$VERSION
 
 FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/

@@ -1,4 +1,4 @@
-//go:build bench
+//go:build extended
 
 // Package bench times flyball as processes on a fresh control plane. It needs a quiet machine.
 package bench

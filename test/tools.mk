@@ -1,7 +1,5 @@
-# Kubernetes' own programs, built from the modules in test/tools for the suites that compare with them.
+# Other projects' programs, which the extended suites and real nodes need. Kubernetes' are built from the modules in test/tools.
 OLDEST := v1.34.3
-
-kube_ldflags = -s -w $(foreach p,k8s.io/component-base/version k8s.io/client-go/pkg/version,-X $(p).gitVersion=$(1) -X $(p).gitMajor=1 -X $(p).gitMinor=$(word 2,$(subst ., ,$(1))))
 
 TOOLS := test/tools/kubernetes
 
@@ -46,14 +44,35 @@ bin/tools/e2e.test: $(TOOLS)/go.mod $(TOOLS)/conformance_test.go
 	touch $@
 
 # kro, and the CRDs of its chart.
-KRO := v0.9.3
+KRO_VERSION := v0.9.3
 
 bin/tools/kro:
-	GOBIN=$(CURDIR)/bin/tools go install github.com/kubernetes-sigs/kro/cmd/controller@$(KRO)
+	GOBIN=$(CURDIR)/bin/tools go install github.com/kubernetes-sigs/kro/cmd/controller@$(KRO_VERSION)
 	mv bin/tools/controller $@
 
 bin/tools/kro-crds:
-	go mod download github.com/kubernetes-sigs/kro@$(KRO)
+	go mod download github.com/kubernetes-sigs/kro@$(KRO_VERSION)
 	mkdir -p $@.new
-	install -m 644 $$(go env GOMODCACHE)/github.com/kubernetes-sigs/kro@$(KRO)/helm/crds/*.yaml $@.new
+	install -m 644 $$(go env GOMODCACHE)/github.com/kubernetes-sigs/kro@$(KRO_VERSION)/helm/crds/*.yaml $@.new
 	mv $@.new $@
+
+bin/tools/golangci-lint:
+	GOBIN=$(CURDIR)/bin/tools go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+bin/tools/helm-env/bin/helm:
+	micromamba create -y -q -p $(CURDIR)/bin/tools/helm-env -c conda-forge kubernetes-helm=4.2.0
+
+bin/tools/coredns-env/bin/coredns:
+	micromamba create -y -q -p $(CURDIR)/bin/tools/coredns-env -c conda-forge coredns=1.8.4
+
+# What a real node runs, and what is in the specs' images. Debian's packages are only unpacked, not installed.
+NODE_PROGRAMS := $(addprefix bin/tools/,kubelet kubeadm kubectl kube-proxy kube-apiserver kube-scheduler etcd coredns pause)
+SPEC_PROGRAMS := $(addprefix bin/tools/,kube-controller-manager agnhost sample-apiserver nnp e2e.test ginkgo spec-files)
+
+bin/tools/packages/node:
+	sandbox/unpack-packages.sh $(@D) containerd runc containernetworking-plugins iptables busybox
+	touch $@
+
+bin/tools/packages/specs:
+	sandbox/unpack-packages.sh $(@D) bash curl bind9-dnsutils netcat-openbsd iproute2 socat nginx-light
+	touch $@

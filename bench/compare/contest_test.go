@@ -1,4 +1,4 @@
-//go:build bench
+//go:build extended
 
 // Package compare measures flyball against the programs that it replaces. It needs Linux and a quiet machine.
 package compare

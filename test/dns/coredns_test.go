@@ -1,4 +1,4 @@
-//go:build coredns
+//go:build extended
 
 package dns
 

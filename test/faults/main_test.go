@@ -1,4 +1,4 @@
-//go:build faults
+//go:build extended
 
 // Package faults disturbs real flyball processes on real API servers, and has package checker judge the
 // audit logs. docs/reliability.md describes the method.

@@ -1,4 +1,4 @@
-//go:build faults
+//go:build extended
 
 package faults
 

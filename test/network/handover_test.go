@@ -1,4 +1,4 @@
-//go:build incumbent
+//go:build extended
 
 package network
 

@@ -1,4 +1,4 @@
-//go:build packages
+//go:build extended
 
 package packages
 
@@ -39,7 +39,7 @@ func runsTheMainJob(t *testing.T, folder, example string) {
 func TestArchive(t *testing.T) {
 	source, platform, home := clone(t), runtime.GOOS+"_"+runtime.GOARCH, t.TempDir()
 	name := "flyball_v9.8.7_" + platform
-	output(t, in(source, "make", "dist", "image-root", "VERSION=v9.8.7", "PLATFORMS="+platform))
+	output(t, in(source, "make", "dist", "dist/root", "VERSION=v9.8.7", "PLATFORMS="+platform))
 	output(t, in(source+"/dist", "sha256sum", "--check", "SHA256SUMS"))
 	output(t, in(home, "tar", "-xzf", source+"/dist/"+name+".tar.gz"))
 	folder := filepath.Join(home, name)

@@ -1,4 +1,4 @@
-//go:build parity
+//go:build extended
 
 package parity
 

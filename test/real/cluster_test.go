@@ -1,4 +1,4 @@
-//go:build real
+//go:build extended
 
 package real
 

@@ -1,0 +1,62 @@
+# The suites that `make test` leaves out. Their files have the build tag "extended".
+#
+# A target runs its suites in turn. SUITE picks one, as in `make parity SUITE=why`. ARGS takes go test's flags and
+# a suite's own, as in ARGS='-run TestParity -focus job', and picks the target's first suite unless SUITE is set.
+.PHONY: parity conformance faults bench test-real
+
+pick  = $(or $(SUITE),$(if $(ARGS),$(firstword $(1)),$(1)))
+needs = $(foreach s,$(call pick,$(1)),$(or $($(s).needs),$(error there is no suite "$(s)")))
+play  = export HELM=$(abspath $(HELM)) COREDNS=$(abspath $(COREDNS)) PROMTOOL=$(PROMTOOL); status=0; \
+  $(foreach s,$(call pick,$(1)),go test $($(s).test) -tags extended -count=1 -v -timeout 4h $(ARGS) || status=1;) exit $$status
+
+# Set these to programs of your own to do without micromamba. promtool comes with Prometheus.
+HELM     ?= bin/tools/helm-env/bin/helm
+COREDNS  ?= bin/tools/coredns-env/bin/coredns
+PROMTOOL ?= promtool
+
+KCM := bin/tools/kube-controller-manager
+KRO := bin/tools/kro bin/tools/kro-crds
+
+scenarios.test  := ./test/parity -parallel 16
+scenarios.needs := build $(KCM) $(KRO) bin/tools/kube-apiserver-1.34
+handover.test   := ./test/network -run TestHandOver
+handover.needs  := build $(KCM)
+why.test        := ./test/why -run TestIncumbents
+why.needs       := build $(KCM) $(KRO)
+
+specs.test  := ./test/conformance -parallel 14
+specs.needs := build $(KCM) bin/tools/e2e.test
+
+full.test   := ./test/faults
+full.needs  := build bin/flyball-mutants
+quick.test  := ./test/faults -run TestFaults -flyball $(CURDIR)/bin/flyball-race -width 10 -seeds 0,1,2,3,5,8
+quick.needs := sandbox bin/flyball-race
+
+compare.test  := ./bench/compare
+compare.needs := build $(KCM) $(KRO)
+slices.test   := ./bench
+slices.needs  := build
+cleanup.test  := ./test/cleanup -run TestScale
+cleanup.needs := build
+
+kubeadm.test   := ./test/real
+kubeadm.needs  := $(REAL_NODES) sandbox $(SPEC_PROGRAMS) bin/tools/packages/specs $(HELM)
+packages.test  := ./test/packages
+packages.needs := build $(HELM)
+dns.test       := ./test/dns -run TestRealCoreDNS
+dns.needs      := build $(COREDNS)
+
+parity: $(call needs,scenarios handover why) ## Beside kube-controller-manager and kro. Suites: scenarios, handover, why
+	$(call play,scenarios handover why)
+
+conformance: $(call needs,specs) ## Kubernetes' own end-to-end specs, on the sandbox
+	$(call play,specs)
+
+faults: $(call needs,full) ## Disturbed runs, judged by the audit log. SUITE=quick plays a few under the race detector
+	$(call play,full)
+
+bench: $(call needs,compare slices cleanup) ## Timings, on a quiet machine. Suites: compare, slices, cleanup
+	$(call play,compare slices cleanup)
+
+test-real: $(call needs,kubeadm packages dns) ## With real kubelets, Helm, promtool and CoreDNS. Suites: kubeadm (as root), packages, dns
+	$(call play,kubeadm packages dns)
