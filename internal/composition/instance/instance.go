@@ -71,7 +71,6 @@ func Controller(graphs *compiler.Compiler, options Options) loop.Controller {
 			c := &controller{
 				Options: options, env: env, graphs: graphs, watches: newWatches(env), actors: lru.New(1024),
 				crds: loop.Cached(env, compiler.CRDs), definitions: loop.Cached(env, convention.Definition), revisions: loop.Cached(env, convention.Revision),
-				kinds: map[string]*served{},
 			}
 			for _, crd := range c.crds.All() {
 				c.watches.noteSchema(crd, time.Time{})
@@ -95,8 +94,9 @@ type controller struct {
 	actors   *lru.Cache
 	memories reconcile.Memory[loop.Key, *memory]
 
+	// kinds has the watches of instances. The user of each is the name of its CRD, which has at most one whenever mu is free.
 	mu    sync.Mutex
-	kinds map[string]*served
+	kinds reconcile.WatchSet[kind.Source, string, *served]
 }
 
 // errNotYet ends a pass that has nothing to report. An event is on its way that brings the next.
@@ -108,7 +108,7 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 		c.forget(key)
 		return nil
 	}
-	instances, err := s.watch.view()
+	instances, err := s.view()
 	if err != nil {
 		return nil //nolint:nilerr // The watch is named as degraded, and wakes its instances when it works.
 	}

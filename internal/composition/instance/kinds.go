@@ -30,8 +30,8 @@ import (
 // served is a kind whose instances are watched. That goes by its CRD and not its definition, so that
 // instances can be deleted when the definition is gone.
 type served struct {
+	*watch
 	resource kind.Resource
-	watch    *watch
 	// crd is the CRD's metadata. The controller's lock guards it.
 	crd kind.Object
 
@@ -45,8 +45,8 @@ type served struct {
 func (c *controller) servedKind(crdName string) (*served, kind.Object) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if s := c.kinds[crdName]; s != nil {
-		return s, s.crd
+	if found := c.kinds.UsedBy(crdName); len(found) > 0 {
+		return found[0], found[0].crd
 	}
 	return nil, nil
 }
@@ -92,17 +92,14 @@ func (c *controller) revisionChanged(change loop.Change[*kro.GraphRevision]) {
 }
 
 func (c *controller) wakeAll() {
-	c.mu.Lock()
-	names := slices.Collect(maps.Keys(c.kinds))
-	c.mu.Unlock()
-	for _, name := range names {
-		c.wakeKind(name)
+	for _, s := range c.kinds.All() {
+		c.wakeKind(s.resource.String())
 	}
 }
 
 func (c *controller) wakeKind(crdName string) {
 	if s, _ := c.servedKind(crdName); s != nil {
-		instances, _ := s.watch.view()
+		instances, _ := s.view()
 		for _, instance := range instances.All() {
 			c.env.Wake(keyOf(crdName, instance))
 		}
@@ -126,41 +123,41 @@ func (c *controller) follow(crdName string) {
 		refusal = c.usable(api.Resource, apis)
 	}
 	c.env.Degrade("instances of "+crdName, refusal)
-	source, notBefore := c.watches.fresh(api.Resource, kind.Scope{})
-	old := c.kinds[crdName]
-	wanted = wanted && refusal == nil
-	if wanted && old != nil && old.watch.source == source.Source() {
-		old.crd = crd
-		return
-	}
-	if old != nil {
-		old.watch.stop()
-		delete(c.kinds, crdName)
-	}
-	// What is remembered of instances that go while no watch is running is dropped by their next sync.
-	wakeKnown := func() {
-		for key := range c.memories.All() {
-			if key.Kind == crdName {
-				c.env.Wake(key)
-			}
-		}
-	}
-	if !wanted {
-		if old != nil {
-			wakeKnown()
+	if !wanted || refusal != nil {
+		if stopped := c.kinds.Release(crdName); len(stopped) > 0 {
+			c.wakeRemembered(crdName)
 		}
 		return
 	}
-	var fresh sync.Once
-	w := startWatch(c.env, source, notBefore, func(change loop.Change[object]) {
+	instances, notBefore := c.watches.fresh(api.Resource, kind.Scope{})
+	s := c.kinds.Use(crdName, instances.Source(), func() *served {
+		return &served{watch: c.watchInstances(crdName, instances, notBefore), resource: api.Resource}
+	})
+	s.crd = crd
+	c.kinds.KeepOnly(crdName, instances.Source())
+}
+
+func (c *controller) watchInstances(crdName string, instances kind.Whole[object], notBefore time.Time) *watch {
+	changed := func(change loop.Change[object]) {
 		if change.Added() || change.Deleted() || matters(change.Old, change.New) {
 			change.Wake(keyOf(crdName, change.Object()))
 		}
-	}, func() {
+	}
+	var first sync.Once
+	settled := func() {
 		c.wakeKind(crdName)
-		fresh.Do(wakeKnown)
-	}, servedKinds)
-	c.kinds[crdName] = &served{resource: api.Resource, watch: w, crd: crd}
+		first.Do(func() { c.wakeRemembered(crdName) })
+	}
+	return startWatch(c.env, instances, notBefore, changed, settled, runningWatches, servedKinds)
+}
+
+// wakeRemembered wakes the instances that have a memory. Some may have gone while no watch ran, and their syncs drop it.
+func (c *controller) wakeRemembered(crdName string) {
+	for key := range c.memories.All() {
+		if key.Kind == crdName {
+			c.env.Wake(key)
+		}
+	}
 }
 
 // matters reports whether an instance has changed in more than its status and its record of applies. Waking for

@@ -31,22 +31,22 @@ var (
 	resolvePending   = counter("instance_graph_resolution_pending_total", "Passes that had to wait for their graph.")
 	resolveFailed    = counter("instance_graph_resolution_failures_total", "Passes that had no graph.", "reason")
 	stateTransitions = counter("instance_state_transitions_total", "Changes of an instance's state.", "from_state", "to_state")
-	servedKinds      = newCensus("dynamic_controller_gvr_count", "Kinds whose instances are served.")
-	runningWatches   = newCensus("dynamic_controller_watch_count", "Watches on instances, children and referenced objects.")
+	servedKinds      = newWatchGauge("dynamic_controller_gvr_count", "Kinds whose instances are served.")
+	runningWatches   = newWatchGauge("dynamic_controller_watch_count", "Watches on instances, children and referenced objects.")
 )
 
-// census is a gauge of watches that counts each once, however many ranges of the process use it.
-type census struct {
+// watchGauge is a gauge of watches that counts each once, however many ranges of the process use it.
+type watchGauge struct {
 	gauge prometheus.Gauge
 	mu    sync.Mutex
 	users map[kind.Source]int
 }
 
-func newCensus(name, help string) *census {
-	return &census{gauge: metrics.New.NewGauge(prometheus.GaugeOpts{Name: name, Help: help}), users: map[kind.Source]int{}}
+func newWatchGauge(name, help string) *watchGauge {
+	return &watchGauge{gauge: metrics.New.NewGauge(prometheus.GaugeOpts{Name: name, Help: help}), users: map[kind.Source]int{}}
 }
 
-func (c *census) add(source kind.Source, users int) {
+func (c *watchGauge) add(source kind.Source, users int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.users[source] += users; c.users[source] == 0 {

@@ -1,12 +1,9 @@
 package instance
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -17,56 +14,8 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/cache"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
-	"github.com/flyball-io/flyball/internal/engine/signal"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
-
-// watch is a loop.Dynamic that may begin after a pause.
-type watch struct {
-	source  kind.Source
-	dynamic atomic.Pointer[loop.Dynamic[object]]
-	stop    func()
-}
-
-func startWatch(env *loop.Env, k kind.Whole[object], notBefore time.Time, handler func(loop.Change[object]), settled func(), alsoIn ...*census) *watch {
-	w := &watch{source: k.Source()}
-	stopped := make(chan struct{})
-	w.stop = func() { close(stopped) }
-	// Whoever is woken must find the watch in place.
-	placed := make(chan struct{})
-	start := func() {
-		w.dynamic.Store(loop.Start(env.Cluster, k, func(c loop.Change[object]) { <-placed; handler(c) }, func() { <-placed; settled() }))
-		close(placed)
-	}
-	if !time.Now().Before(notBefore) {
-		start()
-	}
-	env.Go(func(ctx context.Context) {
-		if w.dynamic.Load() == nil {
-			signal.Sleep(ctx, time.Until(notBefore), stopped)
-			start()
-		}
-		for _, c := range append(alsoIn, runningWatches) {
-			c.add(w.source, 1)
-			defer c.add(w.source, -1)
-		}
-		signal.Sleep(ctx, signal.Forever, stopped)
-		w.dynamic.Load().Stop()
-	})
-	return w
-}
-
-// view returns the watch's objects. With an error they are not all there: errNotYet, or why the watch fails.
-func (w *watch) view() (cache.View[object], error) {
-	d := w.dynamic.Load()
-	if d == nil {
-		return cache.View[object]{}, errNotYet
-	}
-	err := d.Err()
-	if errors.Is(err, cache.ErrUnsynced) {
-		err = errNotYet
-	}
-	return d.View, err
-}
 
 // topic is some of a watch's objects: the members of an ApplySet, one object, or those that a selector matches.
 type topic struct{ set, namespace, name, selector string }
@@ -79,23 +28,23 @@ type interest struct {
 
 // watches keeps children and referenced objects watched for as long as some instance has an interest in them.
 type watches struct {
-	env *loop.Env
+	env     *loop.Env
+	running reconcile.WatchSet[kind.Source, loop.Key, *watch]
 
-	mu      sync.Mutex
-	running map[kind.Source]*audience
-	byKey   map[loop.Key]sets.Set[interest]
-	schemas map[string]schemaVersion
-}
-
-// audience is a watch and whom it wakes.
-type audience struct {
-	*watch
-	topics    map[topic]sets.Set[loop.Key]
-	selectors map[topic]graph.Reference
+	mu sync.Mutex
+	// keys has the instances with each interest, and interests is its inverse.
+	keys      map[interest]sets.Set[loop.Key]
+	interests map[loop.Key]sets.Set[interest]
+	// selectors has, for each watch, the references behind the topics that are selectors.
+	selectors map[kind.Source]map[topic]graph.Reference
+	schemas   map[string]schemaVersion
 }
 
 func newWatches(env *loop.Env) *watches {
-	return &watches{env: env, running: map[kind.Source]*audience{}, byKey: map[loop.Key]sets.Set[interest]{}, schemas: map[string]schemaVersion{}}
+	return &watches{
+		env: env, keys: map[interest]sets.Set[loop.Key]{}, interests: map[loop.Key]sets.Set[interest]{},
+		selectors: map[kind.Source]map[topic]graph.Reference{}, schemas: map[string]schemaVersion{},
+	}
 }
 
 // A watch on a custom resource goes on under the schema that it began with: for some seconds after the CRD
@@ -131,58 +80,67 @@ func (ws *watches) fresh(resource kind.Resource, scope kind.Scope) (_ kind.Whole
 func (ws *watches) want(key loop.Key, resource kind.Resource, scope kind.Scope, t topic, ref graph.Reference) (interest, cache.View[object], error) {
 	k, notBefore := ws.fresh(resource, scope)
 	in := interest{k.Source(), t}
-	ws.mu.Lock()
-	defer ws.mu.Unlock()
-	a := ws.running[in.source]
-	if a == nil {
-		a = &audience{topics: map[topic]sets.Set[loop.Key]{}, selectors: map[topic]graph.Reference{}}
-		a.watch = startWatch(ws.env, k, notBefore, func(c loop.Change[object]) { ws.announce(a, c) }, func() { ws.wakeAll(a) })
-		ws.running[in.source] = a
-	}
-	if a.topics[t] == nil {
-		a.topics[t] = sets.New[loop.Key]()
-	}
-	if ws.byKey[key] == nil {
-		ws.byKey[key] = sets.New[interest]()
-	}
-	if ref.Selector != nil {
-		a.selectors[t] = ref
-	}
-	a.topics[t].Insert(key)
-	ws.byKey[key].Insert(in)
-	view, err := a.view()
+	ws.addInterest(key, in, ref)
+	w := ws.running.Use(key, in.source, func() *watch {
+		changed := func(change loop.Change[object]) { ws.announce(in.source, change) }
+		return startWatch(ws.env, k, notBefore, changed, func() { ws.running.EachUser(in.source, ws.env.Wake) }, runningWatches)
+	})
+	view, err := w.view()
 	return in, view, err
 }
 
-// keepOnly ends the key's other interests, and any watch that is then of interest to none.
-func (ws *watches) keepOnly(key loop.Key, kept sets.Set[interest]) {
+func (ws *watches) addInterest(key loop.Key, in interest, ref graph.Reference) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	for in := range ws.byKey[key] {
-		if kept.Has(in) {
-			continue
+	if ws.keys[in] == nil {
+		ws.keys[in] = sets.New[loop.Key]()
+	}
+	if ws.interests[key] == nil {
+		ws.interests[key] = sets.New[interest]()
+	}
+	ws.keys[in].Insert(key)
+	ws.interests[key].Insert(in)
+	if ref.Selector == nil {
+		return
+	}
+	if ws.selectors[in.source] == nil {
+		ws.selectors[in.source] = map[topic]graph.Reference{}
+	}
+	ws.selectors[in.source][in.topic] = ref
+}
+
+// keepOnly ends the key's other interests, and any watch that no instance then needs.
+func (ws *watches) keepOnly(key loop.Key, kept sets.Set[interest]) {
+	var sources []kind.Source
+	for in := range kept {
+		sources = append(sources, in.source)
+	}
+	ws.running.KeepOnly(key, sources...)
+
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	for in := range ws.interests[key].Difference(kept) {
+		ws.interests[key].Delete(in)
+		ws.keys[in].Delete(key)
+		if len(ws.keys[in]) == 0 {
+			delete(ws.keys, in)
+			delete(ws.selectors[in.source], in.topic)
 		}
-		ws.byKey[key].Delete(in)
-		a := ws.running[in.source]
-		if a.topics[in.topic].Delete(key).Len() == 0 {
-			delete(a.topics, in.topic)
-			delete(a.selectors, in.topic)
-		}
-		if len(a.topics) == 0 {
-			a.stop()
-			delete(ws.running, in.source)
+		if len(ws.selectors[in.source]) == 0 {
+			delete(ws.selectors, in.source)
 		}
 	}
-	if len(ws.byKey[key]) == 0 {
-		delete(ws.byKey, key)
+	if len(ws.interests[key]) == 0 {
+		delete(ws.interests, key)
 	}
 }
 
-func (ws *watches) announce(a *audience, change loop.Change[object]) {
+// announce wakes the instances that have an interest in the changed object.
+func (ws *watches) announce(source kind.Source, change loop.Change[object]) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	wake := func(t topic) {
-		for key := range a.topics[t] {
+		for key := range ws.keys[interest{source, t}] {
 			change.Wake(key)
 		}
 	}
@@ -191,20 +149,10 @@ func (ws *watches) announce(a *audience, change loop.Change[object]) {
 			wake(topic{set: set})
 		}
 		wake(topic{namespace: obj.GetNamespace(), name: obj.GetName()})
-		for t, ref := range a.selectors {
+		for t, ref := range ws.selectors[source] {
 			if ref.Matches(obj) {
 				wake(t)
 			}
-		}
-	}
-}
-
-func (ws *watches) wakeAll(a *audience) {
-	ws.mu.Lock()
-	defer ws.mu.Unlock()
-	for _, keys := range a.topics {
-		for key := range keys {
-			ws.env.Wake(key)
 		}
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/fairqueue"
 	"github.com/flyball-io/flyball/internal/engine/health"
 	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/internal/engine/signal"
 	"github.com/flyball-io/flyball/internal/engine/version"
 	"github.com/flyball-io/flyball/internal/engine/wire"
@@ -134,28 +135,30 @@ func (r *runner) warm(ctx context.Context, sources []kind.Source) (*warmth, erro
 // keepDiscoveredWarm holds a watch on each discovered kind that the controller asks for.
 func (r *runner) keepDiscoveredWarm(ctx context.Context) {
 	home := r.engine.home
-	held := map[kind.Resource]context.CancelFunc{}
+	var held reconcile.WatchSet[kind.Resource, *runner, heldStore]
 	for ctx.Err() == nil {
 		changed := home.discovery.Changed()
-		wanted := map[kind.Resource]context.CancelFunc{}
+		var wanted []kind.Resource
 		for _, api := range home.discovery.Latest().APIs {
 			if !r.Warm(api) || r.engine.Exclude.Has(api.Resource) {
 				continue
 			}
-			if wanted[api.Resource] = held[api.Resource]; wanted[api.Resource] == nil {
-				var useCtx context.Context
-				useCtx, wanted[api.Resource] = context.WithCancel(ctx)
+			wanted = append(wanted, api.Resource)
+			held.Use(r, api.Resource, func() heldStore {
+				useCtx, release := context.WithCancel(ctx)
 				home.cache.Use(useCtx, kind.Metadata(api.Resource).Source())
-			}
-			delete(held, api.Resource)
+				return heldStore{release}
+			})
 		}
-		for _, release := range held {
-			release()
-		}
-		held = wanted
+		held.KeepOnly(r, wanted...)
 		signal.Sleep(ctx, signal.Forever, changed)
 	}
 }
+
+// heldStore keeps a store watching, with no handler.
+type heldStore struct{ release context.CancelFunc }
+
+func (h heldStore) Stop() { h.release() }
 
 // hold runs instances of the controller for as long as the claim lasts.
 func (r *runner) hold(ctx context.Context, grant claim.Grant) {

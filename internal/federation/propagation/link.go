@@ -18,6 +18,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/cache"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/internal/federation/kinds"
 	"github.com/flyball-io/flyball/kit"
 )
@@ -34,10 +35,12 @@ type link struct {
 	waiting    func() *loop.Dynamic[*corev1.Pod]
 	endpoints  func() *loop.Dynamic[*discoveryv1.EndpointSlice]
 
-	mu     sync.Mutex
-	copies map[*hubKind]*copyWatch
+	// Each kind has watches of its own, and is their only user.
+	copies reconcile.WatchSet[*hubKind, *hubKind, *copyWatch]
 	// foreign watches the member's own objects of a kind, once one of them has been in the way.
-	foreign map[*hubKind]*loop.Dynamic[kind.Object]
+	foreign reconcile.WatchSet[*hubKind, *hubKind, *loop.Dynamic[kind.Object]]
+
+	mu sync.Mutex
 	// delivered is when an order was last carried out.
 	delivered time.Time
 }
@@ -68,7 +71,7 @@ func (c *controller) connect(member, id string, config *rest.Config) (*link, err
 	if err != nil {
 		return nil, err
 	}
-	l := &link{Cluster: remote, c: c, member: member, id: id, disconnect: disconnect, copies: map[*hubKind]*copyWatch{}, foreign: map[*hubKind]*loop.Dynamic[kind.Object]{}}
+	l := &link{Cluster: remote, c: c, member: member, id: id, disconnect: disconnect}
 	l.waiting = sync.OnceValue(func() *loop.Dynamic[*corev1.Pod] {
 		return loop.Start(remote, kind.Pod.Only(kind.Scope{Fields: "spec.nodeName="}), c.waitingPodChanged, func() {
 			for _, k := range c.world.Load().kinds {
@@ -85,9 +88,7 @@ func (c *controller) connect(member, id string, config *rest.Config) (*link, err
 }
 
 func (l *link) copiesOf(k *hubKind) *copyWatch {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.copies[k] == nil {
+	return l.copies.Use(k, k, func() *copyWatch {
 		ours := kind.Unstructured(k.resource).Only(kind.Scope{Labels: kinds.HubLabel + "=" + l.c.hubID})
 		changed := func(change loop.Change[*kinds.Object]) {
 			if change.WakeAfter(k.key(change.Object()), gather); k.name == kinds.Namespaces && change.Added() {
@@ -101,29 +102,24 @@ func (l *link) copiesOf(k *hubKind) *copyWatch {
 				}
 			}
 		}
-		l.copies[k] = &copyWatch{loop.Start(l.Cluster, ours, changed, settled), time.Now()}
-	}
-	return l.copies[k]
+		return &copyWatch{loop.Start(l.Cluster, ours, changed, settled), time.Now()}
+	})
 }
 
 func (l *link) watchForeign(k *hubKind) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.foreign[k] == nil {
+	l.foreign.Use(k, k, func() *loop.Dynamic[kind.Object] {
 		theirs := kind.Metadata(k.resource).Only(kind.Scope{Labels: kinds.HubLabel + "!=" + l.c.hubID})
-		l.foreign[k] = loop.Start(l.Cluster, theirs, func(change loop.Change[kind.Object]) {
+		return loop.Start(l.Cluster, theirs, func(change loop.Change[kind.Object]) {
 			if key := k.key(change.Object()); change.Deleted() && k.get(key.Namespace, key.Name) != nil {
 				change.Wake(key)
 			}
 		}, func() { l.c.wakeKind(k) })
-	}
+	})
 }
 
 // taken reports whether the member is known to have an object of its own under the name.
 func (l *link) taken(k *hubKind, key loop.Key) (taken bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if w := l.foreign[k]; w != nil {
+	for _, w := range l.foreign.UsedBy(k) {
 		_, taken = w.Get(key.Namespace, key.Name)
 	}
 	return taken
@@ -134,16 +130,8 @@ func (l *link) stop(k *hubKind) {
 	if l == nil {
 		return
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if w := l.copies[k]; w != nil {
-		w.Stop()
-	}
-	if w := l.foreign[k]; w != nil {
-		w.Stop()
-	}
-	delete(l.copies, k)
-	delete(l.foreign, k)
+	l.copies.Release(k)
+	l.foreign.Release(k)
 }
 
 // sighting is what can be seen of an object in one member.

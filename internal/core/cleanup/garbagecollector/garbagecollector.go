@@ -10,8 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flyball-io/flyball/internal/engine/discovery"
+	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 var collected = rbac.Discovered{Verbs: []string{rbac.Get, rbac.List, rbac.Watch, rbac.Patch, rbac.Delete}, Wants: collectable}
@@ -27,7 +29,7 @@ var Controller = loop.Controller{
 	Warm:       collectable,
 	New: func(env *loop.Env) (loop.Syncer, error) {
 		c := &collector{
-			env: env, watches: map[string]*watch{}, graph: graph{}, leaving: map[types.UID]*leaver{},
+			env: env, graph: graph{}, leaving: map[types.UID]*leaver{},
 			parked: map[schema.GroupKind]map[loop.Key]struct{}{},
 		}
 		env.OnDiscovery(func(*discovery.Snapshot) { c.followDiscovery() })
@@ -49,7 +51,8 @@ type collector struct {
 	// mu guards all below. Handlers take it, so it is never held across a request.
 	mu     sync.Mutex
 	served *discovery.Snapshot
-	// watches is keyed by the name of the resource, and byKind holds the same ones.
+	// running has a watch for each collected kind. watches holds the same ones by the name of the resource, and byKind by kind.
+	running reconcile.WatchSet[kind.Resource, *collector, *watch]
 	watches map[string]*watch
 	byKind  map[schema.GroupKind]*watch
 	graph   graph

@@ -67,19 +67,18 @@ func (c *collector) followDiscovery() {
 	if served == c.served {
 		return
 	}
-	dropped := c.watches
-	c.served, c.watches, c.byKind = served, map[string]*watch{}, map[schema.GroupKind]*watch{}
+	c.served = served
+	c.watches = map[string]*watch{}
+	c.byKind = map[schema.GroupKind]*watch{}
+	var wanted []kind.Resource
 	for _, api := range collected.APIs(served, c.env.Exclude) {
-		w := dropped[api.String()]
-		if w != nil && w.resource == api.Resource {
-			delete(dropped, w.name)
-		} else {
-			w = c.start(api.Resource)
-		}
-		c.watches[w.name], c.byKind[w.groupKind()] = w, w
+		wanted = append(wanted, api.Resource)
+		w := c.running.Use(c, api.Resource, func() *watch { return c.start(api.Resource) })
+		c.watches[w.name] = w
+		c.byKind[w.groupKind()] = w
 	}
-	for _, w := range dropped {
-		c.stop(w)
+	for _, w := range c.running.KeepOnly(c, wanted...) {
+		c.forget(w)
 	}
 	c.unpark(func(schema.GroupKind) bool { return true })
 	c.wakeLeavers()
@@ -92,10 +91,10 @@ func (c *collector) start(r kind.Resource) *watch {
 	return w
 }
 
-func (c *collector) stop(w *watch) {
+// forget drops what a stopped watch has put into the graph. The caller holds mu.
+func (c *collector) forget(w *watch) {
 	w.state = stopped
 	w.stateChanged.Notify()
-	w.Stop()
 	c.graph.forget(w.name)
 	maps.DeleteFunc(c.leaving, func(_ types.UID, l *leaver) bool { return l.key.Kind == w.name })
 	// No event will tell what becomes of these owners.

@@ -16,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
-	"github.com/flyball-io/flyball/internal/core/workload/internal/ondemand"
 	"github.com/flyball-io/flyball/internal/engine/cache"
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/discovery"
@@ -54,7 +53,6 @@ var Controller = loop.Controller{
 			deployments: loop.Cached(env, kind.Deployment), replicaSets: loop.Cached(env, kind.ReplicaSet),
 			statefulSets: loop.Cached(env, kind.StatefulSet), replicationControllers: loop.Cached(env, kind.ReplicationController),
 		}
-		c.others = ondemand.New(env, func(_ kind.Resource, change loop.Change[kind.Object]) { ownerChanged(c, change) })
 		env.OnDiscovery(func(*discovery.Snapshot) { c.kindsChanged() })
 		return c, nil
 	},
@@ -69,7 +67,7 @@ type controller struct {
 	statefulSets           cache.View[*appsv1.StatefulSet]
 	replicationControllers cache.View[*corev1.ReplicationController]
 	// others watches the owners of any other kind.
-	others    *ondemand.Watches
+	others    reconcile.WatchSet[kind.Resource, loop.Key, *loop.Dynamic[kind.Object]]
 	selectors kit.SelectorIndex
 
 	// scales has an entry for each budget with an owner of another kind.
@@ -135,6 +133,14 @@ func ownerChanged[T kind.Object](c *controller, change loop.Change[T]) {
 	}
 }
 
+// watchOwners returns the watch of a kind that owns pods of the budget. The budget is woken when that has filled or failed.
+func (c *controller) watchOwners(key loop.Key, resource kind.Resource) *loop.Dynamic[kind.Object] {
+	return c.others.Use(key, resource, func() *loop.Dynamic[kind.Object] {
+		changed := func(change loop.Change[kind.Object]) { ownerChanged(c, change) }
+		return loop.Start(c.env.Cluster, kind.Metadata(resource), changed, func() { c.others.EachUser(resource, c.env.Wake) })
+	})
+}
+
 func (c *controller) kindsChanged() {
 	for key := range c.scales.All() {
 		c.env.Wake(key)
@@ -145,7 +151,7 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	if key.Kind == podKey {
 		return c.syncPod(ctx, key)
 	}
-	owners := c.newCensus(key)
+	owners := c.newOwnerCounter(key)
 	defer owners.close()
 	b, ok := c.budgets.Get(key.Namespace, key.Name)
 	if !ok {

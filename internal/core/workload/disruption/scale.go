@@ -57,8 +57,8 @@ func specVersion(obj kind.Object) string {
 	return strconv.FormatInt(obj.GetGeneration(), 10)
 }
 
-// census counts the owners of one budget's pods, for one sync.
-type census struct {
+// ownerCounter counts the owners of one budget's pods, for one sync.
+type ownerCounter struct {
 	*controller
 	key loop.Key
 	// before is from the last sync. after is nil until an owner has had to be asked for.
@@ -66,23 +66,23 @@ type census struct {
 	watched       []kind.Resource
 }
 
-func (c *controller) newCensus(key loop.Key) *census {
-	return &census{controller: c, key: key, before: c.scales.Get(key)}
+func (c *controller) newOwnerCounter(key loop.Key) *ownerCounter {
+	return &ownerCounter{controller: c, key: key, before: c.scales.Get(key)}
 }
 
 // close lets go of what this sync has not needed.
-func (s *census) close() {
+func (s *ownerCounter) close() {
 	if s.before == nil && s.after == nil {
 		return
 	}
-	s.others.Keep(s.key, s.watched...)
+	s.others.KeepOnly(s.key, s.watched...)
 	if s.after == nil {
 		s.scales.Delete(s.key)
 	}
 }
 
 // total sums the scale of the pods' owners. Pods without one add nothing.
-func (s *census) total(ctx context.Context, pods []*corev1.Pod) (total int32, _ error) {
+func (s *ownerCounter) total(ctx context.Context, pods []*corev1.Pod) (total int32, _ error) {
 	// The first pod of each owner stands for it, so that an error names the same pod each time.
 	first := map[types.UID]*corev1.Pod{}
 	for _, pod := range pods {
@@ -128,7 +128,7 @@ func (c *controller) builtIn(pod *corev1.Pod) (owner types.UID, replicas *int32)
 }
 
 // ask reads the scale subresource of the pod's owner, unless the owner's watch shows that the last reading still holds.
-func (s *census) ask(ctx context.Context, pod *corev1.Pod) (int32, error) {
+func (s *ownerCounter) ask(ctx context.Context, pod *corev1.Pod) (int32, error) {
 	if s.after == nil {
 		// From here on a change to the served kinds wakes the budget.
 		s.after = scales{}
@@ -155,7 +155,7 @@ func (s *census) ask(ctx context.Context, pod *corev1.Pod) (int32, error) {
 	return scale.Spec.Replicas, nil
 }
 
-func (s *census) resourceOf(ref metav1.OwnerReference) (discovery.API, error) {
+func (s *ownerCounter) resourceOf(ref metav1.OwnerReference) (discovery.API, error) {
 	api, served := s.env.Discovery.Latest().Kind(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind())
 	switch {
 	case !served:
@@ -169,10 +169,10 @@ func (s *census) resourceOf(ref metav1.OwnerReference) (discovery.API, error) {
 }
 
 // watchedVersion returns the owner's specVersion, or "" if the watch cannot tell it.
-func (s *census) watchedVersion(api discovery.API, namespace string, ref metav1.OwnerReference) string {
+func (s *ownerCounter) watchedVersion(api discovery.API, namespace string, ref metav1.OwnerReference) string {
 	if api.Can("list", "watch") {
 		s.watched = append(s.watched, api.Resource)
-		if watch := s.others.Use(s.key, api.Resource); watch.Err() == nil {
+		if watch := s.watchOwners(s.key, api.Resource); watch.Err() == nil {
 			if owner, ok := watch.Get(namespace, ref.Name); ok && owner.GetUID() == ref.UID {
 				return specVersion(owner)
 			}

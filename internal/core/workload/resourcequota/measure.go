@@ -95,12 +95,12 @@ func (c *controller) count(q *corev1.ResourceQuota, names []corev1.ResourceName,
 			excluded = append(excluded, fmt.Errorf("%s is not counted, since %s are excluded", name, api.Resource))
 		default:
 			watched = append(watched, api.Resource)
-			if watch := c.counted.Use(key, api.Resource); watch.Err() == nil {
+			if watch := c.watchCounted(key, api.Resource); watch.Err() == nil {
 				used[name] = number(len(watch.In(q.Namespace)))
 			}
 		}
 	}
-	c.counted.Keep(key, watched...)
+	c.counted.KeepOnly(key, watched...)
 	c.env.Degrade(key.String(), errors.Join(excluded...))
 }
 

@@ -13,13 +13,13 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	quota "k8s.io/apiserver/pkg/quota/v1"
 
-	"github.com/flyball-io/flyball/internal/core/workload/internal/ondemand"
 	"github.com/flyball-io/flyball/internal/engine/cache"
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/discovery"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 const DefaultSyncPeriod = 5 * time.Minute
@@ -49,7 +49,6 @@ func Controller(syncPeriod time.Duration) loop.Controller {
 				volumeClaims: loop.Cached(env, kind.PersistentVolumeClaim), deviceClaims: loop.Cached(env, kind.ResourceClaim), deviceClasses: loop.Cached(env, deviceClasses),
 				caution: caution{longest: cmp.Or(syncPeriod, DefaultSyncPeriod)},
 			}
-			c.counted = ondemand.New(env, c.countedChanged)
 			started := false
 			env.OnDiscovery(func(*discovery.Snapshot) {
 				if started {
@@ -71,7 +70,7 @@ type controller struct {
 	deviceClaims  cache.View[*resourcev1.ResourceClaim]
 	deviceClasses cache.View[*resourcev1.DeviceClass]
 	// counted watches the kinds that are only counted.
-	counted *ondemand.Watches
+	counted reconcile.WatchSet[kind.Resource, loop.Key, *loop.Dynamic[kind.Object]]
 	caution caution
 }
 
@@ -80,7 +79,7 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	doubtful := c.caution.take(key, now)
 	q, ok := c.quotas.Get(key.Namespace, key.Name)
 	if !ok {
-		c.counted.Keep(key)
+		c.counted.Release(key)
 		c.env.Degrade(key.String(), nil)
 		return nil
 	}

@@ -84,6 +84,14 @@ func (c *controller) deviceClassChanged(change loop.Change[*resourcev1.DeviceCla
 	}
 }
 
+// watchCounted returns the watch of a kind that the quota counts. The quota is woken when that has filled or failed.
+func (c *controller) watchCounted(quota loop.Key, resource kind.Resource) *loop.Dynamic[kind.Object] {
+	return c.counted.Use(quota, resource, func() *loop.Dynamic[kind.Object] {
+		changed := func(change loop.Change[kind.Object]) { c.countedChanged(resource, change) }
+		return loop.Start(c.env.Cluster, kind.Metadata(resource), changed, func() { c.counted.EachUser(resource, c.env.Wake) })
+	})
+}
+
 func (c *controller) countedChanged(resource kind.Resource, change loop.Change[kind.Object]) {
 	objectChanged(c, change, func(name corev1.ResourceName) bool {
 		counted, ok := countedResource(name)
