@@ -1,25 +1,65 @@
 package reconcile
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"sync"
 	"time"
 
+	"github.com/flyball-io/flyball/internal/engine/backoff"
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/fairqueue"
 )
 
-// StatusInterval is the least time between an object's status writes, unless the later one is urgent.
-const StatusInterval = time.Second
+const (
+	// StatusInterval is the least time between an object's status writes, unless the later one is urgent.
+	StatusInterval = time.Second
+	// longestPause bounds every wait that a Pacer imposes.
+	longestPause = 3 * time.Second
+	// forgetAfter is how long a Pacer remembers a key that has not been written or made to wait.
+	forgetAfter = time.Minute
+)
 
-// longestStretch bounds a pause that a slow server has stretched.
-const longestStretch = 3 * time.Second
+// Urgency says how long a write may wait.
+type Urgency int
+
+const (
+	// Paced writes wait for the pause after the key's last write. The first after a quiet spell does not wait.
+	Paced Urgency = iota
+	// Urgent writes never wait. Whatever withdraws an endpoint or reports lost availability is urgent.
+	Urgent
+	// Provisional writes are about to be superseded, because the sync has just changed what they describe. They
+	// also wait for the next sync, but only until the key's first postponed write is a StatusInterval old.
+	Provisional
+)
+
+// StatusUrgency ranks a status write. lost says that it reports lost availability, superseded that the sync has
+// just changed the objects that it counts, and awaited that someone may be waiting for it.
+func StatusUrgency(lost, superseded, awaited bool) Urgency {
+	switch {
+	case lost:
+		return Urgent
+	case superseded:
+		return Provisional
+	case awaited:
+		return Urgent
+	}
+	return Paced
+}
 
 // StretchPause lengthens the pause after a write to twenty times what that write took. A server that answers
 // slowly is short of time, and the changes that come meanwhile then share a write.
 func StretchPause(pause, took time.Duration) time.Duration {
-	return max(pause, min(20*took, longestStretch))
+	return max(pause, min(20*took, longestPause))
+}
+
+// Sooner returns the shorter of two waits. Zero stands for nothing to wait for.
+func Sooner(a, b time.Duration) time.Duration {
+	if a == 0 || b == 0 {
+		return max(a, b)
+	}
+	return min(a, b)
 }
 
 // Waker asks for a later sync. A loop.Env is one.
@@ -27,41 +67,83 @@ type Waker interface {
 	WakeAfter(key fairqueue.Key, delay time.Duration)
 }
 
-// StatusPacer lets status changes that come in a burst share one write. The zero value is ready for concurrent use.
-type StatusPacer struct {
-	mu sync.Mutex
-	// rests holds when each key that was lately written may be again.
-	rests map[fairqueue.Key]time.Time
-	swept time.Time
+// Pacer lets changes that come in a burst share one write. The zero value paces statuses, and is ready for
+// concurrent use.
+type Pacer struct {
+	// Pauses gives the pause after a write, which grows while writes follow each other. Zero means StatusInterval.
+	Pauses backoff.Doubling
+
+	mu        sync.Mutex
+	keys      map[fairqueue.Key]pace
+	lastSweep time.Time
 }
 
-// Write calls write, unless the change is not urgent and the key's status was written within the
-// StatusInterval: then it wakes the key when that is over. The first change after a quiet spell never waits.
-func (s *StatusPacer) Write(waker Waker, key fairqueue.Key, urgent bool, write func() error) error {
-	s.mu.Lock()
-	left := time.Until(s.rests[key])
-	s.mu.Unlock()
-	if left > 0 && !urgent {
-		waker.WakeAfter(key, left)
+type pace struct {
+	// pause follows the last write, before any stretching, and pauseEnd is when it ends, after stretching.
+	pause    time.Duration
+	pauseEnd time.Time
+	// postponedSince is when a provisional write first had to wait. It is zero if none has since the last write.
+	postponedSince time.Time
+}
+
+// Delay returns how long a write of the key has to wait. Zero means that it may go now.
+func (p *Pacer) Delay(key fairqueue.Key, urgency Urgency) time.Duration {
+	if urgency == Urgent {
+		return 0
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	state := p.keys[key]
+	delay := max(0, time.Until(state.pauseEnd))
+	if urgency == Paced {
+		return delay
+	}
+	if state.postponedSince.IsZero() {
+		state.postponedSince = time.Now()
+		p.remember(key, state)
+	}
+	return max(delay, StatusInterval-time.Since(state.postponedSince))
+}
+
+// Wrote starts the pause after a write that began at the given time and has just ended, and returns its length.
+func (p *Pacer) Wrote(key fairqueue.Key, began time.Time) time.Duration {
+	pauses := cmp.Or(p.Pauses, backoff.Doubling{First: StatusInterval, Last: StatusInterval})
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	last := p.keys[key]
+	pause := pauses.First
+	if began.Sub(last.pauseEnd) < pauses.First {
+		pause = pauses.Next(last.pause)
+	}
+	stretched := StretchPause(pause, time.Since(began))
+	p.remember(key, pace{pause: pause, pauseEnd: time.Now().Add(stretched)})
+	return stretched
+}
+
+// WriteStatus calls write, unless that has to wait: then it wakes the key when the wait is over.
+func (p *Pacer) WriteStatus(waker Waker, key fairqueue.Key, urgency Urgency, write func() error) error {
+	if delay := p.Delay(key, urgency); delay > 0 {
+		waker.WakeAfter(key, delay)
 		return nil
 	}
-	start := time.Now()
+	began := time.Now()
 	if err := client.IgnoreGone(write()); err != nil {
 		return fmt.Errorf("update status: %w", err)
 	}
-	s.note(key, time.Now(), StretchPause(StatusInterval, time.Since(start)))
+	p.Wrote(key, began)
 	return nil
 }
 
-func (s *StatusPacer) note(key fairqueue.Key, now time.Time, rest time.Duration) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.rests == nil {
-		s.rests = map[fairqueue.Key]time.Time{}
+// remember stores the key's state, and now and then drops the keys that have gone quiet. The caller holds p.mu.
+func (p *Pacer) remember(key fairqueue.Key, state pace) {
+	if p.keys == nil {
+		p.keys = map[fairqueue.Key]pace{}
 	}
-	if now.Sub(s.swept) > StatusInterval {
-		maps.DeleteFunc(s.rests, func(_ fairqueue.Key, until time.Time) bool { return now.After(until) })
-		s.swept = now
+	if time.Since(p.lastSweep) > forgetAfter {
+		maps.DeleteFunc(p.keys, func(_ fairqueue.Key, other pace) bool {
+			return time.Since(other.pauseEnd) > forgetAfter && time.Since(other.postponedSince) > forgetAfter
+		})
+		p.lastSweep = time.Now()
 	}
-	s.rests[key] = now.Add(rest)
+	p.keys[key] = state
 }

@@ -54,17 +54,18 @@ type controller struct {
 
 // endpointsChanged lets another writer's edit stand until the Service or its pods change, as kube-controller-manager does.
 func (c *controller) endpointsChanged(change loop.Change[*object]) {
-	if change.Deleted() || change.Replay && managed(change.New) {
-		c.Changed(loop.KeyOf(change.Object()), time.Time{})
-		change.Wake(loop.KeyOf(change.Object()))
+	if change.Deleted() || (change.Replay && managed(change.New)) {
+		key := loop.KeyOf(change.Object())
+		c.Pending.Add(key, backends.Change{})
+		change.Wake(key)
 	}
 }
 
 func (c *controller) Sync(ctx context.Context, key loop.Key) error {
-	return c.Pacer.Sync(key, func(trigger time.Time) ([]string, error) { return c.publish(ctx, key, trigger) })
+	return c.Pending.Publish(key, func(changedAt time.Time) ([]string, error) { return c.publish(ctx, key, changedAt) })
 }
 
-func (c *controller) publish(ctx context.Context, key loop.Key, trigger time.Time) ([]string, error) {
+func (c *controller) publish(ctx context.Context, key loop.Key, changedAt time.Time) ([]string, error) {
 	stored, _ := c.endpoints.Get(key.Namespace, key.Name)
 	service, ok := c.services.Get(key.Namespace, key.Name)
 	if !ok {
@@ -78,7 +79,7 @@ func (c *controller) publish(ctx context.Context, key loop.Key, trigger time.Tim
 	if !changed {
 		return nil, nil
 	}
-	backends.Stamp(&next.ObjectMeta, trigger)
+	backends.Stamp(&next.ObjectMeta, changedAt)
 	write, verb, reason := c.api.Update, "update", "FailedToUpdateEndpoint"
 	if stored == nil {
 		write, verb, reason = c.api.Create, "create", "FailedToCreateEndpoint"

@@ -60,7 +60,7 @@ func Controller(opts Options) loop.Controller {
 		New: func(env *loop.Env) (loop.Syncer, error) {
 			follower := backends.NewFollower(env, opts.BatchPeriod)
 			return &controller{
-				Follower: follower, Store: slicing.NewStore(env, manager, follower.Pacer), env: env, perSlice: cmp.Or(opts.PerSlice, DefaultPerSlice),
+				Follower: follower, Store: slicing.NewStore(env, manager, follower.Pending), env: env, perSlice: cmp.Or(opts.PerSlice, DefaultPerSlice),
 				services: loop.Cached(env, kind.Service), pods: loop.Cached(env, kind.Pod), nodes: loop.Cached(env, kind.Node),
 			}, nil
 		},
@@ -109,7 +109,8 @@ func (c *controller) nodeChanged(change loop.Change[*corev1.Node]) {
 		return
 	}
 	wake := func(key loop.Key) {
-		c.Changed(key, time.Time{})
+		// The pods of a Node that has gone are no longer published.
+		c.Pending.Add(key, backends.Change{Withdraws: change.Deleted()})
 		change.Wake(key)
 	}
 	if before != after {
@@ -127,12 +128,12 @@ func (c *controller) nodeChanged(change loop.Change[*corev1.Node]) {
 }
 
 func (c *controller) Sync(ctx context.Context, key loop.Key) error {
-	return c.Pacer.Sync(key, func(trigger time.Time) ([]string, error) { return c.publish(ctx, key, trigger) })
+	return c.Pending.Publish(key, func(changedAt time.Time) ([]string, error) { return c.publish(ctx, key, changedAt) })
 }
 
 // publish leaves alone the slices of a Service that has gone, which are the garbage collector's, and of
 // one that has stopped selecting pods.
-func (c *controller) publish(ctx context.Context, key loop.Key, trigger time.Time) ([]string, error) {
+func (c *controller) publish(ctx context.Context, key loop.Key, changedAt time.Time) ([]string, error) {
 	service, ok := c.services.Get(key.Namespace, key.Name)
 	if !ok {
 		return nil, nil
@@ -152,7 +153,7 @@ func (c *controller) publish(ctx context.Context, key loop.Key, trigger time.Tim
 	switched := c.switched.Delete(key)
 	notices := hint(service, plan.Slices, stored, switched, c.shares)
 
-	wrote, err := c.Apply(ctx, want, plan, trigger)
+	wrote, err := c.Apply(ctx, want, plan, changedAt)
 	if reconcile.Noteworthy(ctx, err) {
 		c.env.Eventf(service, corev1.EventTypeWarning, "FailedToUpdateEndpointSlices", "Error updating Endpoint Slices for Service %s: %v", key, err)
 	}

@@ -58,9 +58,9 @@ func Controller(opts Options) loop.Controller {
 		},
 		Rights: []rbac.Right{slicing.Rights, rbac.May(kind.Endpoints, rbac.Update).Sub("finalizers")},
 		New: func(env *loop.Env) (loop.Syncer, error) {
-			pacer := backends.NewPacer(env)
+			pending := backends.NewPending(env)
 			return &controller{
-				Options: opts, Store: slicing.NewStore(env, manager, pacer), env: env, pacer: pacer,
+				Options: opts, Store: slicing.NewStore(env, manager, pending), env: env, pending: pending,
 				services: loop.Cached(env, kind.Service), endpoints: loop.Cached(env, kind.Endpoints),
 			}, nil
 		},
@@ -71,14 +71,15 @@ type controller struct {
 	Options
 	slicing.Store
 	env       *loop.Env
-	pacer     *backends.Pacer
+	pending   *backends.Pending
 	services  cache.View[*corev1.Service]
 	endpoints cache.View[*endpoints]
 }
 
 func (c *controller) serviceChanged(change loop.Change[*corev1.Service]) {
-	if key := loop.KeyOf(change.Object()); selectorless(change.Old) != selectorless(change.New) {
-		c.pacer.Changed(key, time.Time{})
+	if selectorless(change.Old) != selectorless(change.New) {
+		key := loop.KeyOf(change.Object())
+		c.pending.Add(key, backends.Change{Withdraws: selectorless(change.Old)})
 		change.Wake(key)
 	}
 }
@@ -86,13 +87,13 @@ func (c *controller) serviceChanged(change loop.Change[*corev1.Service]) {
 func (c *controller) endpointsChanged(change loop.Change[*endpoints]) {
 	key := loop.KeyOf(change.Object())
 	if service, _ := c.services.Get(key.Namespace, key.Name); selectorless(service) && !change.Replay {
-		c.pacer.Hold(key, time.Time{}, c.BatchPeriod)
+		c.pending.Add(key, backends.Change{BatchPeriod: c.BatchPeriod, Withdraws: withdraws(change.Old, change.New)})
 		change.WakeAfter(key, c.BatchPeriod)
 	}
 }
 
 func (c *controller) Sync(ctx context.Context, key loop.Key) error {
-	return c.pacer.Sync(key, func(time.Time) ([]string, error) { return c.publish(ctx, key) })
+	return c.pending.Publish(key, func(time.Time) ([]string, error) { return c.publish(ctx, key) })
 }
 
 func (c *controller) publish(ctx context.Context, key loop.Key) ([]string, error) {

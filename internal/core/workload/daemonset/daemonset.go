@@ -68,7 +68,7 @@ type controller struct {
 	setAPI    client.Updater[*appsv1.DaemonSet]
 	podAPI    client.Objects[*corev1.Pod]
 	selectors kit.SelectorIndex
-	statuses  reconcile.StatusPacer
+	statuses  reconcile.Pacer
 	// backoff keeps a kubelet that refuses a pod from being sent new ones without pause.
 	backoff *flowcontrol.Backoff
 	// projects is nil except on OpenShift.
@@ -138,17 +138,16 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 
 	f := newFleet(ds, placementOf(ds, allowed), c.nodes.All(), pods, hashes, time.Now())
 	changed, failure := c.apply(ctx, ds, decide(f), hashes[0])
-	if changed > 0 && changed < share && failure == nil {
-		// The pods' arrival or leaving wakes the set, and would supersede a status written now.
-		return nil
-	}
 	if reconcile.Interrupted(ctx, failure) {
 		return failure
 	}
-	if ds.DeletionTimestamp != nil {
-		surplus = nil
+	// The pods that this sync created or deleted will wake the set, and change its status again.
+	superseded := changed > 0 && changed < share && failure == nil
+	statusErr := c.writeStatus(ctx, f, h.Collisions, superseded)
+	if superseded || ds.DeletionTimestamp != nil {
+		return errors.Join(failure, statusErr)
 	}
-	return errors.Join(failure, c.writeStatus(ctx, f, h.Collisions), c.history.Delete(ctx, surplus))
+	return errors.Join(failure, statusErr, c.history.Delete(ctx, surplus))
 }
 
 // apply returns how many pods it created or deleted.
@@ -193,8 +192,8 @@ func (c *controller) pastBackoff(ds *appsv1.DaemonSet, finished []*corev1.Pod, l
 	return due
 }
 
-func (c *controller) writeStatus(ctx context.Context, f fleet, collisions int32) error {
-	key, changed := loop.KeyOf(f.ds), *f.ds
+func (c *controller) writeStatus(ctx context.Context, f fleet, collisions int32, superseded bool) error {
+	key := loop.KeyOf(f.ds)
 	status, wait := report(f, collisions)
 	if wait > 0 {
 		c.env.WakeAfter(key, wait)
@@ -202,8 +201,9 @@ func (c *controller) writeStatus(ctx context.Context, f fleet, collisions int32)
 	if equality.Semantic.DeepEqual(f.ds.Status, status) {
 		return nil
 	}
+	changed := *f.ds
 	changed.Status = status
-	return c.statuses.Write(c.env, key, urgent(f.ds.Status, status), func() error {
+	return c.statuses.WriteStatus(c.env, key, urgency(f.ds.Status, status, superseded), func() error {
 		_, err := c.setAPI.UpdateStatus(ctx, &changed)
 		return err
 	})

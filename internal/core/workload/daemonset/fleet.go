@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
 )
 
@@ -82,9 +83,8 @@ func report(f fleet, collisions int32) (status appsv1.DaemonSetStatus, wait time
 	}
 	for _, p := range f.posts {
 		for _, pod := range p.pods {
-			if _, left := kit.PodAvailable(pod, f.ds.Spec.MinReadySeconds, f.now); left > 0 && (wait == 0 || left < wait) {
-				wait = left
-			}
+			_, left := kit.PodAvailable(pod, f.ds.Spec.MinReadySeconds, f.now)
+			wait = reconcile.Sooner(wait, left)
 		}
 		if p.fit != fits {
 			status.NumberMisscheduled++
@@ -109,11 +109,13 @@ func report(f fleet, collisions int32) (status appsv1.DaemonSetStatus, wait time
 	return status, wait
 }
 
-// urgent reports whether someone may be waiting for the status: it answers an edit, or every node has
-// an available pod of the template. Otherwise only counts have moved on the way there.
-func urgent(stored, status appsv1.DaemonSetStatus) bool {
-	return stored.ObservedGeneration != status.ObservedGeneration ||
-		status.NumberUnavailable == 0 && status.UpdatedNumberScheduled == status.DesiredNumberScheduled
+// urgency ranks a status write. Someone may be waiting for the answer to an edit, or to hear that every node has
+// an available pod of the template.
+func urgency(stored, status appsv1.DaemonSetStatus, superseded bool) reconcile.Urgency {
+	lost := status.NumberAvailable < min(stored.NumberAvailable, status.DesiredNumberScheduled)
+	answersEdit := stored.ObservedGeneration != status.ObservedGeneration
+	complete := status.NumberUnavailable == 0 && status.UpdatedNumberScheduled == status.DesiredNumberScheduled
+	return reconcile.StatusUrgency(lost, superseded, answersEdit || complete)
 }
 
 // revisionHash is what the pods of a revision are labelled with.

@@ -16,6 +16,9 @@ import (
 // write creates or updates a ReplicaSet. From is nil for a new one.
 type write struct{ From, To *appsv1.ReplicaSet }
 
+// renumbers reports whether the update of an existing set gives it another revision, as a rollback does.
+func (w write) renumbers() bool { return revisionOf(w.From) != revisionOf(w.To) }
+
 type plan struct {
 	// Writes are in an order that keeps the strategy's bounds, whichever is the last to be made.
 	Writes []write

@@ -58,7 +58,7 @@ type controller struct {
 	deploymentAPI client.Updater[*appsv1.Deployment]
 	setAPI        client.Updater[*appsv1.ReplicaSet]
 	selectors     kit.SelectorIndex
-	statuses      reconcile.StatusPacer
+	statuses      reconcile.Pacer
 }
 
 func (c *controller) deploymentChanged(change loop.Change[*appsv1.Deployment]) {
@@ -109,11 +109,16 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 		return c.create(ctx, r, p.Writes[0].To)
 	}
 	changed, err := c.update(ctx, d, p.Writes)
-	if changed || apierrors.IsConflict(err) || interrupted(ctx, err) {
-		// The set's change wakes the Deployment, and would supersede a status written now.
+	if interrupted(ctx, err) {
 		return err
 	}
-	return errors.Join(err, c.writeStatus(ctx, r, ""), c.prune(ctx, p.Prune))
+	// The change to a set will wake the Deployment, and change its status again.
+	superseded := changed || apierrors.IsConflict(err)
+	if superseded && slices.ContainsFunc(p.Writes, write.renumbers) {
+		// r still has the set's old revision, which must not reach the Deployment's annotation.
+		return err
+	}
+	return errors.Join(err, c.writeStatus(ctx, r, "", superseded), c.prune(ctx, p.Prune))
 }
 
 // interrupted reports whether the error says nothing about the Deployment.
@@ -137,7 +142,7 @@ func (c *controller) create(ctx context.Context, r rollout, rs *appsv1.ReplicaSe
 	}
 	refusal := fmt.Sprintf("Failed to create new replica set %q: %v", rs.Name, err)
 	c.env.Event(r.d, corev1.EventTypeWarning, reasonCreateError, refusal)
-	return errors.Join(fmt.Errorf("create replica set %s: %w", rs.Name, err), c.writeStatus(ctx, r, refusal))
+	return errors.Join(fmt.Errorf("create replica set %s: %w", rs.Name, err), c.writeStatus(ctx, r, refusal, false))
 }
 
 // collides reports whether the name is known to be taken by a set that the next sync would not find to be the latest.
@@ -187,22 +192,21 @@ func (c *controller) prune(ctx context.Context, sets []*appsv1.ReplicaSet) error
 }
 
 // writeStatus also writes the revision annotation, which a status update takes without raising the generation.
-func (c *controller) writeStatus(ctx context.Context, r rollout, refusal string) error {
+func (c *controller) writeStatus(ctx context.Context, r rollout, refusal string, superseded bool) error {
 	key := loop.KeyOf(r.d)
 	status, wait := report(r, refusal, time.Now())
 	if wait > 0 {
 		c.env.WakeAfter(key, wait)
 	}
-	renumbered := r.revision() != r.d.Annotations[revisionAnnotation]
-	if !renumbered && sameStatus(r.d.Status, status) {
+	if !r.hasNewRevision() && sameStatus(r.d.Status, status) {
 		return nil
 	}
 	changed := *r.d
 	changed.Status = status
-	if renumbered {
+	if r.hasNewRevision() {
 		changed.Annotations = labels.Merge(r.d.Annotations, labels.Set{revisionAnnotation: r.revision()})
 	}
-	return c.statuses.Write(c.env, key, renumbered || urgent(r, status), func() error {
+	return c.statuses.WriteStatus(c.env, key, urgency(r, status, superseded), func() error {
 		_, err := c.deploymentAPI.UpdateStatus(ctx, &changed)
 		return err
 	})

@@ -96,6 +96,9 @@ func (r rollout) revision() string {
 	return r.latest.Annotations[revisionAnnotation]
 }
 
+// hasNewRevision reports whether the Deployment's revision annotation has yet to be brought up to date.
+func (r rollout) hasNewRevision() bool { return r.revision() != r.d.Annotations[revisionAnnotation] }
+
 // subject names, for a message, what is being rolled out.
 func (r rollout) subject() string {
 	if r.latest == nil {
@@ -117,7 +120,7 @@ func (c *conditions) noteProgress(r rollout, status appsv1.DeploymentStatus, ref
 		c.set(progressing, corev1.ConditionUnknown, reasonResumed, "Deployment is resumed")
 	}
 	// The annotation is written with the status, so it tells whether this rollout's start has been recorded.
-	started := r.latest != nil && (reason == "" || reason == reasonCreateError || r.revision() != r.d.Annotations[revisionAnnotation])
+	started := r.latest != nil && (reason == "" || reason == reasonCreateError || r.hasNewRevision())
 	switch {
 	case refusal != "":
 		c.ensure(progressing, corev1.ConditionFalse, reasonCreateError, refusal)
@@ -197,15 +200,17 @@ func sameStatus(stored, status appsv1.DeploymentStatus) bool {
 	return equality.Semantic.DeepEqual(stored, status)
 }
 
-// urgent reports whether someone may be waiting for the status: it answers an edit, turns a condition or
-// ends a rollout. Otherwise only counts have moved on the way there.
-func urgent(r rollout, status appsv1.DeploymentStatus) bool {
+// urgency ranks a status write. Someone may be waiting for the answer to an edit, for a new revision, for a
+// condition to change or for the end of a rollout.
+func urgency(r rollout, status appsv1.DeploymentStatus, superseded bool) reconcile.Urgency {
 	stored := r.d.Status
 	before := conditions{list: stored.Conditions}
-	turned := func(c appsv1.DeploymentCondition) bool {
+	conditionChanged := slices.ContainsFunc(status.Conditions, func(c appsv1.DeploymentCondition) bool {
 		old := before.get(c.Type)
-		return old.Status != c.Status || old.Reason != c.Reason && c.Reason != reasonUpdated
-	}
-	return stored.ObservedGeneration != status.ObservedGeneration || slices.ContainsFunc(status.Conditions, turned) ||
-		r.complete() && (stored.Replicas != status.Replicas || stored.AvailableReplicas != status.AvailableReplicas)
+		return old.Status != c.Status || (old.Reason != c.Reason && c.Reason != reasonUpdated)
+	})
+	lost := int64(status.AvailableReplicas) < min(int64(stored.AvailableReplicas), r.replicas)
+	answersEdit := stored.ObservedGeneration != status.ObservedGeneration
+	endsRollout := r.complete() && (stored.Replicas != status.Replicas || stored.AvailableReplicas != status.AvailableReplicas)
+	return reconcile.StatusUrgency(lost, superseded, answersEdit || r.hasNewRevision() || conditionChanged || endsRollout)
 }

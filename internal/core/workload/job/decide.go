@@ -73,7 +73,7 @@ func decide(job *batchv1.Job, pods []*corev1.Pod, s streak, now time.Time) plan 
 		p.Create, p.Wait = recruit(c, s, now)
 	}
 	if left, timed := timeLeft(job, clock, now); timed {
-		p.Wait = sooner(p.Wait, left)
+		p.Wait = reconcile.Sooner(p.Wait, left)
 	}
 	return p
 }

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
 )
 
@@ -79,7 +80,7 @@ func recruit(c census, s streak, now time.Time) (create []attempt, wait time.Dur
 		next := attempt{Index: index}
 		if r, again := c.retries[index]; again {
 			if pause := pauseLeft(r.next.tries(), endedAt(r.pod), now); pause > 0 {
-				wait = sooner(wait, pause)
+				wait = reconcile.Sooner(wait, pause)
 				continue
 			}
 			next = r.next
@@ -89,12 +90,4 @@ func recruit(c census, s streak, now time.Time) (create []attempt, wait time.Dur
 		}
 	}
 	return create, wait
-}
-
-// sooner returns the shorter of two waits, of which 0 means none.
-func sooner(a, b time.Duration) time.Duration {
-	if a == 0 || b == 0 {
-		return a + b
-	}
-	return min(a, b)
 }

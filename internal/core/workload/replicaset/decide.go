@@ -59,9 +59,8 @@ func count(s set, pods []*corev1.Pod, now time.Time) (status appsv1.ReplicaSetSt
 		available, left := kit.PodAvailable(pod, s.minReadySeconds, now)
 		if available {
 			status.AvailableReplicas++
-		} else if left > 0 && (wait == 0 || left < wait) {
-			wait = left
 		}
+		wait = reconcile.Sooner(wait, left)
 	}
 	return status, wait
 }
@@ -96,13 +95,14 @@ func sameStatus(stored, status appsv1.ReplicaSetStatus) bool {
 	return equality.Semantic.DeepEqual(stored, status)
 }
 
-// urgent reports whether someone may be waiting for the status: the set has just come to have all its
-// pods available and no others, a failure has begun or ended, or a pod that a rollout counts on is no longer
-// available. Otherwise only counts have moved on the way there.
-func urgent(s set, status appsv1.ReplicaSetStatus) bool {
-	arrived := func(status appsv1.ReplicaSetStatus) bool {
+// urgency ranks a status write. Someone may be waiting to hear that the set has all its pods available and no
+// others, or that a failure has begun or ended.
+func urgency(s set, status appsv1.ReplicaSetStatus, superseded bool) reconcile.Urgency {
+	complete := func(status appsv1.ReplicaSetStatus) bool {
 		return status.ObservedGeneration == s.GetGeneration() && status.Replicas == s.replicas && status.AvailableReplicas == s.replicas
 	}
-	return arrived(status) && !arrived(s.status) || len(status.Conditions) != len(s.status.Conditions) ||
-		status.AvailableReplicas < min(s.status.AvailableReplicas, s.replicas)
+	lost := status.AvailableReplicas < min(s.status.AvailableReplicas, s.replicas)
+	justCompleted := complete(status) && !complete(s.status)
+	failureChanged := len(status.Conditions) != len(s.status.Conditions)
+	return reconcile.StatusUrgency(lost, superseded, justCompleted || failureChanged)
 }

@@ -9,6 +9,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 var now = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -58,9 +60,18 @@ func TestStatus(t *testing.T) {
 		t.Error("a field that the server drops would be written for ever")
 	}
 	s.status.AvailableReplicas = 1
-	for available, want := range []bool{true, false, false, true} {
-		if got.AvailableReplicas = int32(available); urgent(s, got) != want {
-			t.Errorf("from 1 to %d of 3 available: urgent is not %v", available, want)
+	for _, tt := range []struct {
+		available  int32
+		superseded bool
+		want       reconcile.Urgency
+	}{
+		{0, false, reconcile.Urgent}, {0, true, reconcile.Urgent},
+		{2, false, reconcile.Paced}, {2, true, reconcile.Provisional},
+		{3, false, reconcile.Urgent},
+	} {
+		got.AvailableReplicas = tt.available
+		if u := urgency(s, got, tt.superseded); u != tt.want {
+			t.Errorf("from 1 of 3 available to %+v: the urgency is %v", tt, u)
 		}
 	}
 }

@@ -63,7 +63,7 @@ type controller[T kind.Object] struct {
 	setAPI    client.Updater[T]
 	podAPI    client.Objects[*corev1.Pod]
 	selectors kit.SelectorIndex
-	statuses  reconcile.StatusPacer
+	statuses  reconcile.Pacer
 }
 
 func (c *controller[T]) setChanged(change loop.Change[T]) {
@@ -102,10 +102,6 @@ func (c *controller[T]) Sync(ctx context.Context, key loop.Key) error {
 	if reconcile.NamespaceTerminating(failure) {
 		failure = nil
 	}
-	if changed > 0 && failure == nil && !p.Partial {
-		// The pods' arrival or leaving wakes the set, and would supersede a status written now.
-		return nil
-	}
 	if reconcile.Interrupted(ctx, failure) {
 		return failure
 	}
@@ -118,7 +114,9 @@ func (c *controller[T]) Sync(ctx context.Context, key loop.Key) error {
 	if sameStatus(s.status, status) {
 		return failure
 	}
-	return errors.Join(failure, c.statuses.Write(c.env, key, urgent(s, status), func() error {
+	// The pods that this sync created or deleted will wake the set, and change its status again.
+	superseded := changed > 0 && failure == nil && !p.Partial
+	return errors.Join(failure, c.statuses.WriteStatus(c.env, key, urgency(s, status, superseded), func() error {
 		_, err := c.setAPI.UpdateStatus(ctx, c.withStatus(obj, status))
 		return err
 	}))

@@ -79,7 +79,7 @@ type controller struct {
 	podAPI    client.Objects[*corev1.Pod]
 	claimAPI  client.Updater[*corev1.PersistentVolumeClaim]
 	selectors kit.SelectorIndex
-	statuses  reconcile.StatusPacer
+	statuses  reconcile.Pacer
 }
 
 func (c *controller) setChanged(change loop.Change[*appsv1.StatefulSet]) {
@@ -146,18 +146,18 @@ func (c *controller) sync(ctx context.Context, set *appsv1.StatefulSet) error {
 
 	m := newMembers(set, pods, current.Name, h.Latest.Name, time.Now())
 	if set.DeletionTimestamp != nil {
-		return c.writeStatus(ctx, m, h.Collisions)
+		return c.writeStatus(ctx, m, h.Collisions, false)
 	}
 	p := decide(m, c.replacesStuck(set))
 	changed, failure := c.apply(ctx, m, p, current)
 	if changed > 0 && changed < share && failure == nil {
-		// The pods' arrival or leaving wakes the set, and would supersede a status written now.
-		return nil
+		// The pods that this sync created or deleted will wake the set, and change its status again.
+		return c.writeStatus(ctx, m, h.Collisions, true)
 	}
 	if reconcile.Interrupted(ctx, failure) || errors.Is(failure, kit.ErrOwnerGone) {
 		return failure
 	}
-	return errors.Join(failure, c.writeStatus(ctx, m, h.Collisions), c.history.Delete(ctx, m.surplusHistory(h.Older)))
+	return errors.Join(failure, c.writeStatus(ctx, m, h.Collisions, false), c.history.Delete(ctx, m.surplusHistory(h.Older)))
 }
 
 // claimPods takes only pods that are named for the set.
@@ -183,8 +183,8 @@ func (c *controller) replacesStuck(set *appsv1.StatefulSet) bool {
 	return replace
 }
 
-func (c *controller) writeStatus(ctx context.Context, m members, collisions int32) error {
-	key, changed := loop.KeyOf(m.set), *m.set
+func (c *controller) writeStatus(ctx context.Context, m members, collisions int32, superseded bool) error {
+	key := loop.KeyOf(m.set)
 	status, wait := report(m, collisions)
 	if wait > 0 {
 		c.env.WakeAfter(key, wait)
@@ -192,8 +192,9 @@ func (c *controller) writeStatus(ctx context.Context, m members, collisions int3
 	if equality.Semantic.DeepEqual(m.set.Status, status) {
 		return nil
 	}
+	changed := *m.set
 	changed.Status = status
-	return c.statuses.Write(c.env, key, urgent(m, status), func() error {
+	return c.statuses.WriteStatus(c.env, key, urgency(m, status, superseded), func() error {
 		_, err := c.setAPI.UpdateStatus(ctx, &changed)
 		return err
 	})

@@ -30,9 +30,8 @@ func report(m members, collisions int32) (status appsv1.StatefulSetStatus, wait 
 			available, left := kit.PodAvailable(pod, m.set.Spec.MinReadySeconds, m.now)
 			if available {
 				status.AvailableReplicas++
-			} else if left > 0 && (wait == 0 || left < wait) {
-				wait = left
 			}
+			wait = reconcile.Sooner(wait, left)
 		}
 		if pod.DeletionTimestamp == nil && revisionOf(pod) == m.current {
 			status.CurrentReplicas++
@@ -71,10 +70,14 @@ func (m members) conditions(status appsv1.StatefulSetStatus) []appsv1.StatefulSe
 	return list
 }
 
-// urgent reports whether someone may be waiting for the status: it answers an edit, or the set has all its
-// pods ready. Otherwise only counts have moved on the way there.
-func urgent(m members, status appsv1.StatefulSetStatus) bool {
-	stored, wanted := m.set.Status, int32(m.end-m.start)
-	return stored.ObservedGeneration != status.ObservedGeneration || stored.CurrentRevision != status.CurrentRevision ||
-		status.Replicas == wanted && status.ReadyReplicas == wanted
+// urgency ranks a status write. Someone may be waiting for the answer to an edit, for the end of a rollout, or to
+// hear that the set has all its pods ready.
+func urgency(m members, status appsv1.StatefulSetStatus, superseded bool) reconcile.Urgency {
+	stored := m.set.Status
+	wanted := int32(m.end - m.start)
+	lost := status.AvailableReplicas < min(stored.AvailableReplicas, wanted)
+	answersEdit := stored.ObservedGeneration != status.ObservedGeneration
+	endsRollout := stored.CurrentRevision != status.CurrentRevision
+	allReady := status.Replicas == wanted && status.ReadyReplicas == wanted
+	return reconcile.StatusUrgency(lost, superseded, answersEdit || endsRollout || allReady)
 }

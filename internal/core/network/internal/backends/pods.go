@@ -3,7 +3,6 @@
 package backends
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -81,16 +80,25 @@ func Ports(ports []corev1.EndpointPort, service *corev1.Service, pod *corev1.Pod
 
 // namedPort looks in the containers and then in the sidecars. It returns 0 if there is no such port.
 func namedPort(pod *corev1.Pod, name string, protocol corev1.Protocol) int32 {
-	for i, containers := range [...][]corev1.Container{pod.Spec.Containers, pod.Spec.InitContainers} {
-		for j := range containers {
-			if i > 0 && ptr.Deref(containers[j].RestartPolicy, "") != corev1.ContainerRestartPolicyAlways {
-				continue
-			}
-			for _, p := range containers[j].Ports {
-				if p.Name == name && p.Protocol == protocol {
-					return p.ContainerPort
-				}
-			}
+	for i := range pod.Spec.Containers {
+		if number := containerPort(&pod.Spec.Containers[i], name, protocol); number != 0 {
+			return number
+		}
+	}
+	for i := range pod.Spec.InitContainers {
+		container := &pod.Spec.InitContainers[i]
+		isSidecar := ptr.Deref(container.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways
+		if number := containerPort(container, name, protocol); isSidecar && number != 0 {
+			return number
+		}
+	}
+	return 0
+}
+
+func containerPort(container *corev1.Container, name string, protocol corev1.Protocol) int32 {
+	for _, p := range container.Ports {
+		if p.Name == name && p.Protocol == protocol {
+			return p.ContainerPort
 		}
 	}
 	return 0
@@ -105,12 +113,11 @@ func sameBackend(old, pod *corev1.Pod) bool {
 		old.Spec.NodeName == pod.Spec.NodeName && slices.Equal(old.Status.PodIPs, pod.Status.PodIPs)
 }
 
-func sameLabels(old, pod *corev1.Pod) bool { return maps.Equal(old.Labels, pod.Labels) }
-
 // readinessChanged returns when the pod's readiness changed, or zero if it is as it was. old may be nil.
 func readinessChanged(old, pod *corev1.Pod) time.Time {
 	ready := kit.PodCondition(pod, corev1.PodReady)
-	if ready == nil || old != nil && reachable(old) && kit.PodReady(old) == kit.PodReady(pod) {
+	unchanged := old != nil && reachable(old) && kit.PodReady(old) == kit.PodReady(pod)
+	if ready == nil || unchanged {
 		return time.Time{}
 	}
 	return ready.LastTransitionTime.Time

@@ -27,14 +27,14 @@ var byService = &cache.Index[*discoveryv1.EndpointSlice]{Values: func(s *discove
 // Store reads and writes the slices that one controller manages.
 type Store struct {
 	manager string
-	pacer   *backends.Pacer
+	pending *backends.Pending
 	cached  cache.View[*discoveryv1.EndpointSlice]
 	api     client.Updater[*discoveryv1.EndpointSlice]
 }
 
 // NewStore returns the Store for a value of the managed-by label.
-func NewStore(env *loop.Env, manager string, pacer *backends.Pacer) Store {
-	return Store{manager, pacer, loop.Cached(env, kind.EndpointSlice), client.Updating(env.Client, kind.EndpointSlice)}
+func NewStore(env *loop.Env, manager string, pending *backends.Pending) Store {
+	return Store{manager, pending, loop.Cached(env, kind.EndpointSlice), client.Updating(env.Client, kind.EndpointSlice)}
 }
 
 func (s Store) manages(slice *discoveryv1.EndpointSlice) bool {
@@ -54,9 +54,9 @@ func (s Store) SliceChanged(change loop.Change[*discoveryv1.EndpointSlice]) {
 			continue
 		}
 		if change.Deleted() {
-			s.pacer.Changed(key, time.Time{})
+			s.pending.Add(key, backends.Change{})
 		} else {
-			s.pacer.Heard(key, change.New.ResourceVersion)
+			s.pending.Saw(key, change.New.ResourceVersion)
 		}
 		change.Wake(key)
 	}
@@ -64,7 +64,7 @@ func (s Store) SliceChanged(change loop.Change[*discoveryv1.EndpointSlice]) {
 
 // Apply carries out a plan, and returns the resourceVersions that it wrote. Slices are deleted last, and
 // only if all else worked, so that a Service is never left short of endpoints.
-func (s Store) Apply(ctx context.Context, want Want, plan Plan, trigger time.Time) (wrote []string, err error) {
+func (s Store) Apply(ctx context.Context, want Want, plan Plan, changedAt time.Time) (wrote []string, err error) {
 	changed := kit.Filter(plan.Slices, func(d *Draft) bool { return d.Changed })
 	versions := make([]string, len(changed))
 	written, err := kit.SlowStart(len(changed), func(i int) error {
@@ -72,7 +72,7 @@ func (s Store) Apply(ctx context.Context, want Want, plan Plan, trigger time.Tim
 		if changed[i].Stored == nil {
 			write = s.api.Create
 		}
-		backends.Stamp(&slice.ObjectMeta, trigger)
+		backends.Stamp(&slice.ObjectMeta, changedAt)
 		slice, err := write(ctx, slice)
 		if err == nil {
 			versions[i] = slice.ResourceVersion
