@@ -7,7 +7,10 @@ import (
 	"net/http"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/flyball-io/flyball/internal/engine/cache"
 )
 
 // awayFactor stretches the limit of Absent while the API server is away. A restart seldom mends that, but
@@ -38,4 +41,26 @@ func serverAway(err error) bool {
 	}
 	_, distrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	return !distrusted
+}
+
+// outage is how long renewals must be missing to count as an outage. kube-controller-manager exits after as long,
+// and then starts all its clocks again.
+const outage = 10 * time.Second
+
+// reachableSince returns since when the API server has been reachable, if a renewal that is sent now succeeds. A process
+// that is new, or was away, takes the word of any process that has renewed lately, even one that has ended since.
+// Where two clocks differ by more than an outage, no renewal looks recent, which is the safe side.
+func (t *term) reachableSince(now time.Time) time.Time {
+	recent := func(renewed time.Time) bool { return now.Sub(renewed).Abs() < t.Timing.Period+outage }
+	if own := t.reachable.Load(); own != nil && recent(*t.lastHeld.Load()) {
+		return *own
+	}
+	since := now
+	for _, lease := range cache.NewView[*coordinationv1.Lease](t.roster.store).All() {
+		theirs, err := time.Parse(time.RFC3339Nano, lease.Annotations[reachableAnnotation])
+		if err == nil && lease.Spec.RenewTime != nil && recent(lease.Spec.RenewTime.Time) {
+			since = earlier(since, theirs)
+		}
+	}
+	return since
 }

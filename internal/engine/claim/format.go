@@ -15,13 +15,14 @@ import (
 
 // The stored format. Later releases must keep reading it.
 const (
-	processPrefix     = "flyball-process-"
-	claimPrefix       = "flyball-claim-"
-	recordAnnotation  = "flyball.io/process"
-	holdersAnnotation = "flyball.io/holders"
-	behindAnnotation  = "flyball.io/incumbent"
-	noteAnnotation    = "flyball.io/guard"
-	roleLabel         = "flyball.io/lease"
+	processPrefix       = "flyball-process-"
+	claimPrefix         = "flyball-claim-"
+	recordAnnotation    = "flyball.io/process"
+	holdersAnnotation   = "flyball.io/holders"
+	behindAnnotation    = "flyball.io/incumbent"
+	noteAnnotation      = "flyball.io/guard"
+	reachableAnnotation = "flyball.io/reachable-since"
+	roleLabel           = "flyball.io/lease"
 )
 
 // DefaultNamespace is where stock RBAC lets kube-controller-manager keep Leases.

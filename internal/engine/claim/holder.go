@@ -99,7 +99,11 @@ func (h *holder) start(ctx context.Context, r Range, vacant time.Time) {
 		defer close(in.done)
 		defer ended()
 		defer countHeld(h.Controller, r)()
-		h.Run(ctx, Grant{Range: r, Identity: h.identity, VacantSince: vacant, Deadline: func() time.Time { return h.writeDeadline(h.Candidate) }})
+		h.Run(ctx, Grant{
+			Range: r, Identity: h.identity, VacantSince: vacant,
+			ReachableSince: func() time.Time { return *h.reachable.Load() },
+			Deadline:       func() time.Time { return h.writeDeadline(h.Candidate) },
+		})
 	}()
 }
 

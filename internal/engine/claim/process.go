@@ -53,6 +53,8 @@ type Grant struct {
 	Identity string
 	// VacantSince, unless it is zero, is a time since which nobody has worked on the range.
 	VacantSince time.Time
+	// ReachableSince returns since when flyball's processes have reached the API server without an outage.
+	ReachableSince func() time.Time
 	// Deadline returns the time past which nothing may be written. It moves on with each renewal.
 	// Call it for each write: it may first have to read the incumbent's Lease.
 	Deadline func() time.Time
@@ -113,6 +115,8 @@ type Process struct {
 	surveyed  chan struct{}
 	// lastHeld is the time of the last renewal, or of the start, and lastAway that of the last try to join that found no server.
 	lastHeld, lastAway atomic.Pointer[time.Time]
+	// reachable is what Grant.ReachableSince returns. It is nil until the first renewal.
+	reachable atomic.Pointer[time.Time]
 	// widening guards Duties.
 	widening sync.Mutex
 }

@@ -171,11 +171,14 @@ func (t *term) renew(ctx context.Context, lease *coordinationv1.Lease) error {
 	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, recordAnnotation, string(record))
 	// Others count from when they see the renewal, which is later than now.
 	sent := time.Now()
+	reachable := t.reachableSince(sent)
+	lease.Annotations[reachableAnnotation] = reachable.UTC().Format(time.RFC3339Nano)
 	if lease, err = t.put(ctx, lease); err != nil {
 		return err
 	}
 	t.lease = lease
 	t.lastHeld.Store(&sent)
+	t.reachable.Store(&reachable)
 	t.until.Store(new(sent.Add(t.Timing.Deadline)))
 	t.mu.Lock()
 	defer t.mu.Unlock()

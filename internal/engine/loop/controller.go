@@ -85,6 +85,8 @@ type Controller struct {
 	Rights []rbac.Right
 	// Events says that it records Events.
 	Events bool
+	// Timers says that it keeps deadlines in Env.Timers, which outlive an instance.
+	Timers bool
 	// EventSource is the component that its Events name, where the program it replaces did not use Name.
 	EventSource string
 	// FieldManager owns the fields that it writes, where that is not the program that its family replaces.

@@ -48,7 +48,7 @@ func (e *Engine) Check(ctx context.Context) ([]Forecast, error) {
 			w, err := r.warm(ctx, sources)
 			if err == nil {
 				r.warmth.Store(w)
-				err = r.runInstance(ctx, claim.Grant{Identity: "check", Range: claim.Range{Of: 1}}, pass, func() {})
+				err = r.runInstance(ctx, claim.Grant{Identity: "check", Range: claim.Range{Of: 1}, ReachableSince: time.Now}, pass, func() {})
 			}
 			if err != nil {
 				return fmt.Errorf("check %s: %w", r.Name, err)

@@ -22,6 +22,8 @@ type Env struct {
 	*Cluster
 	// Exclude holds the resources that the configuration says to leave alone.
 	Exclude discovery.Exclusions
+	// Timers is nil unless the controller declares them.
+	Timers *Timers
 
 	ctx      context.Context
 	runner   *runner

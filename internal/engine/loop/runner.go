@@ -214,6 +214,11 @@ func (r *runner) runInstance(ctx context.Context, grant claim.Grant, pass *dryPa
 		env.Go(env.events.run)
 	}
 	var err error
+	if r.Timers {
+		if env.Timers, err = env.loadTimers(ctx); err != nil {
+			return err
+		}
+	}
 	if w.syncer, err = r.build(env); err != nil {
 		return err
 	}

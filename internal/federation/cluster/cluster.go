@@ -50,7 +50,7 @@ func Controller(s Settings) loop.Controller {
 		Name: "federation-cluster-controller", Family: loop.Federation, Partition: loop.Singleton,
 		Summary: "Probes the member clusters, and records their zones, region and version",
 		// A probe that hangs holds a worker, so there is one for every member.
-		Workers: 1024, Events: true, CRDs: member.CRDs,
+		Workers: 1024, Events: true, Timers: true, CRDs: member.CRDs,
 		Watches: []loop.Watch{loop.Self(member.Cluster), loop.Reads(kind.Namespace.Metadata())},
 		Rights:  []rbac.Right{rbac.May(member.Cluster, rbac.Patch).Sub("status"), rbac.ToWatch(member.Credentials)},
 		New: func(env *loop.Env) (loop.Syncer, error) {
@@ -95,6 +95,7 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	cluster, ok := c.clusters.Get("", key.Name)
 	if !ok {
 		c.replace(key.Name, nil)
+		c.env.Timers.Set(key.Name, nil)
 		c.env.Degrade("member "+key.Name, nil)
 		return nil
 	}
@@ -106,6 +107,8 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	if !decided || ctx.Err() != nil {
 		return ctx.Err()
 	}
+	// Fail-over counts from this time, perhaps on another machine.
+	ready.LastTransitionTime = metav1.NewTime(c.env.Timers.ToServer(time.Now()))
 	meta.SetStatusCondition(&status.Conditions, ready)
 	_, err := client.For(c.env.Client, member.Cluster).Sub("status").Edit(ctx, cluster, func(c *v1alpha1.Cluster) { c.Status = status })
 	if err != nil {
@@ -125,6 +128,10 @@ func (c *controller) examine(ctx context.Context, cluster *v1alpha1.Cluster, sta
 	if !time.Now().Before(p.due) {
 		p.probe(ctx, c.Timeout)
 		p.due = time.Now().Add(c.Period)
+		if ctx.Err() != nil {
+			return metav1.Condition{}, false
+		}
+		c.carryFailures(cluster, p)
 	}
 	c.env.WakeAfter(loop.KeyOf(cluster), time.Until(p.due))
 	if p.failures > 0 {
@@ -142,6 +149,31 @@ func (c *controller) examine(ctx context.Context, cluster *v1alpha1.Cluster, sta
 		status.Zones, status.Region = zones, region
 	}
 	return metav1.Condition{Type: v1alpha1.ClusterReady, Status: metav1.ConditionTrue, Reason: reasonReady, Message: "/readyz answers ok"}, true
+}
+
+// carryFailures lets the probes that fail in a row add up across holders. Each that counts towards the threshold has a
+// stored timer, so holders that follow each other quickly do not reach it sooner than one holder would.
+func (c *controller) carryFailures(cluster *v1alpha1.Cluster, p *prober) {
+	if p.failures == 0 || !member.Ready(cluster) {
+		c.env.Timers.Set(cluster.Name, nil)
+		return
+	}
+	failed := map[string]time.Time{}
+	id := func(n int) string {
+		return fmt.Sprint(p.connection, "/", member.Readiness(cluster).LastTransitionTime.Unix(), "/", n)
+	}
+	var last time.Time
+	for n := range c.Threshold {
+		if at := c.env.Timers.Get(cluster.Name, id(n)); !at.IsZero() {
+			failed[id(n)] = at
+			last = at
+		}
+	}
+	if time.Since(last) >= c.Period {
+		failed[id(len(failed))] = time.Now()
+	}
+	p.failures = max(p.failures, len(failed))
+	c.env.Timers.Set(cluster.Name, failed)
 }
 
 func unready(reason, message string) metav1.Condition {

@@ -72,7 +72,7 @@ func Controller(s Settings) loop.Controller {
 	return loop.Controller{
 		Name: "federation-propagation-controller", Family: loop.Federation, Partition: loop.ByNamespace,
 		Summary: "Places the hub's objects in the members, and merges their status",
-		Workers: workers, Events: true, CRDs: member.CRDs,
+		Workers: workers, Events: true, Timers: true, CRDs: member.CRDs,
 		Watches: []loop.Watch{
 			loop.On(member.Cluster, func(_ *controller, c loop.Change[*v1alpha1.Cluster]) { c.Wake(setupKey) }),
 			loop.On(member.Policy, (*controller).policyChanged),
@@ -95,7 +95,6 @@ type controller struct {
 	Settings
 	env        *loop.Env
 	hubID      string
-	started    time.Time
 	clusters   cache.View[*v1alpha1.Cluster]
 	policies   cache.View[*v1alpha1.PlacementPolicy]
 	namespaces cache.View[kind.Object]
@@ -109,7 +108,7 @@ type controller struct {
 
 func newController(env *loop.Env, s Settings) (*controller, error) {
 	c := &controller{
-		Settings: s, env: env, started: time.Now(), clusters: loop.Cached(env, member.Cluster), policies: loop.Cached(env, member.Policy),
+		Settings: s, env: env, clusters: loop.Cached(env, member.Cluster), policies: loop.Cached(env, member.Policy),
 		namespaces: loop.Cached(env, kind.Namespace.Metadata()), gates: gates{wake: env.Wake},
 	}
 	system, ok := c.namespaces.Get("", metav1.NamespaceSystem)

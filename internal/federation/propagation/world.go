@@ -112,16 +112,15 @@ func (c *controller) setUpKinds(old, w *world) {
 func (c *controller) setUpMember(cluster *v1alpha1.Cluster, old *site) *site {
 	s := &site{noticed: time.Now(), Site: placement.Site{
 		Name: cluster.Name, Region: cluster.Status.Region, Labels: cluster.Labels, Taints: cluster.Spec.Taints, Ready: member.Ready(cluster),
-		// What the Cluster said before this process began may be out of date, so no grace period starts earlier.
-		Since: c.started,
 	}}
-	if condition := member.Readiness(cluster); condition != nil {
-		if s.probed = true; condition.LastTransitionTime.After(c.started) {
-			s.Since = condition.LastTransitionTime.Time
-		}
-	}
 	if old != nil && old.Ready == s.Ready {
-		s.noticed, s.link = old.noticed, old.link
+		s.noticed = old.noticed
+		s.link = old.link
+	}
+	s.Since = s.noticed
+	if condition := member.Readiness(cluster); condition != nil {
+		s.probed = true
+		s.Since = c.graceStart(condition.LastTransitionTime.Time, s.noticed)
 	}
 	secret, ok := c.secrets().Get(member.Namespace, cluster.Spec.SecretRef.Name)
 	// New credentials are used only once a probe has shown which cluster they lead to.
@@ -134,4 +133,25 @@ func (c *controller) setUpMember(cluster *v1alpha1.Cluster, old *site) *site {
 	}
 	c.env.Degrade("member "+cluster.Name, err)
 	return s
+}
+
+// reprobeGrace is how long after an outage of the hub the members are given to be probed again.
+const reprobeGrace = 10 * time.Second
+
+// graceStart returns when the wait before a fail-over begins, for a Ready condition that changed at the given time on
+// the hub's clock. What a Cluster says after an outage, or to a new holder, may be out of date,
+// so the wait then lasts until a new probe.
+func (c *controller) graceStart(transition, noticed time.Time) time.Time {
+	since := c.env.Timers.FromServer(transition)
+	if since.After(noticed) {
+		since = noticed
+	}
+	notBefore := c.env.Timers.AfterOutage(since, min(c.FailoverAfter, reprobeGrace))
+	if probed := noticed.Add(min(c.FailoverAfter, firstProbe)); probed.After(notBefore) {
+		notBefore = probed
+	}
+	if since.Add(c.FailoverAfter).Before(notBefore) {
+		return notBefore.Add(-c.FailoverAfter)
+	}
+	return since
 }

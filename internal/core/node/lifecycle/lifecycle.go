@@ -45,7 +45,7 @@ func Controller(opts Options) loop.Controller {
 	return loop.Controller{
 		Name: "node-lifecycle-controller", Aliases: []string{"nodelifecycle"}, Account: "node-controller", Queue: "node_lifecycle_controller",
 		Summary: "Marks silent Nodes and their pods unready, and taints failed Nodes at their zone's rate",
-		Family:  loop.Core, Partition: loop.Singleton, Events: true, EventSource: "node-controller",
+		Family:  loop.Core, Partition: loop.Singleton, Events: true, Timers: true, EventSource: "node-controller",
 		Watches: []loop.Watch{
 			loop.On(kind.Node, (*controller).nodeChanged), loop.On(nodeLeases, (*controller).leaseChanged), loop.On(kind.Pod, (*controller).podChanged),
 		},
@@ -56,9 +56,11 @@ func Controller(opts Options) loop.Controller {
 		New: func(env *loop.Env) (loop.Syncer, error) {
 			c := &controller{
 				Options: opts, env: env, nodes: loop.Cached(env, kind.Node), pods: loop.Cached(env, kind.Pod), api: client.For(env.Client, kind.Node),
-				clock: newClock(), pacer: pacer{Options: opts},
+				pacer: pacer{Options: opts},
 			}
-			env.Go(c.followWatches)
+			c.pausedUntil.Store(&time.Time{})
+			c.resumesAt.Store(&time.Time{})
+			env.Go(c.keepTimers)
 			return c, nil
 		},
 	}
@@ -77,10 +79,15 @@ type controller struct {
 	nodes cache.View[*corev1.Node]
 	pods  cache.View[*corev1.Pod]
 	api   client.Objects[*corev1.Node]
-	clock *clock
 
+	// heartbeats is by the name of the Node.
+	heartbeats reconcile.Memory[string, heartbeat]
+	// pausedUntil keeps Nodes from being marked just after a watch has failed.
+	pausedUntil atomic.Pointer[time.Time]
 	// halted is set while every zone is down.
 	halted atomic.Bool
+	// resumesAt is a grace period after the last halt ended, which lets the other Nodes follow the first one back.
+	resumesAt atomic.Pointer[time.Time]
 	// leaseDenied is set once the role has turned out not to allow reading a Lease.
 	leaseDenied atomic.Bool
 	// justFailed holds the names of Nodes that have ceased to be ready, until their pods are marked.
@@ -95,21 +102,21 @@ func (c *controller) nodeChanged(change loop.Change[*corev1.Node]) {
 	node := change.Object()
 	switch {
 	case change.Deleted():
-		c.clock.forget(node.Name)
+		c.heartbeats.Delete(node.Name)
 		c.justFailed.Delete(node.Name)
 		c.env.Eventf(node, corev1.EventTypeNormal, "RemovingNode", "Node %s is no longer monitored", node.Name)
 		change.Wake(zonesKey)
 		return
 	case change.Added():
-		c.clock.hear(node.Name)
+		c.hearNode(node, false)
 		if !change.Replay {
 			c.env.Eventf(node, corev1.EventTypeNormal, "RegisteredNode", "Node %s is now monitored", node.Name)
 		}
 	case reported(change.Old, node):
-		c.clock.hear(node.Name)
+		c.hearNode(node, true)
 	}
 	change.Wake(loop.KeyOf(node))
-	if change.Added() || standingOf(change.Old) != standingOf(node) {
+	if change.Added() || pacingFactsOf(change.Old) != pacingFactsOf(node) {
 		change.Wake(zonesKey)
 	}
 	failed := !change.Added() && readiness(change.Old) == corev1.ConditionTrue && unready(node)
@@ -128,8 +135,8 @@ func (c *controller) nodeChanged(change loop.Change[*corev1.Node]) {
 
 // leaseChanged wakes nothing: the Node's own timer finds that it has been heard from.
 func (c *controller) leaseChanged(change loop.Change[*coordinationv1.Lease]) {
-	if _, isNode := c.nodes.Get("", change.Object().Name); isNode && !change.Deleted() {
-		c.clock.hearLease(change.New)
+	if !change.Deleted() {
+		c.hearLease(change.New, !change.Replay)
 	}
 }
 

@@ -13,16 +13,16 @@ import (
 // excludeLabel keeps a Node out of its zone's count. It is still tainted when it fails.
 const excludeLabel = "node.kubernetes.io/exclude-disruption"
 
-// standing is all that pacing reads of a Node.
-type standing struct {
+// pacingFacts is all that pacing reads of a Node.
+type pacingFacts struct {
 	zone                string
 	ready               corev1.ConditionStatus
 	excluded, isTainted bool
 }
 
-func standingOf(node *corev1.Node) standing {
+func pacingFactsOf(node *corev1.Node) pacingFacts {
 	_, excluded := node.Labels[excludeLabel]
-	return standing{zone: topology.GetZoneKey(node), ready: readiness(node), excluded: excluded, isTainted: slices.ContainsFunc(node.Spec.Taints, evicts)}
+	return pacingFacts{zone: topology.GetZoneKey(node), ready: readiness(node), excluded: excluded, isTainted: slices.ContainsFunc(node.Spec.Taints, evicts)}
 }
 
 type zone struct{ size, unready int }
@@ -42,7 +42,7 @@ func (o Options) rate(z zone) float32 {
 // pacer decides which failed Nodes get a NoExecute taint, and when.
 type pacer struct {
 	Options
-	// queued holds when each failed Node without the taint joined its zone's line.
+	// queued holds when each failed Node without the taint joined its zone's queue.
 	queued map[types.UID]time.Time
 	// last holds when each zone's last taint was given.
 	last map[string]time.Time
@@ -58,16 +58,18 @@ type plan struct {
 	wait time.Duration
 }
 
-// plan gives no taint before notBefore.
-func (p *pacer) plan(nodes []*corev1.Node, now, notBefore time.Time) plan {
+// plan gives a Node no taint before what notBefore returns for the time at which it was queued.
+func (p *pacer) plan(nodes []*corev1.Node, now time.Time, notBefore func(queued time.Time) time.Time) plan {
 	if p.last == nil {
 		p.last = lastTaints(nodes, now)
 	}
 	result := plan{zones: map[string]zone{}}
-	queued, first := map[types.UID]time.Time{}, map[string]*corev1.Node{}
+	queued := map[types.UID]time.Time{}
+	// first has the head of each zone's queue.
+	first := map[string]*corev1.Node{}
 	var all, counted zone
 	for _, node := range nodes {
-		s := standingOf(node)
+		s := pacingFactsOf(node)
 		z := result.zones[s.zone]
 		all.count(s)
 		if !s.excluded {
@@ -84,8 +86,10 @@ func (p *pacer) plan(nodes []*corev1.Node, now, notBefore time.Time) plan {
 		}
 	}
 	p.queued = queued
+	// If every Node is excluded, all of them count.
 	judged := cmp.Or(counted, all)
-	if result.halted = judged.size > 0 && judged.unready == judged.size; result.halted {
+	result.halted = judged.size > 0 && judged.unready == judged.size
+	if result.halted {
 		return result
 	}
 	for name, node := range first {
@@ -95,7 +99,7 @@ func (p *pacer) plan(nodes []*corev1.Node, now, notBefore time.Time) plan {
 		}
 		// The cap keeps a tiny rate from overflowing into no limit.
 		interval := time.Duration(min(1/float64(rate), 1e9) * float64(time.Second))
-		wait := max(notBefore.Sub(now), queued[node.UID].Add(p.MonitorPeriod).Sub(now), p.last[name].Add(interval).Sub(now))
+		wait := max(notBefore(queued[node.UID]).Sub(now), queued[node.UID].Add(p.MonitorPeriod).Sub(now), p.last[name].Add(interval).Sub(now))
 		if wait <= 0 {
 			result.taint = append(result.taint, node)
 		} else if result.wait == 0 || wait < result.wait {
@@ -105,16 +109,17 @@ func (p *pacer) plan(nodes []*corev1.Node, now, notBefore time.Time) plan {
 	return result
 }
 
-func (z *zone) count(s standing) {
+func (z *zone) count(s pacingFacts) {
 	z.size++
 	if s.ready != corev1.ConditionTrue {
 		z.unready++
 	}
 }
 
-// spend uses the zone's turn on the Node. Should the taint not appear, the Node is last in line.
+// spend uses the zone's turn on the Node. Should the taint not appear, the Node is last in the queue.
 func (p *pacer) spend(node *corev1.Node, now time.Time) {
-	p.last[topology.GetZoneKey(node)], p.queued[node.UID] = now, now
+	p.last[topology.GetZoneKey(node)] = now
+	p.queued[node.UID] = now
 }
 
 // lastTaints reads the last holder's pace from the taints that it gave, so that restarts do not raise the rate.

@@ -14,6 +14,8 @@ import (
 
 var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
+func atOnce(time.Time) time.Time { return epoch }
+
 func zoneOf(name string, size, down int, labels ...string) (nodes []*corev1.Node) {
 	for i := range size {
 		id, status := fmt.Sprint(name, len(labels), i), corev1.ConditionTrue
@@ -36,7 +38,7 @@ func zoneOf(name string, size, down int, labels ...string) (nodes []*corev1.Node
 func play(o Options, nodes []*corev1.Node, length time.Duration, restart func() bool) map[string][]time.Duration {
 	p, given := pacer{Options: o}, map[string][]time.Duration{}
 	for now := epoch; now.Sub(epoch) < length; {
-		next := p.plan(nodes, now, epoch)
+		next := p.plan(nodes, now, atOnce)
 		for _, node := range next.taint {
 			p.spend(node, now)
 			node.Spec.Taints = append(node.Spec.Taints, newTaint(corev1.TaintNodeUnreachable, corev1.TaintEffectNoExecute, now))
@@ -104,10 +106,10 @@ func TestRestartsNeverRaiseTheRate(t *testing.T) {
 
 func TestARefusedNodeGoesToTheBack(t *testing.T) {
 	p, nodes := pacer{Options: Defaults}, zoneOf("a", 9, 2)
-	p.plan(nodes, epoch, epoch)
+	p.plan(nodes, epoch, atOnce)
 	for i := range 4 {
 		now := epoch.Add(time.Duration(i+1) * time.Minute)
-		got := p.plan(nodes, now, epoch).taint
+		got := p.plan(nodes, now, atOnce).taint
 		if len(got) != 1 || got[0] != nodes[i%2] {
 			t.Fatalf("turn %d went to %v", i, got)
 		}

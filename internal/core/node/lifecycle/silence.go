@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -11,21 +12,40 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/signal"
 )
 
-// proofTimeout bounds the wait for a watch to catch up, so that it holds no worker for long.
-const proofTimeout = 30 * time.Second
+const (
+	// proofTimeout bounds the wait for a watch to catch up, so that it holds no worker for long.
+	proofTimeout = 30 * time.Second
+	// watchCheck is how often a failing watch, and the late Nodes, are looked at.
+	watchCheck = time.Second
+)
 
-// followWatches restarts the clock whenever a watch fails or recovers: what kept heartbeats from the
-// controller may have kept them from the API server too.
-func (c *controller) followWatches(ctx context.Context) {
-	c.env.Store(kind.Node).Observe(ctx, c.clock.restart)
-	c.env.Store(nodeLeases).Observe(ctx, c.clock.restart)
-	<-ctx.Done()
-	resetZoneMetrics()
+// keepTimers stores the timers of late Nodes, and notes when the watches recover, until the claim ends.
+func (c *controller) keepTimers(ctx context.Context) {
+	defer resetZoneMetrics()
+	c.resumeSilences()
+	for _, node := range c.nodes.All() {
+		c.env.WakeAfter(loop.KeyOf(node), c.graceLeft(node))
+	}
+	var failingSince time.Time
+	for ctx.Err() == nil {
+		c.storeSilences()
+		if c.watchFails() {
+			failingSince = cmp.Or(failingSince, time.Now())
+			// What keeps heartbeats from the controller may keep them from the API server too. So the Nodes get as
+			// long again as the failure lasted, from when it ends.
+			pause := min(time.Since(failingSince), c.GracePeriod)
+			c.pausedUntil.Store(new(time.Now().Add(watchCheck + pause)))
+		} else {
+			failingSince = time.Time{}
+		}
+		signal.Sleep(ctx, watchCheck, nil)
+	}
 }
 
-func (c *controller) deaf() bool {
+func (c *controller) watchFails() bool {
 	return c.env.Store(kind.Node).Err() != nil || c.env.Store(nodeLeases).Err() != nil
 }
 
@@ -56,14 +76,11 @@ func (c *controller) judgeSilence(ctx context.Context, node *corev1.Node) (*core
 	return marked, nil
 }
 
-// overdue reports whether the Node's grace period has run out. If not, it asks for a sync when it may have.
+// overdue reports whether the Node is to be marked now. If not, it asks for a sync when it may be.
 func (c *controller) overdue(node *corev1.Node) bool {
-	left := c.GracePeriod
-	if readiness(node) == "" {
-		left = c.StartupGracePeriod
-	}
-	if !c.deaf() {
-		left -= c.clock.silence(node.Name)
+	left := c.graceLeft(node)
+	if c.watchFails() {
+		left = max(left, watchCheck)
 	}
 	if left > 0 {
 		c.env.WakeAfter(loop.KeyOf(node), left)
@@ -71,12 +88,30 @@ func (c *controller) overdue(node *corev1.Node) bool {
 	return left <= 0
 }
 
-// rereadLease lets the clock hear of any renewal that the API server holds now.
+func (c *controller) graceLeft(node *corev1.Node) time.Duration {
+	grace := c.GracePeriod
+	if readiness(node) == "" {
+		grace = c.StartupGracePeriod
+	}
+	last, known := c.heartbeats.Lookup(node.Name)
+	if !known {
+		return grace // The cache has shown the Node to a sync before the handler.
+	}
+	left := grace - time.Since(last.heard)
+	// However often a watch fails or every zone is down, that adds at most one more grace period.
+	paused := time.Until(*c.pausedUntil.Load())
+	if !c.halted.Load() {
+		paused = max(paused, time.Until(*c.resumesAt.Load()))
+	}
+	return max(left, min(paused, left+grace), time.Until(c.env.Timers.AfterOutage(last.heard, grace)))
+}
+
+// rereadLease takes in any renewal that the API server holds now.
 func (c *controller) rereadLease(ctx context.Context, node string) error {
 	if !c.leaseDenied.Load() {
 		switch lease, err := client.For(c.env.Client, nodeLeases).Get(ctx, corev1.NamespaceNodeLease, node); {
 		case err == nil:
-			c.clock.hearLease(lease)
+			c.hearLease(lease, true)
 			return nil
 		case apierrors.IsNotFound(err):
 			return nil

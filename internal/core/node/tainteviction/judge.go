@@ -30,8 +30,8 @@ type verdict struct {
 }
 
 // judge finds the taint whose toleration runs out first. Of several tolerations for one taint, the first counts.
-// since says from when the pod has borne a taint, and is asked only about those that it cannot bear for ever.
-func judge(tolerations []corev1.Toleration, taints []corev1.Taint, since func(corev1.Taint) time.Time) (v verdict, doomed bool) {
+// deadline says when a toleration ends, and is asked only about taints that are not tolerated for ever.
+func judge(tolerations []corev1.Toleration, taints []corev1.Taint, deadline func(corev1.Taint, time.Duration) time.Time) (first verdict, evicts bool) {
 	for _, taint := range taints {
 		var seconds int64
 		if i := slices.IndexFunc(tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(logr.Discard(), &taint, true) }); i >= 0 {
@@ -41,9 +41,11 @@ func judge(tolerations []corev1.Toleration, taints []corev1.Taint, since func(co
 			// The cap, of 68 years, keeps a huge number from overflowing into the past.
 			seconds = min(max(*tolerations[i].TolerationSeconds, 0), math.MaxInt32)
 		}
-		if at := since(taint).Add(time.Duration(seconds) * time.Second); !doomed || at.Before(v.at) {
-			v, doomed = verdict{at, taint}, true
+		at := deadline(taint, time.Duration(seconds)*time.Second)
+		if !evicts || at.Before(first.at) {
+			first = verdict{at, taint}
+			evicts = true
 		}
 	}
-	return v, doomed
+	return first, evicts
 }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -41,7 +40,7 @@ func TestJudge(t *testing.T) {
 		{"huge", all{bears("a", new(int64(math.MaxInt64)))}, taints("a"), math.MaxInt32 * time.Second},
 	} {
 		got := time.Duration(never)
-		if v, doomed := judge(tt.tolerations, tt.taints, func(corev1.Taint) time.Time { return epoch }); doomed {
+		if v, doomed := judge(tt.tolerations, tt.taints, func(_ corev1.Taint, tolerated time.Duration) time.Time { return epoch.Add(tolerated) }); doomed {
 			got = v.at.Sub(epoch)
 		}
 		if got != tt.want {
@@ -50,12 +49,12 @@ func TestJudge(t *testing.T) {
 	}
 }
 
-func TestTimers(t *testing.T) {
-	timers, pod := &timers{}, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "p", UID: "1"}, Spec: corev1.PodSpec{NodeName: "n"}}
+func TestTaintTimers(t *testing.T) {
+	var timers taintTimers
 	now := epoch
 	check := func(what string, held []corev1.Taint, want time.Duration) {
-		timers.setTaints("n", held, now)
-		if got := timers.start(pod, held[len(held)-1], now).Sub(epoch); got != want {
+		timers = timers.following(held, taintTimer{since: now})
+		if got := timers[timerOf(held[len(held)-1])].since.Sub(epoch); got != want {
 			t.Errorf("%s: timed from %v, want %v", what, got, want)
 		}
 		now = now.Add(time.Minute)
@@ -63,8 +62,6 @@ func TestTimers(t *testing.T) {
 	check("a new taint", taints(corev1.TaintNodeNotReady), 0)
 	check("exchanged for unreachable", taints(corev1.TaintNodeUnreachable), 0)
 	check("a second taint", taints(corev1.TaintNodeUnreachable, "b"), 2*time.Minute)
-	timers.setTaints("n", nil, now)
+	timers = timers.following(nil, taintTimer{since: now})
 	check("lifted and given again", taints("b"), 3*time.Minute)
-	pod.UID = "2"
-	check("a new pod of the same name", taints("b"), 4*time.Minute)
 }

@@ -26,12 +26,12 @@ import (
 var Controller = loop.Controller{
 	Name: "taint-eviction-controller", Account: "node-controller", Queue: "noexec_taint_pod",
 	Summary: "Deletes pods that do not tolerate a NoExecute taint of their Node",
-	Family:  loop.Core, Partition: loop.ByNamespace, Events: true,
+	Family:  loop.Core, Partition: loop.ByNamespace, Events: true, Timers: true,
 	Watches: []loop.Watch{loop.On(kind.Node, (*controller).nodeChanged), loop.On(kind.Pod, (*controller).podChanged)},
 	Rights:  []rbac.Right{rbac.May(kind.Node, rbac.Get), rbac.May(kind.Pod, rbac.Delete), rbac.May(kind.Pod, rbac.Patch).Sub("status")},
 	New: func(env *loop.Env) (loop.Syncer, error) {
 		return &controller{
-			env: env, nodes: loop.Cached(env, kind.Node), pods: loop.Cached(env, kind.Pod), api: client.For(env.Client, kind.Pod), timers: &timers{},
+			env: env, nodes: loop.Cached(env, kind.Node), pods: loop.Cached(env, kind.Pod), api: client.For(env.Client, kind.Pod), started: time.Now(),
 		}, nil
 	},
 }
@@ -49,20 +49,31 @@ var (
 const eventReason = "TaintManagerEviction"
 
 type controller struct {
-	env    *loop.Env
-	nodes  cache.View[*corev1.Node]
-	pods   cache.View[*corev1.Pod]
-	api    client.Objects[*corev1.Pod]
-	timers *timers
+	env     *loop.Env
+	nodes   cache.View[*corev1.Node]
+	pods    cache.View[*corev1.Pod]
+	api     client.Objects[*corev1.Pod]
+	started time.Time
+
+	// taints is by the name of the Node.
+	taints    reconcile.Memory[string, taintTimers]
+	podTimers reconcile.Memory[loop.Key, podTimer]
 }
 
 func (c *controller) nodeChanged(change loop.Change[*corev1.Node]) {
+	name := change.Object().Name
 	was, is := noExecute(change.Old), noExecute(change.New)
 	if slices.Equal(was, is) {
+		if len(is) > 0 && listID(change.Old) != listID(change.New) {
+			change.Wake(nodeKey(name))
+		}
 		return
 	}
-	name := change.Object().Name
-	c.timers.setTaints(name, is, time.Now())
+	c.taints.Update(name, func(timers *taintTimers) bool {
+		*timers = timers.following(is, taintTimer{since: time.Now(), inherited: change.Replay})
+		return len(is) > 0
+	})
+	change.Wake(nodeKey(name))
 	for _, pod := range c.pods.By(podindex.ByNode, name) {
 		change.Wake(loop.KeyOf(pod))
 	}
@@ -70,15 +81,20 @@ func (c *controller) nodeChanged(change loop.Change[*corev1.Node]) {
 
 func (c *controller) podChanged(change loop.Change[*corev1.Pod]) {
 	pod := change.Object()
-	if node, _ := c.nodes.Get("", pod.Spec.NodeName); len(noExecute(node)) > 0 || c.timers.running(loop.KeyOf(pod)) {
+	node, _ := c.nodes.Get("", pod.Spec.NodeName)
+	_, timed := c.podTimers.Lookup(loop.KeyOf(pod))
+	if timed || len(noExecute(node)) > 0 {
 		change.Wake(loop.KeyOf(pod))
 	}
 }
 
 func (c *controller) Sync(ctx context.Context, key loop.Key) error {
+	if key.Kind == nodeKind {
+		return c.syncNode(ctx, key.Name)
+	}
 	pod, ok := c.pods.Get(key.Namespace, key.Name)
 	if !ok || pod.DeletionTimestamp != nil {
-		c.timers.stop(key)
+		c.stopPodTimer(key)
 		return nil
 	}
 	node, _ := c.nodes.Get("", pod.Spec.NodeName)
@@ -102,9 +118,11 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 // due reports whether the pod must go now. If it must go later, it asks for a sync then.
 func (c *controller) due(pod *corev1.Pod, node *corev1.Node) (verdict, bool) {
 	key, now := loop.KeyOf(pod), time.Now()
-	v, doomed := judge(pod.Spec.Tolerations, noExecute(node), func(taint corev1.Taint) time.Time { return c.timers.start(pod, taint, now) })
-	if !doomed {
-		if c.timers.stop(key) {
+	v, evicts := judge(pod.Spec.Tolerations, noExecute(node), func(taint corev1.Taint, tolerated time.Duration) time.Time {
+		return c.deadline(pod, node, taint, tolerated, now)
+	})
+	if !evicts {
+		if wasRunning := c.stopPodTimer(key); wasRunning {
 			c.env.Eventf(pod, corev1.EventTypeNormal, eventReason, "Cancelling deletion of Pod %s", key)
 		}
 		return v, false

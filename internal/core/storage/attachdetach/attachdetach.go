@@ -1,7 +1,7 @@
 // Package attachdetach attaches volumes to the Nodes whose pods need them, and detaches them afterwards.
 //
-// Its keys are volumes, and each sync works from the API objects alone. So one volume's steps never race with
-// each other, and a restart forgets only how long it has waited for a lost Node, which makes it wait longer.
+// Its keys are volumes, and each sync works from the API objects alone, so one volume's steps never race with
+// each other. Only the wait for a lost Node is not in those objects. It is kept in the engine's timers.
 package attachdetach
 
 import (
@@ -27,6 +27,8 @@ const (
 	// recheck is the pause before looking again at something that may never wake the volume.
 	recheck   = 5 * time.Second
 	nodeLocks = 256
+	// recoveryGrace is how long after an outage of the API server a lost Node has to report back.
+	recoveryGrace = time.Minute
 )
 
 var (
@@ -50,7 +52,7 @@ func Controller(opts Options) loop.Controller {
 	return loop.Controller{
 		Name: "persistentvolume-attach-detach-controller", Aliases: []string{"attachdetach"}, Account: "attachdetach-controller", Queue: "pvcs",
 		Summary: "Attaches volumes to the Nodes whose pods need them, and detaches them",
-		Family:  loop.Core, Partition: loop.Singleton, Events: true, EventSource: "attachdetach-controller",
+		Family:  loop.Core, Partition: loop.Singleton, Events: true, Timers: true, EventSource: "attachdetach-controller",
 		Watches: []loop.Watch{
 			loop.On(kind.Pod, (*controller).podChanged), loop.On(kind.Node, (*controller).nodeChanged),
 			loop.On(kind.PersistentVolumeClaim, (*controller).claimChanged), loop.On(kind.PersistentVolume, (*controller).volumeChanged),
@@ -109,19 +111,41 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 
 // timeStranded fills in how long each site has waited, and asks for a sync when the wait is over.
 func (c *controller) timeStranded(key loop.Key, v volume) {
+	now := time.Now()
 	before := c.stranded.Get(v.id)
-	now, since := time.Now(), map[string]time.Time{}
+	byNode, byTimerID := map[string]time.Time{}, map[string]time.Time{}
 	for _, s := range v.sites {
 		if !s.stranded(v.id) {
 			continue
 		}
-		since[s.name] = cmp.Or(before[s.name], now)
-		s.waited = now.Sub(since[s.name])
-		if s.waited < c.Patience {
-			c.env.WakeAfter(key, c.Patience-s.waited)
+		since := cmp.Or(before[s.name], c.env.Timers.Get(key.Name, s.timerID()), now)
+		byNode[s.name] = since
+		byTimerID[s.timerID()] = since
+		notBefore := c.env.Timers.AfterOutage(since, min(c.Patience, recoveryGrace))
+		left := max(since.Add(c.Patience).Sub(now), notBefore.Sub(now))
+		s.waited = c.Patience - left
+		if left > 0 {
+			c.env.WakeAfter(key, left)
 		}
 	}
-	c.stranded.SetOrDelete(v.id, since, len(since) > 0)
+	c.stranded.SetOrDelete(v.id, byNode, len(byNode) > 0)
+	c.env.Timers.Set(key.Name, byTimerID)
+}
+
+// timerID changes if the volume is attached anew, or the Node has been ready in between.
+func (s *site) timerID() string {
+	id := s.name
+	if s.attachment != nil {
+		id += "/" + string(s.attachment.UID)
+	}
+	if s.node == nil {
+		return id
+	}
+	id += "/" + string(s.node.UID)
+	if condition := reconcile.FindCondition(s.node.Status.Conditions, corev1.NodeReady); condition != nil {
+		id += "/" + condition.LastTransitionTime.UTC().String()
+	}
+	return id
 }
 
 func (c *controller) warn(key loop.Key) {

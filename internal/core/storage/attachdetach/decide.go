@@ -33,7 +33,7 @@ type site struct {
 	// attachment may be nil. foreign says that there is one under a name that no controller manager gives.
 	attachment *storagev1.VolumeAttachment
 	foreign    bool
-	// waited is how long the site has been stranded.
+	// waited is how much of the Patience the stranded site has used up.
 	waited time.Duration
 }
 
