@@ -1,6 +1,7 @@
 package claim
 
 import (
+	"cmp"
 	"slices"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -33,10 +34,10 @@ func (m Missing) Reason() string {
 // FindMissing returns the missing controllers of each incumbent's Lease that a member guards, by
 // namespace/name. Every process Lease among those given counts as live.
 func FindMissing(leases []*coordinationv1.Lease) map[string][]Missing {
-	return readScene(leases).missing
+	return readSnapshot(leases, nil).missing
 }
 
-func (s scene) findMissing() map[string][]Missing {
+func (s snapshot) findMissing() map[string][]Missing {
 	missing := map[string][]Missing{}
 	for _, m := range s.members {
 		for lease := range m.Duties {
@@ -54,7 +55,7 @@ func (s scene) findMissing() map[string][]Missing {
 }
 
 // duties returns the controllers that the members together want run under the Lease, sorted.
-func (s scene) duties(lease string) []string {
+func (s snapshot) duties(lease string) []string {
 	exact, assumed, unwanted := sets.New[string](), sets.New[string](), sets.New[string]()
 	for _, m := range s.members {
 		if duties := m.Duties[lease]; duties.Exact {
@@ -70,34 +71,29 @@ func (s scene) duties(lease string) []string {
 	return sets.List(assumed.Difference(unwanted))
 }
 
-// covers reports whether every range of the controller is, or is about to be, with a member that can run it.
-// One that is dormant counts, since the incumbent could not run it either.
-func (s scene) covers(controller string) (fault string, covered bool) {
-	configured := s.members.where(func(m Member) bool { return m.has(controller) })
-	unable := s.members.where(func(m Member) bool { return m.has(controller) && m.Unable[controller] != "" })
-	if len(unable) == 0 {
-		return "", len(configured) > 0
-	}
-	// A range that is free may fall to a member that is unable.
-	for _, holder := range s.holders(controller) {
-		if !s.members[holder].readyFor(controller) || slices.Contains(unable, holder) {
-			return s.members[unable[0]].Unable[controller], false
+// covers reports whether some member can run the controller, and so has its ranges or is about to get them.
+// A dormant controller counts, since the incumbent could not run it either.
+func (s snapshot) covers(controller string) (fault string, covered bool) {
+	for _, identity := range s.members.where(func(m Member) bool { return m.has(controller) }) {
+		reason := s.members[identity].Unable[controller]
+		if reason == "" {
+			return "", true
 		}
+		fault = cmp.Or(fault, reason)
 	}
-	return "", true
+	return fault, false
 }
 
 // unready returns the duties that no member is ready for.
-func (s scene) unready(lease string) []string {
+func (s snapshot) unready(lease string) []string {
 	return slices.DeleteFunc(s.duties(lease), func(controller string) bool {
-		settled := s.members.where(func(m Member) bool { return m.readyFor(controller) || slices.Contains(m.Dormant, controller) })
-		return len(settled) > 0
+		return s.members.any(func(m Member) bool { return m.readyFor(controller) || slices.Contains(m.Dormant, controller) })
 	})
 }
 
 // widen returns exact duties with the controllers added that slices have under the same Lease. The command line that the
 // duties follow from may have left those out only because a slice runs them.
-func (s scene) widen(lease string, duties Duties) Duties {
+func (s snapshot) widen(lease string, duties Duties) Duties {
 	if !duties.Exact {
 		return duties
 	}
@@ -110,17 +106,6 @@ func (s scene) widen(lease string, duties Duties) Duties {
 		}
 	}
 	return Duties{Controllers: sets.List(controllers), Exact: true}
-}
-
-// alwaysKeeps reports whether a member guards the Lease without stating duties. Such a member is of a
-// release that takes the Lease whenever it can, so there is no offering it.
-func (s scene) alwaysKeeps(lease string) bool {
-	for _, m := range s.members {
-		if _, stated := m.Duties[lease]; !stated && slices.Contains(m.Guards, lease) {
-			return true
-		}
-	}
-	return false
 }
 
 func namesOf(missing []Missing) []string {

@@ -29,9 +29,8 @@ func TestFindMissing(t *testing.T) {
 		{"an API that is not served", map[string]Record{"a": collector, "b": {Waiting: names("signer"), Dormant: names("signer")}}, "", nil},
 		{"unwanted by any member", map[string]Record{"a": collector, "b": {Unwanted: names("signer")}}, "", nil},
 		{"a command line outranks the defaults", map[string]Record{"a": collector, "b": {Duties: exact}}, "", nil},
-		{"its holder is unable", map[string]Record{"a": collector, "b": keyless, "c": signer}, "b", unable},
-		{"one range's holder is unable", map[string]Record{"a": collector, "b": keyless, "c": signer}, "c,b", unable},
-		{"a free range may fall to one that is unable", map[string]Record{"a": collector, "b": keyless, "c": signer}, "c,", unable},
+		{"every replica is unable", map[string]Record{"a": collector, "b": keyless, "c": keyless}, "b", unable},
+		{"an unable holder is about to give way", map[string]Record{"a": collector, "b": keyless, "c": signer}, "b", nil},
 		{"only a standby is unable", map[string]Record{"a": collector, "b": keyless, "c": signer}, "c,c", nil},
 	}
 	for _, tt := range tests {
@@ -48,10 +47,10 @@ func TestFindMissing(t *testing.T) {
 }
 
 func TestUnheld(t *testing.T) {
-	s := readScene([]*coordinationv1.Lease{
+	s := readSnapshot([]*coordinationv1.Lease{
 		processLease("a", "a", Record{Ready: []string{"held", "divided"}, Waiting: []string{"unready"}, Unwanted: []string{"retired"}}),
 		claimLease("held", "a"), claimLease("divided", "a,gone,"), claimLease("unready", "a"), claimLease("elsewhere", "gone"), claimLease("retired", "gone"),
-	})
+	}, nil)
 	if diff := cmp.Diff(map[string]int{"held": 0, "divided": 2, "unready": 1, "elsewhere": 1}, s.unheld(func(string) incumbentState { return incumbentAbsent })); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}

@@ -26,8 +26,7 @@ const (
 // FillPatience is how long a controller whose caches are filling counts as about to run.
 const FillPatience = time.Minute
 
-// offerRest is the least time between two offers. Each stops every controller, and so restarts the clocks that they keep in
-// memory. It outlasts the longest of those, the 6 minutes before a forced detach.
+// offerRest is the least time between two offers, since each stops every controller for a probation.
 const offerRest = 15 * time.Minute
 
 // situation is all that decides a move.

@@ -4,6 +4,19 @@
 // holder of each range of namespaces and is written only on change. A holder counts for as long as
 // some process Lease bears its identity.
 //
+// # From Leases to work
+//
+// leasewatch.go turns the watch of the Leases into a snapshot of members and claims. From that, assign.go says who
+// should hold each range, plan.go what this process does about it, and holder.go does it. All processes reach the
+// same answer without talking to each other. Members that can do all of a controller's work come before those that
+// cannot. A record that has never been renewed has no say, and idle.go passes over a member that leaves its ranges free.
+//
+// # The process Lease
+//
+// A term lasts from joining (join.go) until the Lease is lost or released (term.go). The process writes only until a
+// deadline that each renewal moves on, and others wait for longer than that before they void the Lease. When renewals
+// are slow, timing.go lengthens both. A deadline is never moved back, so the Lease then shrinks only as time passes.
+//
 // The process Lease also tells whether etcd has been restored from an older copy. A process that finds it
 // gone back stops writing, and restore.go has its caches rebuilt before it joins again.
 //

@@ -53,6 +53,8 @@ type Record struct {
 	Stopped map[string]string `json:"stopped,omitempty"`
 	// Unable says, for each controller that it could not run if it held the claim, why not.
 	Unable map[string]string `json:"unable,omitempty"`
+	// Partial are the controllers that it is set up for only in part, such as a signer with some of the CAs.
+	Partial []string `json:"partial,omitempty"`
 	// Unwanted are the controllers that its operator wants nobody to run.
 	Unwanted []string `json:"unwanted,omitempty"`
 	// Problems holds the first few of each controller.
@@ -69,10 +71,10 @@ type Member struct {
 
 // ReadMember reads a process Lease. It returns false for a free one, and for any other Lease.
 func ReadMember(lease *coordinationv1.Lease) (Member, bool) {
-	m := Member{Identity: holderOf(lease), Duration: durationOf(lease)}
-	if !strings.HasPrefix(lease.Name, processPrefix) || m.Identity == "" {
+	if !isProcess(lease) {
 		return Member{}, false
 	}
+	m := Member{Identity: holderOf(lease), Duration: durationOf(lease)}
 	// A member whose record cannot be read still holds its claims; it only asks for no more.
 	_ = json.Unmarshal([]byte(lease.Annotations[recordAnnotation]), &m.Record)
 	if lease.Spec.AcquireTime != nil {
@@ -91,6 +93,11 @@ func ReadClaim(lease *coordinationv1.Lease) (controller string, holders []string
 	return controller, strings.Split(lease.Annotations[holdersAnnotation], ","), ok
 }
 
+// isProcess reports whether a Lease is a process Lease, and is held.
+func isProcess(lease *coordinationv1.Lease) bool {
+	return strings.HasPrefix(lease.Name, processPrefix) && holderOf(lease) != ""
+}
+
 func holderOf(lease *coordinationv1.Lease) string { return ptr.Deref(lease.Spec.HolderIdentity, "") }
 
 func durationOf(lease *coordinationv1.Lease) time.Duration {
@@ -106,7 +113,26 @@ func (m Member) has(controller string) bool {
 
 // serves reports whether the member is ready for the controller, or on its way to be.
 func (m Member) serves(controller string) bool {
-	return m.readyFor(controller) || slices.Contains(m.Waiting, controller) && !slices.Contains(m.Dormant, controller)
+	return m.has(controller) && !slices.Contains(m.Dormant, controller)
+}
+
+// ability is how much of a controller's work a member could do.
+type ability int
+
+const (
+	fullyAble ability = iota
+	partlyAble
+	unable
+)
+
+func (m Member) abilityFor(controller string) ability {
+	switch {
+	case slices.Contains(m.Partial, controller):
+		return partlyAble
+	case m.Unable[controller] != "":
+		return unable
+	}
+	return fullyAble
 }
 
 // Range is one of the equal parts into which a controller's namespaces are divided.

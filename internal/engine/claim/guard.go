@@ -23,9 +23,6 @@ type Incumbent struct {
 	Timing          Timing
 }
 
-// IncumbentTiming is the default pace of client-go's leader election.
-var IncumbentTiming = Timing{Duration: 15 * time.Second, Deadline: 10 * time.Second, Period: 2 * time.Second}
-
 func (in Incumbent) String() string { return in.Namespace + "/" + in.Name }
 
 // guard lets controllers work only while the incumbent does not. One goroutine runs it; others use its permit.
@@ -33,15 +30,15 @@ type guard struct {
 	Incumbent
 	permit
 	term   *term
-	leases *roster
+	leases *leaseWatch
 
 	// fetched is the Lease as this process last wrote or read it, which may be ahead of the watch.
-	fetched sighting
-	// renewed is when this process sent its last renewal, and greeted the members that it knew of then.
-	renewed time.Time
-	greeted members
-	// homeless is set while the Lease's namespace is known not to exist.
-	homeless bool
+	fetched observation
+	// renewed is when this process sent its last renewal, and renewedFor has the members that it knew of then.
+	renewed    time.Time
+	renewedFor members
+	// namespaceMissing is set while the Lease's namespace is known not to exist.
+	namespaceMissing bool
 	// foreign is set if the Lease was another program's when last seen, and absentSince is when it was found gone.
 	foreign     bool
 	absentSince time.Time
@@ -63,7 +60,7 @@ func (g *guard) run(ctx context.Context) {
 		return
 	}
 	for ctx.Err() == nil {
-		renewed, members, asked := g.leases.renewed.Next(), g.term.roster.changed.Next(), g.asked.Next()
+		renewed, members, asked := g.leases.renewed.Next(), g.term.leases.changed.Next(), g.asked.Next()
 		pause := g.step(ctx)
 		if g.proofWanted() {
 			if err := g.fetchProof(ctx); err != nil {
@@ -86,15 +83,16 @@ func (g *guard) run(ctx context.Context) {
 }
 
 // look returns the newest version of the Lease that this process knows.
-func (g *guard) look() sighting {
+func (g *guard) look() observation {
 	seen := g.leases.look(g.Name)
 	if seen.lease == nil {
 		if g.absentSince.IsZero() {
 			g.absentSince = time.Now()
 		}
-		return sighting{at: g.absentSince}
+		return observation{at: g.absentSince}
 	}
-	g.absentSince, g.homeless = time.Time{}, false
+	g.absentSince = time.Time{}
+	g.namespaceMissing = false
 	if own := g.fetched.lease; own != nil && kind.Version(own.ResourceVersion) >= kind.Version(seen.lease.ResourceVersion) {
 		return g.fetched
 	}
@@ -109,7 +107,7 @@ func (g *guard) fetchProof(ctx context.Context) error {
 	case err != nil:
 		return err
 	case known != nil && live.ResourceVersion != known.ResourceVersion:
-		g.fetched = sighting{live, time.Now()}
+		g.fetched = observation{live, time.Now()}
 	case known != nil && standingOf(live, g.prefix()) == Open:
 		g.prove(sent)
 	default:
@@ -119,18 +117,16 @@ func (g *guard) fetchProof(ctx context.Context) error {
 }
 
 // assess gathers what decides the next move.
-func (g *guard) assess(seen sighting, scene scene) situation {
-	missing, unready := namesOf(scene.missing[g.String()]), scene.unready(g.String())
-	if scene.alwaysKeeps(g.String()) {
-		missing, unready = nil, nil
-	}
+func (g *guard) assess(seen observation, snapshot snapshot) situation {
+	missing, unready := namesOf(snapshot.missing[g.String()]), snapshot.unready(g.String())
 	s := situation{
-		timing: g.Timing, standing: standingOf(seen.lease, g.prefix()), age: time.Since(seen.at),
+		timing: g.timing(), standing: standingOf(seen.lease, g.prefix()), age: time.Since(seen.at),
 		complete: len(missing) == 0, starting: len(unready) > 0,
 	}
 	var version string
 	if seen.lease != nil {
-		version, s.duration = seen.lease.ResourceVersion, durationOf(seen.lease)
+		version = seen.lease.ResourceVersion
+		s.duration = durationOf(seen.lease)
 		g.foreign = s.standing == Foreign || s.standing == Vacated
 	}
 	noted, now := readNote(seen.lease), time.Now()
@@ -145,39 +141,38 @@ func (g *guard) assess(seen sighting, scene scene) situation {
 		missing = append(missing, unready...)
 	}
 	s.lostFor = g.loss.observe(s.standing, version, missing, now)
-	s.stopped = s.standing == Closing && g.allStopped(scene.members, version)
+	s.stopped = s.standing == Closing && g.allStopped(snapshot.members, version)
 	return s
 }
 
 func (g *guard) allStopped(ms members, version string) bool {
-	working := ms.where(func(m Member) bool { return slices.Contains(m.Guards, g.String()) && m.Stopped[g.String()] != version })
-	return len(working) == 0
+	return !ms.any(func(m Member) bool { return slices.Contains(m.Guards, g.String()) && m.Stopped[g.String()] != version })
 }
 
 // step makes the next move, and returns when to look again.
 func (g *guard) step(ctx context.Context) time.Duration {
-	seen, scene := g.look(), g.term.roster.latest()
+	seen, snapshot := g.look(), g.term.leases.latest()
 	// Until the watch shows this process, it does not show its duties either.
-	if g.homeless || !scene.members.has(g.term.identity) {
+	if g.namespaceMissing || !snapshot.members.has(g.term.identity) {
 		return signal.Forever
 	}
 	if seen.lease != nil && holderOf(seen.lease) != "" && holderOf(seen.lease) != g.self() {
 		g.setVacant(time.Time{})
 	}
-	s := g.assess(seen, scene)
+	s := g.assess(seen, snapshot)
 	next, pause := s.decide()
 	switch next {
 	case moveKeep:
-		return min(pause, g.keep(ctx, seen, s, scene))
+		return min(pause, g.keep(ctx, seen, s, snapshot))
 	case moveOpen:
-		return g.swap(ctx, seen.lease, Open, false, scene)
+		return g.swap(ctx, seen, Open, false, snapshot)
 	case moveUse:
 		g.set(access{until: time.Now().Add(signal.Forever), open: true})
 	case moveClose:
-		return g.swap(ctx, seen.lease, Closing, s.contested, scene)
+		return g.swap(ctx, seen, Closing, s.contested, snapshot)
 	case moveOffer:
 		g.set(g.waiting(seen, s))
-		return g.offer(ctx, seen, s, scene)
+		return g.offer(ctx, seen, s, snapshot)
 	case moveWait:
 		g.set(g.waiting(seen, s))
 	}
@@ -185,7 +180,7 @@ func (g *guard) step(ctx context.Context) time.Duration {
 }
 
 // waiting returns the access of controllers that may not run.
-func (g *guard) waiting(seen sighting, s situation) access {
+func (g *guard) waiting(seen observation, s situation) access {
 	if s.standing == Foreign && s.age < s.duration {
 		advice := "stop that program, or switch this controller off there and name it in --beside-incumbent"
 		if !s.complete {
@@ -201,44 +196,49 @@ func (g *guard) waiting(seen sighting, s situation) access {
 }
 
 // keep takes or renews the Lease, unless it is too soon or another member does that.
-func (g *guard) keep(ctx context.Context, seen sighting, s situation, scene scene) time.Duration {
+func (g *guard) keep(ctx context.Context, seen observation, s situation, snapshot snapshot) time.Duration {
 	if s.standing != Kept {
 		if s.standing != Unused && s.standing != Open {
 			// If the swap fails, the controllers must not go on under what the Lease was before.
 			g.set(access{blocked: g.current().blocked})
 		}
-		return g.swap(ctx, seen.lease, Kept, s.contested, scene)
+		return g.swap(ctx, seen, Kept, s.contested, snapshot)
 	}
 	identity := strings.TrimPrefix(holderOf(seen.lease), g.prefix())
 	switch {
 	case identity == g.term.identity:
 		// A newcomer may write only after a renewal that follows its joining, so it gets one at once.
-		newcomer := len(scene.members.where(func(m Member) bool { return !g.greeted.has(m.Identity) })) > 0
-		if left := g.Timing.Period - time.Since(g.renewed); left > 0 && !newcomer {
+		newcomer := snapshot.members.any(func(m Member) bool { return !g.renewedFor.has(m.Identity) })
+		period := g.Timing.Period
+		if durationOf(seen.lease) > g.timing().Duration+time.Second {
+			// A Lease is stored in whole seconds, so it can shrink only if a whole one has passed.
+			period = max(period, 1100*time.Millisecond)
+		}
+		if left := period - time.Since(g.renewed); left > 0 && !newcomer {
 			return left
 		}
-	case seen.expiresIn() > 0 && scene.members.has(identity):
+	case seen.expiresIn() > 0 && snapshot.members.has(identity):
 		// The watch may lag, so freshness counts from an own renewal that the server took before this one.
 		sent := g.term.sentBefore(kind.Version(seen.lease.ResourceVersion))
-		fresh := min(g.Timing.Deadline, durationOf(seen.lease)*2/3)
+		fresh := min(g.timing().Deadline, durationOf(seen.lease)*2/3)
 		g.set(access{until: sent.Add(fresh)})
 		// Any process may renew it. One that has died can stay a member for longer than the others stay fresh.
 		if left := max(fresh/2, g.Timing.Period*3/2) - time.Since(seen.at); left > 0 {
 			return min(left, seen.expiresIn())
 		}
 	}
-	return g.swap(ctx, seen.lease, Kept, s.contested, scene)
+	return g.swap(ctx, seen, Kept, s.contested, snapshot)
 }
 
 // offer frees a closing Lease. The watch may not yet show a newcomer that is at work, so the members are read live.
-func (g *guard) offer(ctx context.Context, seen sighting, s situation, scene scene) time.Duration {
+func (g *guard) offer(ctx context.Context, seen observation, s situation, snapshot snapshot) time.Duration {
 	if seen.expiresIn() > 0 {
 		live, err := g.liveMembers(ctx)
 		if err != nil || !g.allStopped(live, seen.lease.ResourceVersion) {
 			return g.Timing.Period / 4
 		}
 	}
-	return g.swap(ctx, seen.lease, Offered, s.contested, scene)
+	return g.swap(ctx, seen, Offered, s.contested, snapshot)
 }
 
 func (g *guard) liveMembers(ctx context.Context) (members, error) {
@@ -251,7 +251,7 @@ func (g *guard) liveMembers(ctx context.Context) (members, error) {
 	for _, obj := range page.Items {
 		leases = append(leases, obj.(*coordinationv1.Lease))
 	}
-	return readScene(leases).members, nil
+	return readSnapshot(leases, nil).members, nil
 }
 
 // leave frees the Lease if no flyball process is left to take it. It reads the members live and after
@@ -261,7 +261,7 @@ func (g *guard) leave(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if len(live.where(func(m Member) bool { return slices.Contains(m.Guards, g.String()) })) > 0 {
+	if live.any(func(m Member) bool { return slices.Contains(m.Guards, g.String()) }) {
 		return nil
 	}
 	return g.term.release(ctx, g.Namespace, g.Name, func(holder string) bool { return strings.HasPrefix(holder, g.prefix()) })

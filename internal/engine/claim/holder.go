@@ -10,6 +10,8 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flyball-io/flyball/internal/engine/signal"
 )
 
 // holder keeps one controller's claim, and its instances in this process, in step with the members.
@@ -17,6 +19,7 @@ type holder struct {
 	*term
 	*Candidate
 	running map[Range]*instance
+	idle    idleMembers
 }
 
 type instance struct {
@@ -30,14 +33,13 @@ func (h *holder) run(ctx context.Context) {
 	defer problems.Close()
 	defer func() { h.stop(h.ranges()) }()
 	for ctx.Err() == nil {
-		members, readiness := h.roster.changed.Next(), h.readiness.Next()
+		members, readiness := h.leases.changed.Next(), h.readiness.Next()
 		if g := h.guards[h.Incumbent]; g != nil {
 			problems.Set("incumbent", g.current().blocked)
 		}
-		var retry <-chan time.Time
-		err := h.step(ctx)
+		pause, err := h.step(ctx)
 		if err != nil {
-			retry = time.After(h.Timing.Period / 2)
+			pause = min(pause, h.Timing.Period/2)
 		}
 		if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || ctx.Err() != nil {
 			err = nil
@@ -47,28 +49,41 @@ func (h *holder) run(ctx context.Context) {
 		case <-ctx.Done():
 		case <-members:
 		case <-readiness:
-		case <-retry:
+		case <-time.After(pause):
 		}
 	}
 }
 
 func (h *holder) ranges() []Range { return slices.Collect(maps.Keys(h.running)) }
 
-func (h *holder) step(ctx context.Context) error {
-	scene := h.roster.latest()
-	turn := scene.turn(h.Controller, h.identity, h.canRun(h.Candidate), h.ranges())
-	h.stop(turn.stop)
-	if turn.claim == nil {
-		return nil
+// step follows the plan for the present snapshot, and returns how long that holds if no Lease changes.
+func (h *holder) step(ctx context.Context) (time.Duration, error) {
+	snapshot := h.leases.latest()
+	plan := snapshot.plan(position{
+		controller: h.Controller, self: h.identity, able: h.canRun(h.Candidate), running: h.ranges(), passedOver: h.idle.passedOver(time.Now()),
+	})
+	h.stop(plan.stop)
+	if plan.claim != nil {
+		return signal.Forever, h.swap(ctx, snapshot.claims[h.Controller], plan)
 	}
-	lease := scene.claims[h.Controller].DeepCopy()
+	patience := takeUpPatience + 3*h.latencies.slowest()
+	late, pause := h.idle.observe(plan.awaited, snapshot.members, patience, time.Now())
+	for _, identity := range late {
+		h.Log.Warn("passing over a process that does not take up its ranges", "controller", h.Controller, "identity", identity)
+	}
+	return pause, nil
+}
+
+// swap writes the claim, which is nil if there is none, and starts the ranges that it gains.
+func (h *holder) swap(ctx context.Context, lease *coordinationv1.Lease, plan plan) error {
+	lease = lease.DeepCopy()
 	if lease == nil {
 		lease = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: h.Namespace, Name: claimPrefix + h.Controller, Labels: map[string]string{roleLabel: "claim"}}}
 	}
 	// Work starts only on a swap that succeeded, never on what the cache says we hold: a release of ours
 	// may have landed unanswered. The time makes the swap a change, so that no such release lands after it.
 	lease.Spec.RenewTime = new(metav1.NowMicro())
-	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, holdersAnnotation, strings.Join(turn.claim, ","))
+	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, holdersAnnotation, strings.Join(plan.claim, ","))
 	if h.Incumbent == nil {
 		delete(lease.Annotations, behindAnnotation)
 	} else {
@@ -79,10 +94,10 @@ func (h *holder) step(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, r := range turn.start {
+	for _, r := range plan.start {
 		h.start(ctx, r, vacant)
 	}
-	return h.roster.store.Wait(ctx, h.roster.store.Written(lease))
+	return h.leases.store.Wait(ctx, h.leases.store.Written(lease))
 }
 
 func (h *holder) start(ctx context.Context, r Range, vacant time.Time) {

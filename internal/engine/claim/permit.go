@@ -32,7 +32,10 @@ type permit struct {
 
 	mu sync.Mutex
 	access
+	// fresh is whether the access had yet to run out when the controllers last heard of it.
 	fresh bool
+	// expiry tells them when it does, since the guard may then be waiting for an answer.
+	expiry *time.Timer
 	// proven is when the last request was sent that showed the open Lease as this process knows it.
 	proven time.Time
 	// wanted is when a writer last asked for a newer proof.
@@ -51,17 +54,33 @@ func (p *permit) current() access {
 
 func (p *permit) set(a access) {
 	p.mu.Lock()
-	fresh := time.Now().Before(a.until)
+	defer p.mu.Unlock()
+	p.publish(a)
+}
+
+// publish needs the lock.
+func (p *permit) publish(a access) {
+	left := time.Until(a.until)
+	fresh := left > 0
+	if p.expiry != nil {
+		p.expiry.Stop()
+	}
 	if fresh {
 		a.blocked = nil
 	}
-	changed := fresh != p.fresh || a.closing != p.closing || fmt.Sprint(a.blocked) != fmt.Sprint(p.blocked)
-	p.access, p.fresh = a, fresh
-	p.mu.Unlock()
-	p.answered.Notify()
-	if changed {
+	if fresh && left < signal.Forever/2 {
+		p.expiry = time.AfterFunc(left, func() {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.publish(p.access)
+		})
+	}
+	if fresh != p.fresh || a.closing != p.closing || fmt.Sprint(a.blocked) != fmt.Sprint(p.blocked) {
 		p.readiness.Notify()
 	}
+	p.access = a
+	p.fresh = fresh
+	p.answered.Notify()
 }
 
 // writeDeadline returns the time past which a write that begins now must not land. Under an open Lease it

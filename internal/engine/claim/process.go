@@ -3,7 +3,6 @@ package claim
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
 	"os"
@@ -20,32 +19,8 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/mutant"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
 	"github.com/flyball-io/flyball/internal/engine/signal"
-	"github.com/flyball-io/flyball/internal/engine/version"
 	"github.com/flyball-io/flyball/internal/engine/wire"
 )
-
-// Timing is the pace of a Lease.
-type Timing struct {
-	// Duration is how long others wait for a renewal. It is stored in whole seconds.
-	Duration time.Duration
-	// Deadline is how long the holder goes on writing after it sent its last good renewal.
-	Deadline time.Duration
-	// Period is the time between renewals.
-	Period time.Duration
-}
-
-// TimingFor returns the pace for a lease of the given length.
-func TimingFor(duration time.Duration) Timing {
-	return Timing{Duration: duration, Deadline: duration * 4 / 5, Period: min(duration/4, 2*time.Second)}
-}
-
-// Validate checks that a holder stops writing before others may take over.
-func (t Timing) Validate() error {
-	if t.Period <= 0 || t.Period >= t.Deadline || t.Deadline >= t.Duration {
-		return fmt.Errorf("the renewal period (%v) must be positive and shorter than the renew deadline (%v), and that shorter than the lease (%v)", t.Period, t.Deadline, t.Duration)
-	}
-	return nil
-}
 
 // Grant lets an instance of a controller work on a range.
 type Grant struct {
@@ -112,18 +87,23 @@ type Process struct {
 	// readiness tells of a change in what the process can run.
 	readiness signal.Change
 	term      atomic.Pointer[term]
-	surveyed  chan struct{}
+	listed    chan struct{}
 	// lastHeld is the time of the last renewal, or of the start, and lastAway that of the last try to join that found no server.
 	lastHeld, lastAway atomic.Pointer[time.Time]
 	// reachable is what Grant.ReachableSince returns. It is nil until the first renewal.
 	reachable atomic.Pointer[time.Time]
+	latencies latencies
 	// widening guards Duties.
 	widening sync.Mutex
 }
 
 // New returns a process that has not joined yet.
 func New(opts Options) *Process {
-	p := &Process{Options: opts, started: time.Now().UTC(), surveyed: make(chan struct{})}
+	if opts.Timing.Duration > LongestLease {
+		opts.Log.Warn("shortening the process's lease to the longest that others wait for", "given", opts.Timing.Duration, "used", LongestLease)
+	}
+	opts.Timing = opts.Timing.bounded()
+	p := &Process{Options: opts, started: time.Now().UTC(), listed: make(chan struct{})}
 	p.lastHeld.Store(new(time.Now()))
 	return p
 }
@@ -146,7 +126,7 @@ func (p *Process) Joined() error {
 // Missing returns the missing controllers of each incumbent's Lease, while the process is a member.
 func (p *Process) Missing() map[string][]Missing {
 	if t := p.term.Load(); t != nil {
-		return t.roster.latest().missing
+		return t.leases.latest().missing
 	}
 	return nil
 }
@@ -157,34 +137,34 @@ func (p *Process) Run(ctx context.Context) {
 	// Watches and renewals have to outlast ctx, by as long as draining takes.
 	lasting, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
-	rosters := map[kind.Scope]*roster{}
-	follow := func(scope kind.Scope) *roster {
-		if rosters[scope] == nil {
-			rosters[scope] = newRoster(lasting, p.Cache.Use(lasting, kind.Lease.Only(scope).Source()))
+	watches := map[kind.Scope]*leaseWatch{}
+	follow := func(scope kind.Scope) *leaseWatch {
+		if watches[scope] == nil {
+			watches[scope] = newLeaseWatch(lasting, p.Cache.Use(lasting, kind.Lease.Only(scope).Source()))
 		}
-		return rosters[scope]
+		return watches[scope]
 	}
 	own := follow(kind.Scope{Namespace: p.Namespace})
-	leasesOf := func(in *Incumbent) *roster {
+	leasesOf := func(in *Incumbent) *leaseWatch {
 		if in == nil || in.Namespace == p.Namespace {
 			return own
 		}
 		return follow(kind.Scope{Namespace: in.Namespace, Fields: "metadata.name=" + in.Name})
 	}
-	incumbents := map[string]*roster{}
+	incumbents := map[string]*leaseWatch{}
 	for _, c := range p.Candidates {
 		if c.Incumbent != nil {
 			incumbents[c.Incumbent.String()] = leasesOf(c.Incumbent)
 		}
 	}
-	var surveying sync.WaitGroup
-	defer surveying.Wait()
-	all := slices.Collect(maps.Values(rosters))
-	surveying.Go(func() { p.survey(ctx, all) })
-	surveying.Go(func() { shortfalls{Process: p, own: own, incumbents: incumbents}.count(ctx) })
+	var observing sync.WaitGroup
+	defer observing.Wait()
+	all := slices.Collect(maps.Values(watches))
+	observing.Go(func() { p.awaitLists(ctx, all) })
+	observing.Go(func() { gauges{Process: p, own: own, incumbents: incumbents}.count(ctx) })
 	var last *term
 	for own.store.Filled(ctx) == nil {
-		t := &term{Process: p, identity: newIdentity(), roster: own, guards: map[*Incumbent]*guard{}}
+		t := &term{Process: p, identity: newIdentity(), leases: own, guards: map[*Incumbent]*guard{}}
 		for _, c := range p.Candidates {
 			if in := c.Incumbent; in != nil {
 				t.guards[in] = &guard{Incumbent: *in, permit: permit{readiness: &p.readiness}, term: t, leases: leasesOf(in)}
@@ -246,63 +226,6 @@ func newIdentity() string {
 	return host + "_" + rand.String(10)
 }
 
-const problemsShown, problemLength = 3, 300
-
-// record describes the process as it now stands.
-func (t *term) record() Record {
-	r := Record{
-		Slice: t.Slice, Version: version.String(), Shards: t.Shards, Started: t.started, Duties: t.widenDuties(), Unwanted: t.Unwanted,
-		Stopped: map[string]string{}, Unable: map[string]string{}, Problems: map[string][]health.Problem{},
-	}
-	for _, c := range t.Candidates {
-		report := c.Health.Report()
-		if t.canRun(c) {
-			r.Ready = append(r.Ready, c.Controller)
-		} else {
-			r.Waiting = append(r.Waiting, c.Controller)
-		}
-		if !c.Sharded {
-			r.Singletons = append(r.Singletons, c.Controller)
-		}
-		if report.State == health.Dormant {
-			r.Dormant = append(r.Dormant, c.Controller)
-		} else if report.Unable != "" {
-			r.Unable[c.Controller] = report.Unable[:min(len(report.Unable), problemLength)]
-		}
-		problems := report.Problems
-		if report.Stuck != "" {
-			problems = append([]health.Problem{{Subject: "stuck", Message: report.Stuck}}, problems...)
-		}
-		if more := len(problems) - problemsShown; more > 0 {
-			problems = append(problems[:problemsShown], health.Problem{Subject: "more", Message: fmt.Sprintf("%d more in /readyz?verbose", more)})
-		}
-		for _, problem := range problems {
-			problem.Message = problem.Message[:min(len(problem.Message), problemLength)]
-			r.Problems[c.Controller] = append(r.Problems[c.Controller], problem)
-		}
-	}
-	for _, g := range t.guards {
-		r.Guards = append(r.Guards, g.String())
-		if version := g.stoppedFor(); version != "" {
-			r.Stopped[g.String()] = version
-		}
-	}
-	slices.Sort(r.Guards)
-	return r
-}
-
-// widenDuties returns the process's duties. What a slice adds to them stays after the slice has gone.
-func (t *term) widenDuties() map[string]Duties {
-	t.widening.Lock()
-	defer t.widening.Unlock()
-	widened := map[string]Duties{}
-	for lease, duties := range t.Duties {
-		widened[lease] = t.roster.latest().widen(lease, duties)
-	}
-	t.Duties = widened
-	return widened
-}
-
 func (t *term) canRun(c *Candidate) bool {
 	select {
 	case <-t.ending:
@@ -327,6 +250,6 @@ func (t *term) writeDeadline(c *Candidate) time.Time {
 	if g == nil || mutant.NoFencing {
 		return t.deadline()
 	}
-	guarded := g.writeDeadline(t.deadline(), g.Timing.Deadline)
+	guarded := g.writeDeadline(t.deadline(), g.timing().Deadline)
 	return earlier(t.deadline(), guarded)
 }

@@ -40,12 +40,12 @@ func (t *term) checkHistory(ctx context.Context, last *term) (*coordinationv1.Le
 	}
 	// Controllers catch up when they start. The Leases are needed before that.
 	for _, g := range t.guards {
-		if g.leases == t.roster {
+		if g.leases == t.leases {
 			continue
 		}
 		if err := g.leases.store.CatchUp(ctx); err != nil {
 			return nil, err
 		}
 	}
-	return live, t.roster.store.CatchUp(ctx)
+	return live, t.leases.store.CatchUp(ctx)
 }

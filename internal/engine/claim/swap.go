@@ -15,14 +15,17 @@ import (
 )
 
 // successor returns the Lease, which is nil if there is none, as this process would write it.
-func (g *guard) successor(old *coordinationv1.Lease, standing Standing, contested bool) *coordinationv1.Lease {
+func (g *guard) successor(seen observation, duration time.Duration, standing Standing, contested bool) *coordinationv1.Lease {
+	old := seen.lease
 	if old == nil {
 		old = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: g.Namespace, Name: g.Name}}
 	}
-	duration := g.Timing.Duration
-	if standing == Closing {
-		// Members that do not hear of it go on for as long as the old Lease allowed.
+	// Members that do not hear of this write go on for as long as the old Lease allowed.
+	switch {
+	case standing == Closing:
 		duration = max(duration, durationOf(old))
+	case standing != Offered && standingOf(old, g.prefix()) == Kept:
+		duration = max(duration, min(seen.expiresIn(), LongestLease))
 	}
 	lease := heldBy(old, g.self(), duration)
 	if standing == Offered {
@@ -44,21 +47,23 @@ func (g *guard) successor(old *coordinationv1.Lease, standing Standing, conteste
 }
 
 // swap gives the Lease a standing, if it is still as this process saw it.
-func (g *guard) swap(ctx context.Context, old *coordinationv1.Lease, standing Standing, contested bool, scene scene) time.Duration {
+func (g *guard) swap(ctx context.Context, seen observation, standing Standing, contested bool, snapshot snapshot) time.Duration {
+	old, timing := seen.lease, g.timing()
 	if old == nil || holderOf(old) == "" {
 		g.setVacant(g.leases.unchangedSince(g.Name))
 	}
 	sent := time.Now()
-	stored, err := g.term.put(ctx, g.successor(old, standing, contested))
+	stored, err := g.term.put(ctx, g.successor(seen, timing.Duration, standing, contested))
 	if err != nil {
 		return g.swapFailed(err, old == nil)
 	}
-	g.logSwap(old, standing, scene)
-	g.fetched = sighting{stored, time.Now()}
+	g.logSwap(old, standing, snapshot)
+	g.fetched = observation{stored, time.Now()}
 	switch standing {
 	case Kept:
-		g.renewed, g.greeted = sent, scene.members
-		g.set(access{until: sent.Add(g.Timing.Deadline)})
+		g.renewed = sent
+		g.renewedFor = snapshot.members
+		g.set(access{until: sent.Add(timing.Deadline)})
 		return g.Timing.Period
 	case Open:
 		g.prove(sent)
@@ -75,7 +80,7 @@ func (g *guard) swapFailed(err error, creating bool) time.Duration {
 	switch {
 	case apierrors.IsNotFound(err) && creating:
 		// Without its namespace the incumbent cannot hold the Lease. The watch shows if it ever does.
-		g.homeless = true
+		g.namespaceMissing = true
 		g.set(access{until: time.Now().Add(signal.Forever)})
 		return signal.Forever
 	case apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err):
@@ -87,13 +92,13 @@ func (g *guard) swapFailed(err error, creating bool) time.Duration {
 	return g.Timing.Period / 4
 }
 
-func (g *guard) logSwap(old *coordinationv1.Lease, standing Standing, scene scene) {
+func (g *guard) logSwap(old *coordinationv1.Lease, standing Standing, snapshot snapshot) {
 	var from string
 	if old != nil {
 		from = holderOf(old)
 	}
 	log := g.term.Log.With("lease", g.String())
-	missing := strings.Join(namesOf(scene.missing[g.String()]), ",")
+	missing := strings.Join(namesOf(snapshot.missing[g.String()]), ",")
 	switch {
 	case standing == Open:
 		log.Warn("working without some of the incumbent's controllers, so it may take its lease at any time; see `flyball status`", "missing", missing)

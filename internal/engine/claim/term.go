@@ -6,10 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
-	"net/http"
 	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,8 +18,6 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/mutant"
 	"github.com/flyball-io/flyball/internal/engine/signal"
-	"github.com/flyball-io/flyball/internal/engine/unknown"
-	"github.com/flyball-io/flyball/internal/engine/wire"
 )
 
 const (
@@ -31,7 +26,7 @@ const (
 	gather = 10 * time.Millisecond
 	// drainPatience is how long a controller that has drained waits for the others, so that one write can free them all.
 	drainPatience = 200 * time.Millisecond
-	// slowRenewal is the longest that other requests go on beside an unanswered renewal, however long the lease.
+	// slowRenewal is the longest that other requests go on beside an unanswered renewal, unless all renewals are that slow.
 	slowRenewal = 2 * time.Second
 	// renewalsKept reaches back further than any incumbent's period.
 	renewalsKept = 128
@@ -43,10 +38,11 @@ var errVoided = errors.New("another process voided it")
 type term struct {
 	*Process
 	identity string
-	roster   *roster
+	leases   *leaseWatch
 	guards   map[*Incumbent]*guard
 	// lease is as last written. One goroutine at a time uses it.
 	lease *coordinationv1.Lease
+	// until is the time past which nothing may be written.
 	until atomic.Pointer[time.Time]
 	// ending closes when the term takes no more work.
 	ending <-chan struct{}
@@ -66,120 +62,42 @@ func (t *term) deadline() time.Time {
 	if mutant.NoFencing {
 		return time.Now().Add(time.Hour)
 	}
+	return t.promised()
+}
+
+// promised returns the time until which the last renewal lets the process write.
+func (t *term) promised() time.Time {
 	if until := t.until.Load(); until != nil {
 		return *until
 	}
 	return time.Time{}
 }
 
-// put creates the Lease if it has no version, and otherwise compares and swaps it.
-func (t *term) put(ctx context.Context, lease *coordinationv1.Lease) (*coordinationv1.Lease, error) {
-	method, name := http.MethodPut, lease.Name
-	if lease.ResourceVersion == "" {
-		method, name = http.MethodPost, ""
-	}
-	stored := &coordinationv1.Lease{}
-	if unknown.Missed(lease) {
-		// The Lease keeps its own version, so the swap fails if this read shows a later one.
-		whole, err := t.get(ctx, lease.Namespace, lease.Name)
-		if err != nil {
-			return stored, err
-		}
-		lease = lease.DeepCopy()
-		unknown.Inherit(lease, whole)
-	}
-	return stored, wire.Body(t.Conn.Request(method, kind.Lease.Source(), lease.Namespace, name), lease).Timeout(t.Timing.Deadline).Do(ctx).Into(stored)
-}
-
-func (t *term) get(ctx context.Context, namespace, name string) (*coordinationv1.Lease, error) {
-	lease := &coordinationv1.Lease{}
-	return lease, t.Conn.Request(http.MethodGet, kind.Lease.Source(), namespace, name).Timeout(t.Timing.Deadline).Do(ctx).Into(lease)
-}
-
-// heldBy returns a copy of the Lease, renewed for the identity.
-func heldBy(lease *coordinationv1.Lease, identity string, duration time.Duration) *coordinationv1.Lease {
-	lease, now := lease.DeepCopy(), metav1.NowMicro()
-	if holderOf(lease) != identity {
-		lease.Spec.HolderIdentity, lease.Spec.AcquireTime = &identity, &now
-	}
-	lease.Spec.RenewTime, lease.Spec.LeaseDurationSeconds = &now, new(int32(math.Ceil(duration.Seconds())))
-	return lease
-}
-
-func freed(lease *coordinationv1.Lease) *coordinationv1.Lease {
-	lease = lease.DeepCopy()
-	lease.Spec.HolderIdentity, lease.Spec.LeaseDurationSeconds = nil, new(int32(1))
-	delete(lease.Annotations, recordAnnotation)
-	return lease
-}
-
-// join takes the Lease of the last term, which frees that term's claims at once, or else the first free one.
-func (t *term) join(ctx context.Context, last *term) bool {
-	for complained := false; ; {
-		changed := t.roster.changed.Next()
-		lease, err := t.freeLease(ctx, last)
-		if err == nil {
-			err = t.renew(ctx, lease)
-		}
-		if err == nil {
-			return true
-		}
-		if serverAway(err) {
-			t.lastAway.Store(new(time.Now()))
-		}
-		pause := retryPause
-		if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) && ctx.Err() == nil {
-			if pause = t.Timing.Period / 2; !complained {
-				complained = true
-				t.Log.Error("cannot take a process lease; trying again", "namespace", t.Namespace, "cause", err)
-			}
-		}
-		if !signal.Sleep(ctx, pause, changed) {
-			return false
-		}
-	}
-}
-
-func (t *term) freeLease(ctx context.Context, last *term) (*coordinationv1.Lease, error) {
-	if last != nil {
-		lease, err := t.checkHistory(ctx, last)
-		if err != nil {
-			return nil, err
-		}
-		if lease != nil && slices.Contains([]string{"", last.identity, t.identity}, holderOf(lease)) {
-			return lease, nil
-		}
-	}
-	for n := 0; ; n++ {
-		name := processPrefix + strconv.Itoa(n)
-		seen := t.roster.look(name)
-		if seen.lease == nil {
-			return &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: t.Namespace, Name: name, Labels: map[string]string{roleLabel: "process"}}}, nil
-		}
-		if holder := holderOf(seen.lease); holder == "" || holder == t.identity {
-			return seen.lease, nil
-		}
-	}
-}
-
-func (t *term) renew(ctx context.Context, lease *coordinationv1.Lease) error {
-	lease = heldBy(lease, t.identity, t.Timing.Duration)
+// renew writes the Lease with the given timing, or a longer one. Writes in flight carry the old deadline,
+// so a Lease that was stretched shrinks only as that deadline draws near.
+func (t *term) renew(ctx context.Context, lease *coordinationv1.Lease, timing Timing) error {
 	record, err := json.Marshal(t.record())
 	if err != nil {
 		return err
 	}
-	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, recordAnnotation, string(record))
 	// Others count from when they see the renewal, which is later than now.
 	sent := time.Now()
+	timing = timing.atLeast(t.promised().Sub(sent))
+	lease = heldBy(lease, t.identity, timing.Duration)
+	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, recordAnnotation, string(record))
 	reachable := t.reachableSince(sent)
 	lease.Annotations[reachableAnnotation] = reachable.UTC().Format(time.RFC3339Nano)
-	if lease, err = t.put(ctx, lease); err != nil {
+	lease, err = t.putWithin(ctx, timing.Deadline, lease)
+	if err != nil {
 		return err
 	}
+	t.latencies.observe(time.Since(sent))
 	t.lease = lease
 	t.lastHeld.Store(&sent)
 	t.reachable.Store(&reachable)
-	t.until.Store(new(sent.Add(t.Timing.Deadline)))
+	// Using no more of the Lease than is needed lets the next renewal shorten it.
+	needed := min(timing.Deadline, t.timing().Deadline)
+	t.until.Store(new(later(t.promised(), sent.Add(needed))))
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.renewals = append(t.renewals[max(0, len(t.renewals)-renewalsKept):], renewal{kind.Version(lease.ResourceVersion), sent})
@@ -200,10 +118,10 @@ func (t *term) sentBefore(version uint64) time.Time {
 
 // keepRenewing returns nil when ctx ends, and otherwise why the Lease is lost.
 func (t *term) keepRenewing(ctx context.Context) error {
-	for pause := gather; ; {
+	pause := gather
+	for {
 		changed := t.readiness.Next()
-		said, _ := ReadMember(t.lease)
-		if now := t.record(); !slices.Equal(said.Ready, now.Ready) || !maps.Equal(said.Stopped, now.Stopped) {
+		if t.recordOutdated() {
 			pause = 0
 		}
 		if !signal.Sleep(ctx, pause-gather, changed) || !signal.Sleep(ctx, gather, nil) {
@@ -218,12 +136,19 @@ func (t *term) keepRenewing(ctx context.Context) error {
 	}
 }
 
+// recordOutdated reports whether other processes are waiting for something that the Lease does not say yet.
+func (t *term) recordOutdated() bool {
+	written, _ := ReadMember(t.lease)
+	now := t.record()
+	return !slices.Equal(written.Ready, now.Ready) || !maps.Equal(written.Stopped, now.Stopped)
+}
+
 func (t *term) renewInTime(ctx context.Context) error {
 	ctx, cancel := context.WithDeadline(ctx, t.deadline())
 	defer cancel()
 	// The process's own load may be what slows the server down. Losing the Lease would add every list to it.
 	if !mutant.NoFencing {
-		defer t.MakeWay(time.Now().Add(min((t.Timing.Deadline-t.Timing.Period)/4, slowRenewal)))()
+		defer t.MakeWay(time.Now().Add(t.overdueAfter()))()
 	}
 	err := t.renewPersistently(ctx)
 	if err != nil && !errors.Is(ctx.Err(), context.Canceled) {
@@ -233,10 +158,18 @@ func (t *term) renewInTime(ctx context.Context) error {
 	return err
 }
 
+// overdueAfter returns how long a renewal may take before other requests make way for it.
+func (t *term) overdueAfter() time.Duration {
+	if t.timing() != t.Timing {
+		return t.latencies.slowest() * 5 / 4
+	}
+	return min((t.Timing.Deadline-t.Timing.Period)/4, slowRenewal)
+}
+
 // renewPersistently tries until it has renewed the Lease, the Lease is lost, or ctx ends.
 func (t *term) renewPersistently(ctx context.Context) error {
 	for {
-		err := t.renew(ctx, t.lease)
+		err := t.renew(ctx, t.lease, t.timing())
 		if apierrors.IsConflict(err) {
 			// One of our own renewals may have landed unanswered.
 			var live *coordinationv1.Lease
@@ -256,7 +189,7 @@ func (t *term) renewPersistently(ctx context.Context) error {
 			return err
 		}
 		if !signal.Sleep(ctx, retryPause, nil) {
-			return fmt.Errorf("no renewal for %v: %w", t.Timing.Deadline, err)
+			return fmt.Errorf("no renewal for %v: %w", t.timing().Deadline, err)
 		}
 	}
 }
@@ -265,13 +198,13 @@ func (t *term) renewPersistently(ctx context.Context) error {
 // after all, and makes its next renewal fail if it has not. own names the Lease that this process renews.
 func (t *term) voidExpired(ctx context.Context, own string) {
 	for {
-		changed := t.roster.changed.Next()
+		changed := t.leases.changed.Next()
 		pause := signal.Forever
-		for _, seen := range t.roster.processes() {
+		for _, seen := range t.leases.processes() {
 			if seen.lease.Name == own {
 				continue
 			}
-			left := seen.expiresIn()
+			left := min(seen.expiresIn(), LongestLease-time.Since(seen.at))
 			if left <= 0 {
 				left = t.Timing.Period / 2
 				if _, err := t.put(ctx, freed(seen.lease)); err == nil {
@@ -288,7 +221,7 @@ func (t *term) voidExpired(ctx context.Context, own string) {
 
 // leave frees the process Lease, and with it every claim.
 func (t *term) leave(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second+3*t.latencies.slowest())
 	defer cancel()
 	err := t.release(ctx, t.Namespace, t.lease.Name, func(holder string) bool { return holder == t.identity })
 	for _, g := range t.guards {
@@ -299,20 +232,4 @@ func (t *term) leave(ctx context.Context) {
 		return
 	}
 	t.Log.Info("released every claim", "identity", t.identity)
-}
-
-// release frees a Lease if its holder is the right one.
-func (t *term) release(ctx context.Context, namespace, name string, right func(holder string) bool) error {
-	for {
-		lease, err := t.get(ctx, namespace, name)
-		if err == nil && right(holderOf(lease)) {
-			_, err = t.put(ctx, freed(lease))
-		}
-		if apierrors.IsNotFound(err) {
-			return nil
-		}
-		if !apierrors.IsConflict(err) {
-			return err
-		}
-	}
 }

@@ -6,28 +6,28 @@ import (
 	"time"
 )
 
-// survey closes Surveyed once every roster has been listed.
-func (p *Process) survey(ctx context.Context, rosters []*roster) {
-	for _, r := range rosters {
+// awaitLists closes Listed once every watch has been listed.
+func (p *Process) awaitLists(ctx context.Context, watches []*leaseWatch) {
+	for _, r := range watches {
 		if r.store.Filled(ctx) != nil {
 			return
 		}
 		r.mu.Lock()
-		r.surveyed = time.Now()
+		r.listed = time.Now()
 		r.mu.Unlock()
 	}
-	close(p.surveyed)
+	close(p.listed)
 }
 
-// Surveyed closes once the process has read the Leases. Only a list that begins later can spare a new owner its catching up.
-func (p *Process) Surveyed() <-chan struct{} { return p.surveyed }
+// Listed closes once the process has read the Leases. Only a list that begins later can spare a new owner its catching up.
+func (p *Process) Listed() <-chan struct{} { return p.listed }
 
 // unchangedSince returns a time since which the Lease, or its absence, has been as it is, and no member has left.
-// A swap from that Lease proves that the watch hid nothing. The time is zero if the roster has not been surveyed.
-func (r *roster) unchangedSince(name string) time.Time {
+// A swap from that Lease proves that the watch hid nothing. The time is zero if the Leases have not been listed.
+func (r *leaseWatch) unchangedSince(name string) time.Time {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return latest(r.surveyed, later(r.departed, r.leases[name].at))
+	return latest(r.listed, later(r.departed, r.byName[name].at))
 }
 
 func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
@@ -48,7 +48,7 @@ func (h *holder) vacantSince() time.Time {
 		// This process's own writes may be more recent than any change to the claim.
 		return time.Time{}
 	}
-	since := h.roster.unchangedSince(claimPrefix + h.Controller)
+	since := h.leases.unchangedSince(claimPrefix + h.Controller)
 	if g := h.guards[h.Incumbent]; g != nil && !since.IsZero() {
 		g.mu.Lock()
 		defer g.mu.Unlock()

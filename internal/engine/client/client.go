@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -46,6 +47,8 @@ type Options struct {
 	FieldManager string
 	// Deadline returns the time past which nothing may be written.
 	Deadline func() time.Time
+	// Effects, if set, counts the changes outside the API server that are under way.
+	Effects *atomic.Int64
 	// Limiter caps the requests in flight, and Rate, if set, their rate.
 	Limiter *Limiter
 	Rate    flowcontrol.RateLimiter
@@ -106,61 +109,73 @@ func (c *Client) write(ctx context.Context, w call) (unsure bool, err error) {
 		c.Record(ctx, w.Write)
 		return false, nil
 	}
-	patient := false
-	attempt := func() error {
+	timedOut := false
+	attempt := func(slow time.Duration) error {
 		started := time.Now()
-		timeout, err := c.timeLeft(ctx)
+		left, err := c.timeLeft(ctx)
 		if err != nil {
 			return err
 		}
-		// A request outlives a clean stop, so that the claim is released only once its outcome is known.
-		requestCtx, last := context.WithoutCancel(ctx), started.Add(timeout)
-		if patient {
-			requestCtx, timeout = ctx, longestRequest
+		// An admission webhook may take longer than a short lease ever leaves.
+		patient := timedOut || slow > left*3/4
+		err = c.sendWrite(ctx, w, started.Add(left), patient)
+		if !indefinite(err) {
+			return err
 		}
-		// The deadlines are absolute, in case the process is frozen between here and the wire.
-		requestCtx, cancel := context.WithDeadline(wire.SendBy(requestCtx, last), started.Add(timeout))
-		defer cancel()
-		result := c.sign(w.build()).Timeout(timeout).Do(requestCtx)
-		err = result.Error()
-		if err == nil && w.into != nil {
-			err = wire.Into(result, w.into)
-		}
-		var code int
-		result.StatusCode(&code)
-		writes.WithLabelValues(c.Controller, w.Verb, w.Resource.String(), strconv.Itoa(code)).Inc()
-		if indefinite(err) {
-			unsure = true
-			if !patient && time.Since(started) > timeout*9/10 {
-				return fmt.Errorf("%w: %w", errSlow, err)
-			}
+		unsure = true
+		if !patient && time.Since(started) > left*9/10 {
+			return fmt.Errorf("%w: %w", errSlow, err)
 		}
 		return err
 	}
-	err = c.limited(ctx, w.Resource, w.Namespace, attempt)
+	flow := flowID{verb: w.Verb, resource: w.Resource.GroupResource(), subresource: w.Subresource, namespace: w.Namespace}
+	err = c.limited(ctx, flow, attempt)
 	if errors.Is(err, errSlow) && ctx.Err() == nil {
-		// An admission webhook may take longer than a short lease ever leaves. The second attempt is
-		// bounded by the claim's context in place of a deadline fixed beforehand.
-		patient = true
-		err = c.limited(ctx, w.Resource, w.Namespace, attempt)
+		timedOut = true
+		err = c.limited(ctx, flow, attempt)
 	}
 	return unsure, err
 }
 
 var errSlow = errors.New("no answer before the deadline")
 
+// sendWrite makes one attempt, which is not begun after the deadline. Unless it is patient it also ends at the deadline, and
+// outlives a clean stop, so that the claim is released only once its outcome is known. A patient one ends with ctx instead.
+func (c *Client) sendWrite(ctx context.Context, w call, deadline time.Time, patient bool) error {
+	end := deadline
+	if patient {
+		end = time.Now().Add(longestRequest)
+	} else {
+		ctx = context.WithoutCancel(ctx)
+	}
+	// The times are absolute, in case the process is frozen between here and the wire.
+	ctx, cancel := context.WithDeadline(wire.SendBy(ctx, deadline), end)
+	defer cancel()
+	result := c.sign(w.build()).Timeout(max(time.Until(end), time.Millisecond)).Do(ctx)
+	err := result.Error()
+	if err == nil && w.into != nil {
+		err = wire.Into(result, w.into)
+	}
+	var code int
+	result.StatusCode(&code)
+	writes.WithLabelValues(c.Controller, w.Verb, w.Resource.String(), strconv.Itoa(code)).Inc()
+	return err
+}
+
 // timeLeft returns how long a write that is sent now may take.
 func (c *Client) timeLeft(ctx context.Context) (time.Duration, error) {
 	left := longestRequest
 	if c.Deadline != nil {
-		if left = min(left, time.Until(c.Deadline())); left <= 0 {
-			return 0, ErrFenced
-		}
+		left = min(left, time.Until(c.Deadline()))
+	}
+	if left <= 0 {
+		return 0, ErrFenced
 	}
 	if deadline, ok := ctx.Deadline(); ok {
-		if left = min(left, time.Until(deadline)); left <= 0 {
-			return 0, context.DeadlineExceeded
-		}
+		left = min(left, time.Until(deadline))
+	}
+	if left <= 0 {
+		return 0, context.DeadlineExceeded
 	}
 	return left, ctx.Err()
 }
@@ -177,25 +192,24 @@ func indefinite(err error) bool {
 }
 
 // limited runs a request within the caps, and again for as long as the server asks it to come back later.
-func (c *Client) limited(ctx context.Context, r kind.Resource, namespace string, send func() error) error {
+func (c *Client) limited(ctx context.Context, flow flowID, send func(slow time.Duration) error) error {
+	flow.controller = c.Controller
 	for try := 1; ; try++ {
 		if c.Rate != nil {
 			if err := c.Rate.Wait(ctx); err != nil {
 				return err
 			}
 		}
-		release, err := c.Limiter.acquire(ctx, r, namespace)
-		if err != nil {
-			return err
-		}
-		err = send()
-		release()
+		err := c.Limiter.do(ctx, flow, send)
 		seconds, told := apierrors.SuggestsClientDelay(err)
 		if !told || !apierrors.IsTooManyRequests(err) || try == throttledTries {
 			return err
 		}
 		pause := time.Duration(seconds) * time.Second
-		if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < pause || !signal.Sleep(ctx, pause, nil) {
+		if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < pause {
+			return err
+		}
+		if !signal.Sleep(ctx, pause, nil) {
 			return err
 		}
 	}
@@ -214,6 +228,10 @@ func (c *Client) Effect(ctx context.Context, verb, target string, change func(co
 	if c.Dry() {
 		c.Record(ctx, Write{Controller: c.Controller, Verb: verb, Name: target})
 		return nil
+	}
+	if c.Effects != nil {
+		c.Effects.Add(1)
+		defer c.Effects.Add(-1)
 	}
 	if _, err := c.timeLeft(ctx); err != nil {
 		return err

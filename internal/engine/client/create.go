@@ -46,7 +46,8 @@ func (o Objects[T]) Create(ctx context.Context, obj T) (T, error) {
 		case taken && try < createTries:
 			continue
 		case err != nil && unsure:
-			attempt.name, attempt.sent = name, time.Now()
+			attempt.name = name
+			attempt.sent = time.Now()
 			ledgerOf(ctx).keepName(attempt)
 		}
 		return created, err
@@ -73,7 +74,11 @@ func (o Objects[T]) create(ctx context.Context, obj T, unsure bool) (created T, 
 		var lost bool
 		lost, err = o.client.write(ctx, w)
 		unsure = unsure || lost
-		if !lost || !indefinite(err) || try == createTries || !signal.Sleep(ctx, time.Duration(try)*100*time.Millisecond, nil) {
+		unanswered := lost && indefinite(err)
+		if !unanswered || try == createTries {
+			break
+		}
+		if !signal.Sleep(ctx, time.Duration(try)*100*time.Millisecond, nil) {
 			break
 		}
 		if mutant.NoCreateOnce && obj.GetGenerateName() != "" {

@@ -45,6 +45,10 @@ func itemize(patch map[string]any, patchType types.PatchType, old kind.Object) (
 		}
 		metadata["ownerReferences"] = removals
 	}
+	if !overwrites(patch, nil, schema) {
+		return true, nil
+	}
+	// A null may only remove a plain value, which it takes the whole object to tell.
 	before, err := runtime.DefaultUnstructuredConverter.ToUnstructured(old)
 	if err != nil {
 		return false, err

@@ -28,7 +28,9 @@ type watched struct {
 // Reads tells the client that the controller reads this store until ctx ends, so that writes to the
 // store's resource must show there.
 func (c *Client) Reads(ctx context.Context, store *cache.Store) {
-	ws, gr, w := c.watched, store.Source().GroupResource(), &watch{ctx, store}
+	ws := c.watched
+	gr := store.Source().GroupResource()
+	w := &watch{ctx, store}
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	if ws.watches == nil {

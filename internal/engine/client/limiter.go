@@ -7,24 +7,35 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/util/flowcontrol"
 
-	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/signal"
 )
 
 // The caps on requests in flight to one cluster. They nest, so that neither one busy namespace nor
-// one resource behind a slow webhook can take every place.
+// one resource can take every place.
 const (
 	inFlight             = 64
 	inFlightPerResource  = 32
 	inFlightPerNamespace = 8
 )
 
-// Limiter caps the requests that all controllers of a process have in flight to one cluster.
+// The rate at which one controller sends the requests of its slow flows. It is a little above kube-controller-manager's
+// 20 a second, to make up for the request that found out.
+const slowQPS, slowBurst = 25, 50
+
+// Limiter decides when the controllers of a process may send their requests to one cluster.
+//
+// Quick requests are capped by how many are in flight. That would let a slow admission webhook take every place, and
+// would allow only a few requests for each of its delays. So a request gives up its place once it has proved slow, and
+// the others of its flow then go at a fixed rate and need no place, until one of them is quick again.
 type Limiter struct {
 	mu    sync.Mutex
 	pools map[poolID]*pool
-	halt  atomic.Pointer[halt]
+	flows map[flowID]*flow
+	// slowRates is by controller.
+	slowRates map[string]flowcontrol.RateLimiter
+	halt      atomic.Pointer[halt]
 }
 
 type halt struct {
@@ -44,7 +55,9 @@ type pool struct {
 }
 
 // NewLimiter returns a limiter with every place free.
-func NewLimiter() *Limiter { return &Limiter{pools: map[poolID]*pool{}} }
+func NewLimiter() *Limiter {
+	return &Limiter{pools: map[poolID]*pool{}, flows: map[flowID]*flow{}, slowRates: map[string]flowcontrol.RateLimiter{}}
+}
 
 // MakeWay admits no request from the given time until resume is called. It serves one caller at a time.
 func (l *Limiter) MakeWay(from time.Time) (resume func()) {
@@ -56,10 +69,55 @@ func (l *Limiter) MakeWay(from time.Time) (resume func()) {
 	}
 }
 
-// acquire waits for a place in each pool, narrowest first.
-func (l *Limiter) acquire(ctx context.Context, r kind.Resource, namespace string) (release func(), err error) {
-	ids := []poolID{{inFlightPerNamespace, r.GroupResource(), namespace}, {inFlightPerResource, r.GroupResource(), ""}, {size: inFlight}}
-	if namespace == "" {
+// do calls send when the request may go. It tells send how long the flow's requests have been taking if that is long, and otherwise 0.
+func (l *Limiter) do(ctx context.Context, id flowID, send func(slow time.Duration) error) error {
+	f := l.useFlow(id)
+	defer l.leaveFlow(id, f)
+	release, err := l.admit(ctx, id, f)
+	if err != nil {
+		return err
+	}
+	release = sync.OnceFunc(release)
+	defer release()
+	if h := l.halt.Load(); h != nil && time.Now().After(h.from) {
+		if !signal.Sleep(ctx, signal.Forever, h.over) {
+			return ctx.Err()
+		}
+	}
+	sent := time.Now()
+	overdue := time.AfterFunc(slowRequest, func() {
+		f.overdue()
+		release()
+		tellSlow(ctx)
+	})
+	defer overdue.Stop()
+	err = send(f.slowness())
+	f.answered(time.Since(sent))
+	return err
+}
+
+// admit waits for the request's places or, if its flow is slow or becomes so, for its turn.
+func (l *Limiter) admit(ctx context.Context, id flowID, f *flow) (release func(), err error) {
+	for ctx.Err() == nil {
+		slowed := f.slowed.Next()
+		if f.slowness() == 0 {
+			if release, ok := l.takePlaces(ctx, id, slowed); ok {
+				return release, nil
+			}
+			continue
+		}
+		tellSlow(ctx)
+		if ok, err := f.awaitTurn(ctx); ok || err != nil {
+			return func() {}, err
+		}
+	}
+	return nil, ctx.Err()
+}
+
+// takePlaces waits for a place in each pool, narrowest first. It reports false if ctx ends or giveUp closes first.
+func (l *Limiter) takePlaces(ctx context.Context, flow flowID, giveUp <-chan struct{}) (release func(), ok bool) {
+	ids := []poolID{{inFlightPerNamespace, flow.resource, flow.namespace}, {inFlightPerResource, flow.resource, ""}, {size: inFlight}}
+	if flow.namespace == "" {
 		ids = ids[1:]
 	}
 	pools := make([]*pool, len(ids))
@@ -81,7 +139,8 @@ func (l *Limiter) acquire(ctx context.Context, r kind.Resource, namespace string
 			if i < held {
 				<-p.places
 			}
-			if p.users--; p.users == 0 {
+			p.users--
+			if p.users == 0 {
 				delete(l.pools, ids[i])
 			}
 		}
@@ -90,14 +149,12 @@ func (l *Limiter) acquire(ctx context.Context, r kind.Resource, namespace string
 		select {
 		case p.places <- struct{}{}:
 			held++
+			continue
 		case <-ctx.Done():
-			release()
-			return nil, ctx.Err()
+		case <-giveUp:
 		}
-	}
-	if h := l.halt.Load(); h != nil && time.Now().After(h.from) && !signal.Sleep(ctx, signal.Forever, h.over) {
 		release()
-		return nil, ctx.Err()
+		return nil, false
 	}
-	return release, nil
+	return release, true
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -102,7 +103,8 @@ func (o Objects[T]) Get(ctx context.Context, namespace, name string) (T, error) 
 
 func (o Objects[T]) read(ctx context.Context, namespace string, build func() *rest.Request) (result T, _ error) {
 	obj := o.source.New()
-	err := o.client.limited(ctx, o.source.Resource, namespace, func() error {
+	flow := flowID{verb: "get", resource: o.source.GroupResource(), namespace: namespace}
+	err := o.client.limited(ctx, flow, func(time.Duration) error {
 		return wire.Into(o.client.sign(build()).Timeout(longestRequest).Do(ctx), obj)
 	})
 	if err != nil {
@@ -120,7 +122,8 @@ type Page[T kind.Object] struct {
 // Page reads at most limit of the objects that the kind's scope selects, from where an earlier page left off.
 func (o Objects[T]) Page(ctx context.Context, limit int64, from string) (Page[T], error) {
 	var raw wire.Page
-	err := o.client.limited(ctx, o.source.Resource, o.source.Namespace, func() (err error) {
+	flow := flowID{verb: "list", resource: o.source.GroupResource(), namespace: o.source.Namespace}
+	err := o.client.limited(ctx, flow, func(time.Duration) (err error) {
 		r := o.client.Conn.Collection(http.MethodGet, o.source, metav1.ListOptions{Limit: limit, Continue: from})
 		raw, err = wire.ReadPage(ctx, o.client.sign(r).Timeout(longestRequest), o.source)
 		return err
@@ -140,7 +143,9 @@ func (o Objects[T]) List(ctx context.Context) ([]T, error) {
 		if err != nil {
 			return nil, err
 		}
-		if all, from = append(all, page.Items...), page.Continue; from == "" {
+		all = append(all, page.Items...)
+		from = page.Continue
+		if from == "" {
 			return all, nil
 		}
 	}

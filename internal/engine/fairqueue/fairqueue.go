@@ -38,6 +38,9 @@ const (
 // backlogTurn keeps a steady stream of fresh changes from starving the backlog: it gets one turn in so many.
 const backlogTurn = 10
 
+// asidePerWorker bounds the syncs that have stepped aside.
+const asidePerWorker = 15
+
 // Queue is safe for concurrent use. A key is taken with Next, and comes back through Park and then Done.
 type Queue struct {
 	workers, perNamespace int
@@ -49,9 +52,10 @@ type Queue struct {
 	lines   [Fresh + 1]line
 	timers  map[Key]*timer
 	working map[string]int
-	busy    int
-	turn    int
-	closed  bool
+	// busy counts the keys that have a worker, and aside those that have given theirs up and are still being synced.
+	busy, aside int
+	turn        int
+	closed      bool
 }
 
 // Observer hears of keys joining and leaving the lines.
@@ -66,6 +70,10 @@ type entry struct {
 	wanted Priority
 	taken  bool
 	since  time.Time
+	// hasWorker and hasShare say that its sync counts against the workers, and against its namespace's half of them.
+	hasWorker, hasShare bool
+	// isAside says that its sync goes on without a worker.
+	isAside bool
 }
 
 type timer struct {
@@ -100,7 +108,8 @@ func (q *Queue) Add(key Key, priority Priority) {
 		e.since = time.Now()
 		q.observer.Queued()
 	}
-	if e.wanted = priority; !e.taken {
+	e.wanted = priority
+	if !e.taken {
 		q.lines[priority].push(e)
 		q.signal()
 	}
@@ -116,7 +125,8 @@ func (q *Queue) AddAfter(key Key, delay time.Duration) {
 	defer q.mu.Unlock()
 	t := &timer{due: time.Now().Add(delay)}
 	old := q.timers[key]
-	if q.closed || old != nil && !t.due.Before(old.due) {
+	dueSooner := old != nil && !t.due.Before(old.due)
+	if q.closed || dueSooner {
 		return
 	}
 	if old != nil {
@@ -164,7 +174,8 @@ func (q *Queue) take() (Key, bool) {
 				continue // It has moved to the faster line.
 			}
 			q.observer.Dequeued(time.Since(e.since))
-			e.taken, e.wanted = true, none
+			e.wanted = none
+			e.taken, e.hasWorker, e.hasShare = true, true, true
 			q.working[e.key.Namespace]++
 			q.busy++
 			q.turn++
@@ -174,15 +185,54 @@ func (q *Queue) take() (Key, bool) {
 	return Key{}, false
 }
 
-// Park frees the worker of a taken key. The key is not handed out again until Done.
+// StepAside lets another key have the worker of a taken key, whose sync goes on but is slow. The key still counts against
+// its namespace if the slowness may be common to that, as a webhook's is.
+func (q *Queue) StepAside(key Key, keepShare bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	e := q.entries[key]
+	if e == nil {
+		return
+	}
+	if e.hasWorker && q.aside < q.workers*asidePerWorker {
+		e.hasWorker = false
+		e.isAside = true
+		q.busy--
+		q.aside++
+	}
+	if e.isAside && !keepShare {
+		q.freeShare(e)
+	}
+	q.signal()
+}
+
+// Park ends the sync of a taken key. The key is not handed out again until Done.
 func (q *Queue) Park(key Key) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.busy--
-	if q.working[key.Namespace]--; q.working[key.Namespace] == 0 {
-		delete(q.working, key.Namespace)
+	e := q.entries[key]
+	if e == nil {
+		return
 	}
+	if e.isAside {
+		q.aside--
+	} else {
+		q.busy--
+	}
+	e.hasWorker, e.isAside = false, false
+	q.freeShare(e)
 	q.signal()
+}
+
+func (q *Queue) freeShare(e *entry) {
+	if !e.hasShare {
+		return
+	}
+	e.hasShare = false
+	q.working[e.key.Namespace]--
+	if q.working[e.key.Namespace] == 0 {
+		delete(q.working, e.key.Namespace)
+	}
 }
 
 // Done returns a parked key. If it was added meanwhile, it joins the back of its namespace's line.
@@ -193,7 +243,8 @@ func (q *Queue) Done(key Key) {
 	if e == nil {
 		return
 	}
-	if e.taken = false; e.wanted == none {
+	e.taken = false
+	if e.wanted == none {
 		delete(q.entries, key)
 		return
 	}
@@ -229,62 +280,4 @@ func (q *Queue) signal() {
 	case q.wake <- struct{}{}:
 	default:
 	}
-}
-
-// line serves namespaces in turn, and each namespace's entries in order. Entries of no namespace get every other
-// turn: they are not one tenant's, and the others may be waiting for them.
-type line struct {
-	turns   []string
-	waiting map[string][]*entry
-	// clusterWent says that the last turn went to an entry of cluster.
-	cluster     []*entry
-	clusterWent bool
-}
-
-func (l *line) push(e *entry) {
-	namespace := e.key.Namespace
-	if namespace == "" {
-		l.cluster = append(l.cluster, e)
-		return
-	}
-	if l.waiting == nil {
-		l.waiting = map[string][]*entry{}
-	}
-	if len(l.waiting[namespace]) == 0 {
-		l.turns = append(l.turns, namespace)
-	}
-	l.waiting[namespace] = append(l.waiting[namespace], e)
-}
-
-// pop returns the entry whose turn it is, or nil.
-func (l *line) pop(open func(namespace string) bool) (e *entry) {
-	if l.clusterWent || len(l.cluster) == 0 {
-		e = l.popNamespaced(open)
-	}
-	if l.clusterWent = e == nil && len(l.cluster) > 0; l.clusterWent {
-		e, l.cluster[0] = l.cluster[0], nil
-		l.cluster = l.cluster[1:]
-	}
-	return e
-}
-
-// popNamespaced returns the first entry of the next namespace that is open, or nil.
-func (l *line) popNamespaced(open func(namespace string) bool) *entry {
-	for range len(l.turns) {
-		namespace := l.turns[0]
-		l.turns = l.turns[1:]
-		if !open(namespace) {
-			l.turns = append(l.turns, namespace)
-			continue
-		}
-		entries := l.waiting[namespace]
-		if len(entries) == 1 {
-			delete(l.waiting, namespace)
-		} else {
-			l.waiting[namespace] = entries[1:]
-			l.turns = append(l.turns, namespace)
-		}
-		return entries[0]
-	}
-	return nil
 }

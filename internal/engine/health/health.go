@@ -47,6 +47,8 @@ type Report struct {
 	Stuck string
 	// Unable says why the controller could not do its work at all, claim or no claim.
 	Unable string
+	// Partial says that the controller is set up for only some of its work.
+	Partial bool
 	// Unread says why a file that the controller's settings name has not been usable since the process started.
 	Unread string
 }
@@ -93,9 +95,10 @@ type Entry struct {
 	// reporters counts, by subject, those that have a problem with it. Each range of a process may have the same one.
 	reporters map[string]int
 	// probes has one member for each running instance of the controller.
-	probes map[*func() string]struct{}
-	unable map[problemID]string
-	unread string
+	probes  map[*func() string]struct{}
+	unable  map[problemID]string
+	unread  string
+	partial bool
 }
 
 type problemID struct {
@@ -108,6 +111,13 @@ func (e *Entry) SetState(state State) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.state = state
+}
+
+// SetPartial records whether the controller is set up for only some of its work.
+func (e *Entry) SetPartial(partial bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.partial = partial
 }
 
 // SetUnread records why the controller has yet to read its files or, given nil, that it has read them.
@@ -139,7 +149,7 @@ func (e *Entry) Activate(stuck func() string) (deactivate func()) {
 // Report returns the controller's health.
 func (e *Entry) Report() Report {
 	e.mu.Lock()
-	r := Report{Controller: e.controller, State: e.state, Unread: e.unread}
+	r := Report{Controller: e.controller, State: e.state, Unread: e.unread, Partial: e.partial}
 	if len(e.unable) > 0 {
 		r.Unable = slices.Min(slices.Collect(maps.Values(e.unable)))
 	}
@@ -153,7 +163,8 @@ func (e *Entry) Report() Report {
 	})
 	r.Problems = slices.CompactFunc(r.Problems, func(a, b Problem) bool { return a.Subject == b.Subject })
 	for _, stuck := range probes {
-		r.State, r.Stuck = Active, cmp.Or(r.Stuck, (*stuck)())
+		r.State = Active
+		r.Stuck = cmp.Or(r.Stuck, (*stuck)())
 	}
 	return r
 }
@@ -178,12 +189,17 @@ func (r *Reporter) Set(subject string, problem error) {
 	case r.closed:
 	case problem != nil:
 		e.problems[id] = problem.Error()
-		if !had && e.count(subject, 1) == 1 {
+		if had {
+			return
+		}
+		e.count(subject, 1)
+		if e.reporters[subject] == 1 {
 			e.log.Warn("degraded", "subject", subject, "cause", problem)
 		}
 	case had:
 		delete(e.problems, id)
-		if e.count(subject, -1) == 0 {
+		e.count(subject, -1)
+		if e.reporters[subject] == 0 {
 			e.log.Info("recovered", "subject", subject)
 		}
 	}
@@ -194,20 +210,21 @@ func (r *Reporter) SetUnable(subject string, cause error) {
 	e := r.entry
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if id := (problemID{r, subject}); cause == nil || r.closed {
+	id := problemID{r, subject}
+	if cause == nil || r.closed {
 		delete(e.unable, id)
 	} else {
 		e.unable[id] = cause.Error()
 	}
 }
 
-// count changes how many reporters have a problem with the subject, and returns the new number.
-func (e *Entry) count(subject string, change int) int {
-	if e.reporters[subject] += change; e.reporters[subject] == 0 {
+// count changes how many reporters have a problem with the subject.
+func (e *Entry) count(subject string, change int) {
+	e.reporters[subject] += change
+	if e.reporters[subject] == 0 {
 		delete(e.reporters, subject)
 	}
 	degraded.WithLabelValues(e.controller).Set(float64(len(e.reporters)))
-	return e.reporters[subject]
 }
 
 // Close withdraws the reporter's problems.

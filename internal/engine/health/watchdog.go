@@ -1,7 +1,6 @@
 package health
 
 import (
-	"context"
 	"fmt"
 	"sync"
 	"time"
@@ -31,19 +30,6 @@ func (w *Watchdog) Begin(what string) (end func()) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		delete(w.steps, s)
-	}
-}
-
-// BeginAfter times a step from when ctx ends until end is called.
-func (w *Watchdog) BeginAfter(ctx context.Context, what string) (end func()) {
-	ended := make(chan struct{})
-	stop := context.AfterFunc(ctx, func() {
-		defer w.Begin(what)()
-		<-ended
-	})
-	return func() {
-		stop()
-		close(ended)
 	}
 }
 

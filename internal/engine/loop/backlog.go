@@ -38,8 +38,12 @@ func topicOf(e *corev1.Event) topic { return topic{e.InvolvedObject.UID, e.Type,
 func (b *backlog) add(e *corev1.Event) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if like := b.newest[topicOf(e)]; like != nil && len(b.waiting) >= crowded && e.Type == corev1.EventTypeNormal && e.InvolvedObject.UID != "" {
-		like.Message, like.LastTimestamp, like.Count = combinedPrefix+e.Message, e.LastTimestamp, like.Count+1
+	like := b.newest[topicOf(e)]
+	routine := e.Type == corev1.EventTypeNormal && e.InvolvedObject.UID != ""
+	if like != nil && routine && len(b.waiting) >= crowded {
+		like.Message = combinedPrefix + e.Message
+		like.LastTimestamp = e.LastTimestamp
+		like.Count++
 		return true
 	}
 	if len(b.waiting) == eventBacklog {
@@ -48,7 +52,8 @@ func (b *backlog) add(e *corev1.Event) bool {
 	if b.newest == nil {
 		b.newest = map[topic]*corev1.Event{}
 	}
-	b.waiting, b.newest[topicOf(e)] = append(b.waiting, e), e
+	b.waiting = append(b.waiting, e)
+	b.newest[topicOf(e)] = e
 	b.added.Notify()
 	return true
 }
@@ -72,7 +77,8 @@ func (b *backlog) take() *corev1.Event {
 		return nil
 	}
 	e := b.waiting[0]
-	b.waiting[0], b.waiting = nil, b.waiting[1:]
+	b.waiting[0] = nil
+	b.waiting = b.waiting[1:]
 	if b.newest[topicOf(e)] == e {
 		delete(b.newest, topicOf(e))
 	}
@@ -91,6 +97,7 @@ func (b *backlog) abandon(namespace string) (dropped int) {
 			kept = append(kept, e)
 		}
 	}
-	dropped, b.waiting = len(b.waiting)-len(kept), kept
+	dropped = len(b.waiting) - len(kept)
+	b.waiting = kept
 	return dropped
 }

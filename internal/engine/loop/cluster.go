@@ -45,7 +45,7 @@ type Cluster struct {
 func (e *Env) newCluster(ctx context.Context, b *backend, conn *wire.Conn) *Cluster {
 	opts := client.Options{
 		Conn: conn, Controller: e.runner.Name, UserAgent: e.userAgent(), FieldManager: e.runner.fieldManager(),
-		Deadline: e.grant.Deadline, Limiter: b.limiter,
+		Deadline: e.fence.deadline, Effects: &e.fence.effects, Limiter: b.limiter,
 	}
 	if b == e.runner.engine.home {
 		opts.Rate = e.runner.rate

@@ -47,7 +47,7 @@ func (e *Engine) Check(ctx context.Context) ([]Forecast, error) {
 		group.Go(func() error {
 			w, err := r.warm(ctx, sources)
 			if err == nil {
-				r.warmth.Store(w)
+				r.filledWatches.Store(w)
 				err = r.runInstance(ctx, claim.Grant{Identity: "check", Range: claim.Range{Of: 1}, ReachableSince: time.Now}, pass, func() {})
 			}
 			if err != nil {
@@ -92,7 +92,8 @@ func (p *dryPass) admits(key Key) bool {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.syncs[key]++; p.syncs[key] > drySyncs {
+	p.syncs[key]++
+	if p.syncs[key] > drySyncs {
 		return false
 	}
 	delete(p.Unknown, key.String())

@@ -66,7 +66,9 @@ const equippedCheck, unequippedCheck = 30 * time.Second, 2 * time.Second
 func (r *runner) checkEquipment() (pause time.Duration) {
 	err := r.Equipped()
 	_, assumed := r.engine.Duties[r.engine.Incumbents[r.Name].String()]
-	if errors.Is(err, ErrPartlyEquipped) && !assumed {
+	partial := errors.Is(err, ErrPartlyEquipped)
+	r.health.SetPartial(partial)
+	if partial && !assumed {
 		err = nil // The incumbent would do no more with the same command line.
 	}
 	r.ability.SetUnable("equipment", err)
@@ -82,10 +84,16 @@ func (r *runner) keepCheckingEquipment(ctx context.Context) {
 	}
 }
 
-// awaitFiles returns once the controller's files have been read. One that goes bad later would fail every replica alike.
+func (r *runner) readFiles() {
+	err := r.ReadFiles()
+	r.health.SetUnread(err)
+	r.ability.SetUnable("files", err)
+}
+
+// awaitFiles returns once the controller's files have been read. A file that goes bad later does not stop a running instance.
 func (r *runner) awaitFiles(ctx context.Context) {
 	for r.health.Report().Unread != "" && signal.Sleep(ctx, unequippedCheck, nil) {
-		r.health.SetUnread(r.ReadFiles())
+		r.readFiles()
 	}
 }
 

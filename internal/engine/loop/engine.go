@@ -7,10 +7,10 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/flowcontrol"
 
@@ -113,6 +113,7 @@ type Engine struct {
 
 	mu      sync.Mutex
 	remotes map[string]*backend
+	workers sets.Set[*worker]
 }
 
 // New checks the options and reaches the cluster once, so that what is wrong shows before anything runs.
@@ -135,7 +136,7 @@ func New(ctx context.Context, opts Options) (*Engine, error) {
 	// The process's own API server is near, and compressing a large list would cost it more time than sending it.
 	opts.REST = rest.CopyConfig(opts.REST)
 	opts.REST.DisableCompression = true
-	e := &Engine{Options: opts, remotes: map[string]*backend{}}
+	e := &Engine{Options: opts, remotes: map[string]*backend{}, workers: sets.New[*worker]()}
 	var err error
 	if e.home, err = newBackend(opts.REST, planned...); err != nil {
 		return nil, err
@@ -171,12 +172,13 @@ func (e *Engine) addRunner(c Controller) error {
 			return fmt.Errorf("use the account of %s: %w", c.Name, err)
 		}
 	}
-	r.ability, r.refused = r.health.Reporter(), make(chan struct{}, 1)
+	r.ability = r.health.Reporter()
+	r.refused = make(chan struct{}, 1)
 	if c.Equipped != nil {
 		r.checkEquipment()
 	}
 	if c.ReadFiles != nil {
-		r.health.SetUnread(c.ReadFiles())
+		r.readFiles()
 	}
 	// From 0, a first panic is an increase, also where an earlier process exported the same series.
 	syncs.WithLabelValues(c.Name, "panic")
@@ -228,7 +230,7 @@ func (e *Engine) Run(ctx context.Context) {
 	running.Go(func() { e.home.discovery.Follow(ctx, hints...) })
 	running.Go(func() { e.process.Run(ctx) })
 	running.Go(func() { e.keepCheckingHandlers(ctx) })
-	signal.Sleep(ctx, time.Second, e.process.Surveyed())
+	signal.Sleep(ctx, time.Second, e.process.Listed())
 	for i, r := range e.runners {
 		running.Go(func() { r.keepWarm(ctx, func(ready bool) { e.process.SetReady(e.process.Candidates[i], ready) }) })
 		if r.Equipped != nil {

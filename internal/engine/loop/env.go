@@ -28,6 +28,7 @@ type Env struct {
 	ctx      context.Context
 	runner   *runner
 	grant    claim.Grant
+	fence    *fence
 	stores   map[kind.Source]*cache.Store
 	queue    *fairqueue.Queue
 	events   *recorder
@@ -38,7 +39,8 @@ type Env struct {
 
 	// spawning orders a late Go, as from a handler, against the wait for all tasks.
 	spawning sync.Mutex
-	running  sync.WaitGroup
+	// running counts the syncs and tasks.
+	running sync.WaitGroup
 }
 
 // Cached returns the view of a kind that the controller has declared.

@@ -89,7 +89,8 @@ func (r *recorder) send(ctx context.Context, correlator *record.EventCorrelator,
 	}
 	events := client.For(r.env.Client, kind.Event)
 	var stored *corev1.Event
-	if event = result.Event; result.Patch != nil {
+	event = result.Event
+	if result.Patch != nil {
 		stored, err = events.Patch(ctx, event, types.StrategicMergePatchType, result.Patch)
 	}
 	if result.Patch == nil || apierrors.IsNotFound(err) {

@@ -2,6 +2,7 @@ package loop
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -36,16 +37,16 @@ type runner struct {
 	health  *health.Entry
 	metrics queueMetrics
 	rate    flowcontrol.RateLimiter
-	// warmth is set while the declared watches are filled.
-	warmth atomic.Pointer[warmth]
+	// filledWatches is set while the declared watches are filled.
+	filledWatches atomic.Pointer[filledWatches]
 	// ability reports what outlasts an instance, so that losing the claim does not make the controller look able again.
 	ability *health.Reporter
 	// refused holds a value once a sync has been forbidden a request.
 	refused chan struct{}
 }
 
-// warmth is a controller's declared watches, for as long as the cluster serves the same ones of them.
-type warmth struct {
+// filledWatches is a controller's declared watches, for as long as the cluster serves the same ones of them.
+type filledWatches struct {
 	ctx context.Context
 	// stores has a nil for each optional kind that is not served.
 	stores map[kind.Source]*cache.Store
@@ -75,7 +76,7 @@ func (r *runner) keepWarm(ctx context.Context, ready func(bool)) {
 			r.health.SetState(health.Starting)
 			warming.Go(func() {
 				if w, err := r.warm(warmCtx, sources); err == nil {
-					r.warmth.Store(w)
+					r.filledWatches.Store(w)
 					r.health.SetState(health.Standby)
 					ready(true)
 				}
@@ -96,8 +97,8 @@ func (r *runner) keepWarm(ctx context.Context, ready func(bool)) {
 }
 
 // warm starts the watches and waits for their first lists.
-func (r *runner) warm(ctx context.Context, sources []kind.Source) (*warmth, error) {
-	w := &warmth{ctx: ctx, stores: map[kind.Source]*cache.Store{}}
+func (r *runner) warm(ctx context.Context, sources []kind.Source) (*filledWatches, error) {
+	w := &filledWatches{ctx: ctx, stores: map[kind.Source]*cache.Store{}}
 	for _, declared := range r.Watches {
 		w.stores[declared.source] = nil
 	}
@@ -160,13 +161,18 @@ type heldStore struct{ release context.CancelFunc }
 
 func (h heldStore) Stop() { h.release() }
 
+// errNoTimers is the API server's fault, so another replica would do no better.
+var errNoTimers = errors.New("cannot load the stored timers")
+
 // hold runs instances of the controller for as long as the claim lasts.
 func (r *runner) hold(ctx context.Context, grant claim.Grant) {
 	problems := r.health.Reporter()
 	defer problems.Close()
 	report := func(err error) {
 		problems.Set("start", err)
-		r.ability.SetUnable("start", err)
+		if !errors.Is(err, errNoTimers) {
+			r.ability.SetUnable("start", err)
+		}
 	}
 	for pause := startBackoff.First; ctx.Err() == nil; pause = startBackoff.Next(pause) {
 		if err := r.runInstance(ctx, grant, nil, func() { report(nil) }); err != nil && ctx.Err() == nil {
@@ -179,12 +185,12 @@ func (r *runner) hold(ctx context.Context, grant claim.Grant) {
 
 // runInstance builds the controller afresh and syncs until ctx ends or its watches are replaced.
 func (r *runner) runInstance(ctx context.Context, grant claim.Grant, pass *dryPass, started func()) error {
-	warm := r.warmth.Load()
+	warm := r.filledWatches.Load()
 	ctx, cancel := context.WithCancel(context.WithValue(ctx, logKey{}, syncLog{log: r.log}))
 	defer context.AfterFunc(warm.ctx, cancel)()
-	defer r.engine.watchdog.BeginAfter(ctx, "the stop of "+r.Name)()
 	env := &Env{
 		Exclude: r.engine.Exclude, ctx: ctx, runner: r, grant: grant, stores: warm.stores, pass: pass,
+		fence: &fence{claimDeadline: grant.Deadline},
 		queue: fairqueue.New(r.WorkerCount(), r.metrics), problems: r.health.Reporter(), started: make(chan struct{}),
 	}
 	env.Cluster = env.newCluster(ctx, r.engine.home, r.conn)
@@ -193,7 +199,7 @@ func (r *runner) runInstance(ctx context.Context, grant claim.Grant, pass *dryPa
 		env.spawning.Lock()
 		cancel()
 		env.spawning.Unlock()
-		env.running.Wait()
+		env.drain()
 		env.queue.Close()
 		env.problems.Close()
 	}()
@@ -213,15 +219,18 @@ func (r *runner) runInstance(ctx context.Context, grant claim.Grant, pass *dryPa
 		env.events = &recorder{env: env}
 		env.Go(env.events.run)
 	}
-	var err error
 	if r.Timers {
-		if env.Timers, err = env.loadTimers(ctx); err != nil {
-			return err
+		timers, err := env.loadTimers(ctx)
+		if err != nil {
+			return fmt.Errorf("%w: %w", errNoTimers, err)
 		}
+		env.Timers = timers
 	}
-	if w.syncer, err = r.build(env); err != nil {
+	syncer, err := r.build(env)
+	if err != nil {
 		return err
 	}
+	w.syncer = syncer
 	for _, watch := range r.Watches {
 		if store := warm.stores[watch.source]; store != nil && watch.handle != nil {
 			store.Subscribe(ctx, env.handler(watch.source, func(c Change[kind.Object]) { watch.handle(w.syncer, c) }))
@@ -230,6 +239,7 @@ func (r *runner) runInstance(ctx context.Context, grant claim.Grant, pass *dryPa
 	env.watchSkipped()
 	close(env.started)
 	defer r.health.Activate(w.stuck)()
+	defer r.engine.monitor(w)()
 	started()
 	if pass != nil {
 		env.Go(func(ctx context.Context) {

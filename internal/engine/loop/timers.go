@@ -142,7 +142,7 @@ func (t *Timers) AfterOutage(began time.Time, grace time.Duration) time.Time {
 // loadTimers reads the range's timers. It uses the process's identity, since controllers' accounts have no right to Leases.
 func (e *Env) loadTimers(ctx context.Context) (*Timers, error) {
 	home := e.runner.engine.home
-	own := client.New(client.Options{Conn: home.conn, Controller: e.runner.Name, UserAgent: e.userAgent(), Deadline: e.grant.Deadline})
+	own := client.New(client.Options{Conn: home.conn, Controller: e.runner.Name, UserAgent: e.userAgent(), Deadline: e.fence.deadline})
 	t := &Timers{
 		env: e, leases: client.Updating(own, kind.Lease), inherited: map[string]bool{},
 		name: fmt.Sprintf("%s%s-%d", timersPrefix, e.runner.Name, e.grant.Range.Index),

@@ -68,6 +68,8 @@ type worker struct {
 	mu sync.Mutex
 	// keys holds those that are being synced, or have something to carry to their next sync.
 	keys map[Key]*keyState
+	// lastEnded is when a sync last returned.
+	lastEnded time.Time
 }
 
 type keyState struct {
@@ -76,18 +78,18 @@ type keyState struct {
 	panicked bool
 	// since is when the present sync began. It is zero once that sync's writes have shown.
 	since time.Time
+	// syncing is set until the sync has returned.
+	syncing bool
 }
 
-// run returns when the claim has ended and every sync with it.
+// run starts syncs until the claim ends.
 func (w *worker) run() {
-	var running sync.WaitGroup
-	defer running.Wait()
 	for {
 		key, ok := w.queue.Next(w.ctx)
 		if !ok {
 			return
 		}
-		running.Go(func() { w.work(key) })
+		w.running.Go(func() { w.work(key) })
 	}
 }
 
@@ -100,14 +102,19 @@ func (w *worker) work(key Key) {
 		w.keys[key] = state
 	}
 	state.since = started
+	state.syncing = true
 	w.mu.Unlock()
 
 	if w.pass.admits(key) {
 		ctx := state.ledger.Open(context.WithValue(w.ctx, logKey{}, syncLog{w.Log(), key}))
-		err := w.sync(ctx, key)
+		err := w.syncBesideOthers(ctx, key)
 		w.runner.metrics.work.Observe(time.Since(started).Seconds())
 		w.conclude(ctx, key, state, err)
 	}
+	w.mu.Lock()
+	state.syncing = false
+	w.lastEnded = time.Now()
+	w.mu.Unlock()
 	w.queue.Park(key)
 	state.ledger.Close(func() {
 		w.mu.Lock()
@@ -118,6 +125,18 @@ func (w *worker) work(key Key) {
 		w.mu.Unlock()
 		w.queue.Done(key)
 	})
+}
+
+// syncBesideOthers keeps a sync that waits for a slow request, or that hangs, from holding up other keys.
+func (w *worker) syncBesideOthers(ctx context.Context, key Key) error {
+	// A single worker is a wish for one sync at a time, which only a stuck sync overrides.
+	hungAfter := w.runner.engine.StuckAfter
+	if w.runner.WorkerCount() > 1 {
+		hungAfter /= 6
+		ctx = client.OnSlow(ctx, func() { w.queue.StepAside(key, true) })
+	}
+	defer time.AfterFunc(hungAfter, func() { w.queue.StepAside(key, false) }).Stop()
+	return w.sync(ctx, key)
 }
 
 var errPanic = errors.New("panic")
@@ -179,8 +198,9 @@ const routineTries = 10
 func (w *worker) stuck() string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	limit := w.runner.engine.StuckAfter
 	for key, state := range w.keys {
-		if limit := w.runner.engine.StuckAfter; !state.since.IsZero() && time.Since(state.since) > limit {
+		if !state.since.IsZero() && time.Since(state.since) > limit {
 			return fmt.Sprintf("the sync of %s has not ended, or its writes have not shown, in %v", key, limit)
 		}
 	}

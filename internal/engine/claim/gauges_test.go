@@ -29,7 +29,7 @@ func TestWhatCountsAsUnheld(t *testing.T) {
 		claim := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{
 			Name: claimPrefix + "job", Annotations: map[string]string{holdersAnnotation: "gone", behindAnnotation: tt.behind},
 		}}
-		s := scene{members: members{"a": {Record: tt.member}}, claims: map[string]*coordinationv1.Lease{"job": claim}}
+		s := snapshot{members: members{"a": {Record: tt.member}}, claims: map[string]*coordinationv1.Lease{"job": claim}}
 		if got := s.unheld(func(string) incumbentState { return tt.incumbent })["job"]; got != tt.want {
 			t.Errorf("%s: got %d, want %d", name, got, tt.want)
 		}

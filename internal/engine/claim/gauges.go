@@ -9,42 +9,42 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/signal"
 )
 
-// shortfalls keeps the gauges of what nobody runs. A controller that is dormant, or whose incumbent is live, needs no holder.
-type shortfalls struct {
+// gauges keeps the gauges of what nobody runs. A controller that is dormant, or whose incumbent is live, needs no holder.
+type gauges struct {
 	*Process
-	own *roster
+	own *leaseWatch
 	// incumbents follows each Lease that the process guards, by namespace/name.
-	incumbents map[string]*roster
+	incumbents map[string]*leaseWatch
 }
 
 // count runs until ctx ends.
-func (s shortfalls) count(ctx context.Context) {
+func (s gauges) count(ctx context.Context) {
 	var unheld, missing map[string]int
 	for ctx.Err() == nil {
 		changed := s.own.changed.Next()
-		scene := s.own.latest()
+		snapshot := s.own.latest()
 		for _, c := range s.Candidates {
-			rangesInAll.WithLabelValues(c.Controller).Set(float64(s.rangesToHold(scene, c)))
+			rangesInAll.WithLabelValues(c.Controller).Set(float64(s.rangesToHold(snapshot, c)))
 		}
 		counts := map[string]int{}
-		for lease, controllers := range scene.missing {
+		for lease, controllers := range snapshot.missing {
 			counts[lease] = len(controllers)
 		}
-		unheld = replaceSeries(rangesUnheld, unheld, scene.unheld(s.incumbentState))
+		unheld = replaceSeries(rangesUnheld, unheld, snapshot.unheld(s.incumbentState))
 		missing = replaceSeries(controllersMissing, missing, counts)
 		// An incumbent's Lease expires with no event.
 		signal.Sleep(ctx, s.Timing.Period, changed)
 	}
 }
 
-func (s shortfalls) rangesToHold(scene scene, c *Candidate) int {
+func (s gauges) rangesToHold(snapshot snapshot, c *Candidate) int {
 	if c.Health.Report().State == health.Dormant {
 		return 0
 	}
 	if c.Incumbent != nil && s.incumbentState(c.Incumbent.String()) == incumbentLive {
 		return 0
 	}
-	return len(scene.holders(c.Controller))
+	return len(snapshot.holders(c.Controller))
 }
 
 // incumbentState is what one process knows of another program.
@@ -58,7 +58,7 @@ const (
 )
 
 // incumbentState judges a program by its Lease, given as namespace/name.
-func (s shortfalls) incumbentState(lease string) incumbentState {
+func (s gauges) incumbentState(lease string) incumbentState {
 	namespace, name, _ := strings.Cut(lease, "/")
 	leases := s.incumbents[lease]
 	if namespace == s.Namespace {
@@ -75,7 +75,7 @@ func (s shortfalls) incumbentState(lease string) incumbentState {
 }
 
 // unheld counts, for each wanted controller that has a claim, the ranges that need a holder and have no ready one.
-func (s scene) unheld(stateOf func(lease string) incumbentState) map[string]int {
+func (s snapshot) unheld(stateOf func(lease string) incumbentState) map[string]int {
 	counts := map[string]int{}
 	for controller := range s.claims {
 		counts[controller] = 0
@@ -97,29 +97,29 @@ func (s scene) unheld(stateOf func(lease string) incumbentState) map[string]int 
 }
 
 // dormant reports whether members have the controller, and each finds that the cluster does not serve its API.
-func (s scene) dormant(controller string) bool {
-	configured := s.members.where(func(m Member) bool { return m.has(controller) })
-	serving := s.members.where(func(m Member) bool { return m.serves(controller) })
-	return len(configured) > 0 && len(serving) == 0
+func (s snapshot) dormant(controller string) bool {
+	configured := s.members.any(func(m Member) bool { return m.has(controller) })
+	served := s.members.any(func(m Member) bool { return m.serves(controller) })
+	return configured && !served
 }
 
 // leftToIncumbent reports whether another program does the work of a controller that has a claim.
 // If its Lease cannot be seen from here, a member that guards it is left to tell.
-func (s scene) leftToIncumbent(controller string, stateOf func(lease string) incumbentState) bool {
+func (s snapshot) leftToIncumbent(controller string, stateOf func(lease string) incumbentState) bool {
 	lease := s.incumbentOf(controller)
 	if lease == "" {
 		return false
 	}
 	state := stateOf(lease)
 	if state == incumbentUnseen {
-		return len(s.members.where(func(m Member) bool { return slices.Contains(m.Guards, lease) })) > 0
+		return s.members.any(func(m Member) bool { return slices.Contains(m.Guards, lease) })
 	}
 	return state == incumbentLive
 }
 
 // incumbentOf returns the Lease that a controller with a claim stands behind, or "". A member that waits
 // for that Lease has not written the claim, so its word comes first.
-func (s scene) incumbentOf(controller string) string {
+func (s snapshot) incumbentOf(controller string) string {
 	for _, identity := range s.members.where(func(m Member) bool { return m.has(controller) }) {
 		for lease, duties := range s.members[identity].Duties {
 			if slices.Contains(duties.Controllers, controller) {

@@ -43,7 +43,7 @@ func newModel(t *testing.T, seed uint64) *model {
 	return m
 }
 
-func (m *model) scene() scene {
+func (m *model) snapshot() snapshot {
 	var leases []*coordinationv1.Lease
 	for identity, r := range m.records {
 		leases = append(leases, processLease(identity, identity, r))
@@ -51,7 +51,7 @@ func (m *model) scene() scene {
 	for controller, holders := range m.claims {
 		leases = append(leases, claimLease(controller, holders))
 	}
-	return readScene(leases)
+	return readSnapshot(leases, nil)
 }
 
 func (m *model) identities() []string { return slices.Sorted(maps.Keys(m.records)) }
@@ -81,7 +81,7 @@ func (m *model) leave() {
 // play takes at most so many turns that change something, and reports whether none is left.
 func (m *model) play(turns int) (settled bool) {
 	for range turns {
-		s, identities, moved := m.scene(), m.identities(), false
+		s, identities, moved := m.snapshot(), m.identities(), false
 		for _, i := range m.random.Perm(len(identities) * len(m.controllers)) {
 			if moved = m.take(s, m.controllers[i/len(identities)], identities[i%len(identities)]); moved {
 				break
@@ -94,9 +94,9 @@ func (m *model) play(turns int) (settled bool) {
 	return false
 }
 
-func (m *model) take(s scene, controller, identity string) (moved bool) {
+func (m *model) take(s snapshot, controller, identity string) (moved bool) {
 	running := m.running[controller]
-	t := s.turn(controller, identity, s.members[identity].readyFor(controller), running[identity])
+	t := s.plan(position{controller: controller, self: identity, able: s.members[identity].readyFor(controller), running: running[identity]})
 	running[identity] = slices.DeleteFunc(running[identity], func(r Range) bool { return slices.Contains(t.stop, r) })
 	m.stopped[controller != "divided"] += len(t.stop)
 	// One swap in four loses a race, after the instances have stopped.
