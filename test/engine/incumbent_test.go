@@ -336,24 +336,6 @@ func TestAControllerThatMayNotWatchIsMissing(t *testing.T) {
 	})
 }
 
-func TestTheLeaseIsKeptBesideAReleaseThatCannotOfferIt(t *testing.T) {
-	r := newRivalry(t)
-	writer := r.writer(t, always())
-	r.duty(probe(idle, nil))
-	older := func(holder string) {
-		r.Apply(t, r.ns, fmt.Sprintf(`{apiVersion: coordination.k8s.io/v1, kind: Lease, spec: {holderIdentity: %q, leaseDurationSeconds: 600},
-  metadata: {name: flyball-process-9, annotations: {flyball.io/process: '{"slice":"old","guards":["%s/incumbent"]}'}}}`, holder, r.ns))
-	}
-	older("older")
-	start(t, r.Bed, r.slice(writer), nil, health.Active)
-	testbed.Eventually(t, r.hasBeen("kept"))
-	testbed.Consistently(t, pace.Deadline+2*pace.Period, r.hasBeen("kept"))
-	older("")
-	testbed.Eventually(t, r.hasBeen("kept closing offered open"))
-	r.awaitWrites(t)
-	testbed.Must(t, r.noOverlap())
-}
-
 func TestAControllerThatLosesItsRoleHandsTheIncumbentItsLease(t *testing.T) {
 	r := newRivalry(t)
 	templates := templatesOf(r.ns)

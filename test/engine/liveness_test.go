@@ -78,7 +78,10 @@ func TestLivezFailsWhileAWholeControllerHangs(t *testing.T) {
 			build := c.New
 			c.New = func(env *loop.Env) (loop.Syncer, error) {
 				hangIn("the start of")
-				env.Go(func(context.Context) { hangIn("the stop of") })
+				env.Go(func(ctx context.Context) {
+					// A change outside the API server has no deadline, so the claim is kept until it returns.
+					_ = env.Client.Effect(ctx, "create", "record", func(context.Context) error { hangIn("the stop of"); return nil })
+				})
 				return build(env)
 			}
 			opts := alone(c)

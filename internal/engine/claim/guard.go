@@ -210,7 +210,7 @@ func (g *guard) keep(ctx context.Context, seen observation, s situation, snapsho
 		// A newcomer may write only after a renewal that follows its joining, so it gets one at once.
 		newcomer := snapshot.members.any(func(m Member) bool { return !g.renewedFor.has(m.Identity) })
 		period := g.Timing.Period
-		if durationOf(seen.lease) > g.timing().Duration+time.Second {
+		if durationOf(seen.lease) >= g.timing().Duration+time.Second {
 			// A Lease is stored in whole seconds, so it can shrink only if a whole one has passed.
 			period = max(period, 1100*time.Millisecond)
 		}

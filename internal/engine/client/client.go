@@ -142,16 +142,17 @@ var errSlow = errors.New("no answer before the deadline")
 // sendWrite makes one attempt, which is not begun after the deadline. Unless it is patient it also ends at the deadline, and
 // outlives a clean stop, so that the claim is released only once its outcome is known. A patient one ends with ctx instead.
 func (c *Client) sendWrite(ctx context.Context, w call, deadline time.Time, patient bool) error {
-	end := deadline
+	now := time.Now()
+	timeout := max(deadline.Sub(now), time.Millisecond)
 	if patient {
-		end = time.Now().Add(longestRequest)
+		timeout = longestRequest
 	} else {
 		ctx = context.WithoutCancel(ctx)
 	}
 	// The times are absolute, in case the process is frozen between here and the wire.
-	ctx, cancel := context.WithDeadline(wire.SendBy(ctx, deadline), end)
+	ctx, cancel := context.WithDeadline(wire.SendBy(ctx, deadline), now.Add(timeout))
 	defer cancel()
-	result := c.sign(w.build()).Timeout(max(time.Until(end), time.Millisecond)).Do(ctx)
+	result := c.sign(w.build()).Timeout(timeout).Do(ctx)
 	err := result.Error()
 	if err == nil && w.into != nil {
 		err = wire.Into(result, w.into)

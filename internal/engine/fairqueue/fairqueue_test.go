@@ -17,6 +17,35 @@ func (d *depth) Dequeued(time.Duration) { *d-- }
 // key reads a namespace of one character, or "/" for none, and a name.
 func key(s string) Key { return Key{Namespace: strings.Trim(s[:1], "/"), Name: s[1:]} }
 
+func TestSyncsStepAsideWithinABound(t *testing.T) {
+	for name, tt := range map[string]struct {
+		namespaces, want int
+		keepShare        bool
+	}{
+		"slow ones keep to their namespace's half": {1, 2, true},
+		"hung ones do not":                         {1, 2 + 4*asidePerWorker, false},
+		"slow ones of many namespaces":             {100, 4 + 4*asidePerWorker, true},
+	} {
+		q := New(4, new(depth))
+		for i := range 100 {
+			q.Add(Key{Namespace: fmt.Sprint(i % tt.namespaces), Name: fmt.Sprint(i)}, Fresh)
+		}
+		var taken []Key
+		for k, ok := q.take(); ok; k, ok = q.take() {
+			taken = append(taken, k)
+			q.StepAside(k, tt.keepShare)
+			q.StepAside(k, tt.keepShare)
+		}
+		for _, k := range taken {
+			q.Park(k)
+			q.StepAside(k, tt.keepShare) // As from a timer that fires late.
+		}
+		if len(taken) != tt.want || q.busy+q.aside+len(q.working) != 0 {
+			t.Errorf("%s: %d ran at once, want %d; left are %d, %d and %v", name, len(taken), tt.want, q.busy, q.aside, q.working)
+		}
+	}
+}
+
 func TestOrder(t *testing.T) {
 	tests := []struct{ name, backlog, fresh, want string }{
 		{"namespaces take turns", "", "a1 a2 a3 b1 c1 c2", "a1 b1 c1 a2 c2 a3"},
