@@ -23,8 +23,9 @@ run: build ## A hub and two members with flyball on them, until Ctrl-C
 run-real: $(REAL_NODES) ## As root: a two-node kubeadm cluster with real containers and flyball, until Ctrl-C
 	exec bin/flyball-real up --end-with-parent --dir .sandbox --patches examples/kubeadm/patches
 
+# The suites mostly wait, so they start first, and more packages run at once than there are cores. `make lint` vets.
 test: build ## Unit tests, and tests against a real API server
-	go test -timeout 20m ./...
+	go test -p 5 -vet=off -shuffle=on -timeout 20m ./test/... ./...
 	go -C sandbox test ./...
 
 lint: bin/tools/golangci-lint ## go vet and golangci-lint

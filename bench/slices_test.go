@@ -6,9 +6,7 @@ package bench
 import (
 	"bufio"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -25,12 +23,12 @@ import (
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
 
 	"github.com/flyball-io/flyball/kit"
-	"github.com/flyball-io/flyball/test/program"
+	"github.com/flyball-io/flyball/test/shards"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
-func twoSlices(t *testing.T, bed *testbed.Bed) (collector, rest program.Program) {
-	return program.Slice(t, bed, "gc", "garbagecollector"), program.Slice(t, bed, "main", "core", "-garbagecollector")
+func twoSlices(t *testing.T, bed *testbed.Bed) (collector, rest testbed.Program) {
+	return shards.SliceProgram(t, bed, "gc", "garbagecollector"), shards.SliceProgram(t, bed, "main", "core", "-garbagecollector")
 }
 
 // timed reports how long after since the check first passes, to within 10 ms and the time of one check.
@@ -76,10 +74,8 @@ func TestDeadConversionWebhook(t *testing.T) {
 	testbed.Must(t, deploy(t, bed, ns, "web", 10))
 	testbed.Eventually(t, available(t, bed, ns, "web"))
 	setUp.Stop()
-	closed, err := net.Listen("tcp", "127.0.0.1:0")
-	testbed.Must(t, errors.Join(err, closed.Close()))
 	bed.Kubectl(t, "patch", "crd", "widgets.example.com", "--type=merge", "-p",
-		fmt.Sprintf(`{"spec":{"conversion":{"strategy":"Webhook","webhook":{"conversionReviewVersions":["v1"],"clientConfig":{"url":"https://%s/"}}}}}`, closed.Addr()))
+		fmt.Sprintf(`{"spec":{"conversion":{"strategy":"Webhook","webhook":{"conversionReviewVersions":["v1"],"clientConfig":{"url":"https://%s/"}}}}}`, testbed.FreeAddress(t)))
 	testbed.Eventually(t, func() error {
 		_, err := bed.Dynamic.Resource(schema.GroupVersionResource{Group: "example.com", Version: "v2", Resource: "widgets"}).List(t.Context(), metav1.ListOptions{Limit: 500})
 		return testbed.Equal("the list fails", err != nil, true)
@@ -154,8 +150,8 @@ func TestHandOver(t *testing.T) {
 
 func TestASettledMinute(t *testing.T) {
 	bed := testbed.Private(t, "--audit")
-	program.Slice(t, bed, "main", "*", "-garbagecollector").Start(t, bed).AwaitWork(t, bed)
-	program.Slice(t, bed, "gc", "garbagecollector").Start(t, bed)
+	shards.SliceProgram(t, bed, "main", "*", "-garbagecollector").Start(t, bed).AwaitWork(t, bed)
+	shards.SliceProgram(t, bed, "gc", "garbagecollector").Start(t, bed)
 	ns := bed.Namespace(t)
 	testbed.Must(t, deploy(t, bed, ns, "web", 10))
 	_, err := bed.Client.CoreV1().Services(ns).Create(t.Context(), &corev1.Service{

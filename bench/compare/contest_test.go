@@ -13,7 +13,6 @@ import (
 	"testing"
 
 	"github.com/flyball-io/flyball/bench/results"
-	"github.com/flyball-io/flyball/test/program"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -32,7 +31,7 @@ const ours = "flyball/"
 // contender is a program, and how its requests' user agent starts.
 type contender struct {
 	name, agent string
-	program     program.Program
+	program     testbed.Program
 	// profiles is the address at which flyball serves them.
 	profiles string
 }

@@ -19,7 +19,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/flyball-io/flyball/bench/results"
-	"github.com/flyball-io/flyball/test/program"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -35,11 +34,11 @@ func core(t *testing.T) []contender {
 		tuned = append(tuned, "--concurrent-"+loop+"-syncs=20")
 	}
 	const agent = "kube-controller-manager/"
-	port := program.FreePort(t)
+	port := testbed.FreePort(t)
 	return []contender{
-		{results.Flyball, ours, program.Flyball.With("--secure-port="+port, "--authorization-always-allow-paths=/debug/pprof/*"), "https://127.0.0.1:" + port},
-		{results.Tuned, agent, program.Stock.With(tuned...), ""},
-		{results.Defaults, agent, program.Stock, ""},
+		{results.Flyball, ours, testbed.Flyball.With("--secure-port="+port, "--authorization-always-allow-paths=/debug/pprof/*"), "https://127.0.0.1:" + port},
+		{results.Tuned, agent, testbed.Stock.With(tuned...), ""},
+		{results.Defaults, agent, testbed.Stock, ""},
 	}
 }
 
@@ -48,7 +47,7 @@ func newPlane(t *testing.T, nodes int) *testbed.Bed {
 }
 
 // startIdle starts the contender, and waits until its start-up is over.
-func startIdle(t *testing.T, bed *testbed.Bed, c contender) *program.Process {
+func startIdle(t *testing.T, bed *testbed.Bed, c contender) *testbed.Running {
 	process := c.program.Start(t, bed)
 	start := newMeter(t, process, contender{agent: c.agent}, bed)
 	process.AwaitWork(t, bed)

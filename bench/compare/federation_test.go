@@ -16,15 +16,14 @@ import (
 
 	"github.com/flyball-io/flyball/bench/results"
 	"github.com/flyball-io/flyball/internal/federation/member"
-	"github.com/flyball-io/flyball/test/program"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // TestFederation times the copies of what a hub holds into three members, beside a plain client that creates them there.
 // flyball's time includes its start. No controller runs in the members.
 func TestFederation(t *testing.T) {
-	port := program.FreePort(t)
-	flyball := program.Program{Name: "flyball", Command: func(_ testing.TB, bed *testbed.Bed) []string {
+	port := testbed.FreePort(t)
+	flyball := testbed.Program{Name: "flyball", Command: func(_ testing.TB, bed *testbed.Bed) []string {
 		return []string{testbed.Root("bin", "flyball"), "federation-controller-manager", "--kubeconfig", bed.Kubeconfig, "--address=127.0.0.1", "--port=" + port, "--controllers=service-dns=false"}
 	}}
 	contest(t, shaped("federation"), []contender{{results.Flyball, ours, flyball, "http://127.0.0.1:" + port}, {name: results.Tuned}}, func(t *testing.T, c contender) results.Figures {

@@ -14,7 +14,6 @@ import (
 	"k8s.io/client-go/dynamic/dynamicinformer"
 
 	"github.com/flyball-io/flyball/bench/results"
-	"github.com/flyball-io/flyball/test/program"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -23,11 +22,11 @@ var five string
 
 // TestGraph takes instances of a graph through their life. No core controller runs.
 func TestGraph(t *testing.T) {
-	address := "127.0.0.1:" + program.FreePort(t)
+	address := testbed.FreeAddress(t)
 	contenders := []contender{
-		{results.Flyball, ours, program.FlyballAsKro.With("--pprof-bind-address=" + address), "http://" + address},
-		{results.Tuned, "kro/", program.Kro.With("--dynamic-controller-concurrent-reconciles=16", "--client-qps=5000", "--client-burst=5000"), ""},
-		{results.Defaults, "kro/", program.Kro, ""},
+		{results.Flyball, ours, testbed.FlyballAsKro.With("--pprof-bind-address=" + address), "http://" + address},
+		{results.Tuned, "kro/", testbed.Kro.With("--dynamic-controller-concurrent-reconciles=16", "--client-qps=5000", "--client-burst=5000"), ""},
+		{results.Defaults, "kro/", testbed.Kro, ""},
 	}
 	contest(t, shaped("graph"), contenders, func(t *testing.T, c contender) results.Figures {
 		bed, n, ctx := testbed.Private(t, "--audit", "--nodes=0"), sized(200), t.Context()

@@ -21,7 +21,6 @@ import (
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
 
 	"github.com/flyball-io/flyball/bench/results"
-	"github.com/flyball-io/flyball/test/program"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -49,7 +48,7 @@ type meter struct {
 }
 
 // newMeter starts measuring now.
-func newMeter(t *testing.T, running *program.Process, c contender, beds ...*testbed.Bed) *meter {
+func newMeter(t *testing.T, running *testbed.Running, c contender, beds ...*testbed.Bed) *meter {
 	process, err := procfs.NewProc(running.PID)
 	testbed.Must(t, err)
 	m := &meter{T: t, process: process, agent: c.agent, counts: map[string]int{}, figures: results.Figures{}}

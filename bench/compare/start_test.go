@@ -14,7 +14,6 @@ import (
 	"k8s.io/client-go/informers"
 
 	"github.com/flyball-io/flyball/bench/results"
-	"github.com/flyball-io/flyball/test/program"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -43,7 +42,7 @@ func TestStart(t *testing.T) {
 // populate makes n ReplicaSets with running pods, and as many Secrets and ConfigMaps of 16 KB.
 func populate(t *testing.T, bed *testbed.Bed, n, hosts int) {
 	client, ctx, in := user(t, bed), t.Context(), namespaces(t, bed, max(1, n / *perNamespace))
-	maker := program.Flyball.With(program.LongLease...).Start(t, bed)
+	maker := testbed.Flyball.With(testbed.LongLease...).Start(t, bed)
 	each(t, n, func(i int) error {
 		set := &appsv1.ReplicaSet{
 			ObjectMeta: meta(name(i)),

@@ -13,6 +13,7 @@ import (
 // TestRequestBudget takes a Deployment of ten pods with a Service through its life. The budgets hold however
 // slow the machine is: they count what is left if no two changes ever share a write.
 func TestRequestBudget(t *testing.T) {
+	t.Parallel()
 	bed := testbed.Private(t, "--nodes=1")
 	controllers, err := manager.Select(manager.Catalog(&config.Config{}), []string{"deployment", "replicaset", "endpoint", "endpointslice", "garbagecollector"})
 	testbed.Must(t, err)

@@ -22,17 +22,11 @@ type space struct {
 	ns string
 }
 
-// scenario runs a parallel subtest in a namespace of its own. Its workload is deleted afterwards, so
-// that the controllers of later tests have nothing to do there.
+// scenario runs a parallel subtest in a namespace of its own.
 func scenario(t *testing.T, bed *testbed.Bed, name string, run func(*testing.T, space)) {
 	t.Run(name, func(t *testing.T) {
 		t.Parallel()
-		s := space{bed, bed.Namespace(t)}
-		run(t, s)
-		for _, resource := range []string{"deployments", "replicasets", "statefulsets", "daemonsets"} {
-			api := s.Dynamic.Resource(appsv1.SchemeGroupVersion.WithResource(resource)).Namespace(s.ns)
-			testbed.Must(t, api.DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
-		}
+		run(t, space{bed, bed.Namespace(t)})
 	})
 }
 

@@ -1,7 +1,6 @@
 package batch
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -15,7 +14,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -73,9 +71,6 @@ func startAdapter(t *testing.T, bed *testbed.Bed) *adapter {
 	for _, group := range []string{"custom.metrics.k8s.io", "external.metrics.k8s.io"} {
 		bed.Apply(t, "", fmt.Sprintf(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1beta1.%s}, spec: {group: %[1]s, version: v1beta1,
   groupPriorityMinimum: 100, versionPriority: 100, insecureSkipTLSVerify: true, service: {namespace: %s, name: adapter, port: %d}}}`, group, ns, server.Listener.Addr().(*net.TCPAddr).Port))
-		t.Cleanup(func() {
-			testbed.Must(t, bed.Dynamic.Resource(kind.APIService.Source().GroupVersionResource).Delete(context.Background(), "v1beta1."+group, metav1.DeleteOptions{}))
-		})
 	}
 	return a
 }

@@ -179,6 +179,5 @@ func TestCronJobBadInput(t *testing.T) {
 	flyball.AwaitQuiet(t, "")
 	for _, s := range []space{garbled, lost} {
 		testbed.Must(t, testbed.Equal("requests, the Event included", len(flyball.Requests(func(r testbed.Request) bool { return r.Namespace == s.ns })), 1))
-		testbed.Must(t, bed.Client.BatchV1().CronJobs(s.ns).Delete(t.Context(), "tick", metav1.DeleteOptions{}))
 	}
 }

@@ -263,7 +263,7 @@ func TestJob(t *testing.T) {
 			})
 			s.createJob(batchv1.JobSpec{Parallelism: n(50), Template: byHand()})
 			s.awaitEvent("work", "FailedCreate", "exceeded quota")
-			flyball.AwaitQuiet(s, s.ns)
+			flyball.AwaitPause(s, s.ns)
 			if tries := flyball.Count("create", "pods", s.ns); tries > 15 {
 				s.Errorf("%d creates were tried", tries)
 			}
@@ -280,8 +280,7 @@ func TestJob(t *testing.T) {
 
 func TestJobMetrics(t *testing.T) {
 	bed := testbed.Shared(t)
-	flyball := bed.Run(t, job.Controller)
-	flyball.AwaitQuiet(t, "")
+	bed.Run(t, job.Controller)
 	total := func(name string) (sum float64) {
 		families, err := metrics.Registry.Gather()
 		testbed.Must(t, err)

@@ -82,7 +82,7 @@ func TestGarbageCollector(t *testing.T) {
 	run("a dependent costs one request", func(t *testing.T, p place) {
 		owner := p.make(configMaps, "owner")
 		dependents := p.many(20, secrets, "dependent", ownedBy(owner.ref()))
-		flyball.AwaitQuiet(t, p.ns)
+		flyball.AwaitPause(t, p.ns)
 		before := work(flyball, p.ns)
 		owner.delete(background)
 		awaitGone(dependents...)

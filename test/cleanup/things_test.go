@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -234,11 +233,8 @@ const noWebhook = `{"spec":{"conversion":{"strategy":"None","webhook":null}}}`
 // killWebhook converts the CRD's versions through a loopback port that nothing listens on.
 func killWebhook(t *testing.T, bed *testbed.Bed, widgets kind.Resource, crd thing) {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	testbed.Must(t, err)
-	testbed.Must(t, listener.Close())
-	patch := fmt.Sprintf(`{"spec":{"conversion":{"strategy":"Webhook","webhook":{"conversionReviewVersions":["v1"],"clientConfig":{"url":"https://%s/"}}}}}`, listener.Addr())
-	_, err = crd.api.Patch(t.Context(), crd.GetName(), types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+	patch := fmt.Sprintf(`{"spec":{"conversion":{"strategy":"Webhook","webhook":{"conversionReviewVersions":["v1"],"clientConfig":{"url":"https://%s/"}}}}}`, testbed.FreeAddress(t))
+	_, err := crd.api.Patch(t.Context(), crd.GetName(), types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 	testbed.Must(t, err)
 	widgets.Version = "v2"
 	testbed.Eventually(t, func() error {

@@ -52,7 +52,7 @@ func TestCheckRefusesAnUnclearCommandLine(t *testing.T) {
 }
 
 func TestCheckFailsOnAWithdrawal(t *testing.T) {
-	bed := testbed.Private(t, "--nodes=0")
+	bed := testbed.Shared(t)
 	check := func(controller string) result {
 		return flyball(t, "check", "--controllers", controller, "--kubeconfig", bed.Kubeconfig)
 	}

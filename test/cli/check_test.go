@@ -20,7 +20,7 @@ func TestCheck(t *testing.T) {
 	holdLease(t, frontEndName, "the-real-one", time.Now())
 	s := slice(t, config.SliceConfig{Name: "checked", Controllers: []string{"replicationcontroller"}})
 	// An identity that can only read shows that nothing is sent.
-	reader := kubeconfig(t, bed.Grant(t, rbac.Needs{Slice: "reader", Fixed: s.Controllers[0].WatchRights()}))
+	reader := testbed.Kubeconfig(t, bed.Grant(t, rbac.Needs{Slice: "reader", Fixed: s.Controllers[0].WatchRights()}))
 	check := func(args ...string) result {
 		return flyball(t, append([]string{"check", "--controllers=replicationcontroller", "--kubeconfig", reader}, args...)...)
 	}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -21,8 +22,8 @@ import (
 )
 
 // frontEnd starts the front end on a free loopback port, and returns its URL.
-func frontEnd(t *testing.T, args ...string) (process, string) {
-	address := freeAddress(t)
+func frontEnd(t *testing.T, args ...string) (*testbed.Running, string) {
+	address := testbed.FreeAddress(t)
 	_, port, _ := net.SplitHostPort(address)
 	return background(t, linkTo(t, frontEndName), append(args, "--bind-address=127.0.0.1", "--secure-port="+port)...), "https://" + address
 }
@@ -73,7 +74,7 @@ func TestKubeadmCommandLine(t *testing.T) {
 	p, url := frontEnd(t, kubeadmFlags(bed)...)
 	anonymous, administrator := trusting(t, &rest.Config{}), trusting(t, bed.REST)
 
-	p.awaitLog(t, "waiting for the-real-one")
+	p.AwaitLog(t, "waiting for the-real-one")
 	awaitCode(t, anonymous, url+"/healthz", http.StatusOK)
 	testbed.Must(t, testbed.Equal("pods while the incumbent leads", len(bed.Pods(t, namespace)), 0))
 	contains(t, get(t, administrator, url+"/metrics").body, `leader_election_master_status{name="kube-controller-manager"} 0`)
@@ -126,9 +127,9 @@ roleRef: {kind: ClusterRole, name: "system:monitoring"}
 	awaitCode(t, trusting(t, scraper), url+"/debug/pprof/", http.StatusForbidden)
 	awaitCode(t, administrator, url+"/debug/pprof/", http.StatusOK)
 
-	testbed.Must(t, p.stop())
+	testbed.Must(t, p.End(syscall.SIGTERM))
 	testbed.Must(t, testbed.Equal("holder after a stop", holder(), ""))
-	if log := p.log(); strings.Contains(log, "is forbidden: User") || strings.Contains(log, "has no effect") {
+	if log := p.Log(t); strings.Contains(log, "is forbidden: User") || strings.Contains(log, "has no effect") {
 		t.Error("stock RBAC does not suffice, or one of kubeadm's flags is inert")
 	}
 }
@@ -164,14 +165,14 @@ func TestEveryFlagIsAccepted(t *testing.T) {
 	testbed.Must(t, testbed.Equal("a disabled metric is served", strings.Contains(metrics, "go_goroutines"), false))
 	awaitCode(t, verifying, url+"/debug/pprof/", http.StatusNotFound)
 	awaitCode(t, verifying, url+"/debug/flags/v", http.StatusNotFound)
-	testbed.Must(t, p.stop())
-	for line := range strings.Lines(p.log()) {
+	testbed.Must(t, p.End(syscall.SIGTERM))
+	for line := range strings.Lines(p.Log(t)) {
 		if !json.Valid([]byte(line)) {
 			t.Errorf("not JSON: %s", line)
 		}
 	}
 	for _, idle := range []string{"--min-resync-period", "--concurrent-service-syncs", "OfTheKubelet"} {
-		testbed.Must(t, testbed.Equal("warnings of "+idle, strings.Count(p.log(), idle), 1))
+		testbed.Must(t, testbed.Equal("warnings of "+idle, strings.Count(p.Log(t), idle), 1))
 	}
 }
 
@@ -181,11 +182,11 @@ func TestFrontEndAtStart(t *testing.T) {
 	stock := "--kubeconfig=" + filepath.Join(bed.Dir, frontEndName+".kubeconfig")
 	t.Run("waits for the API server", func(t *testing.T) {
 		t.Parallel()
-		p, url := frontEnd(t, stock, "--master=https://"+freeAddress(t))
-		p.awaitLog(t, "connection refused")
+		p, url := frontEnd(t, stock, "--master=https://"+testbed.FreeAddress(t))
+		p.AwaitLog(t, "connection refused")
 		awaitCode(t, trusting(t, &rest.Config{}), url+"/healthz", http.StatusOK)
 		awaitCode(t, trusting(t, &rest.Config{}), url+"/readyz", http.StatusServiceUnavailable)
-		testbed.Must(t, p.stop())
+		testbed.Must(t, p.End(syscall.SIGTERM))
 	})
 	busy, err := net.Listen("tcp", "127.0.0.1:0")
 	testbed.Must(t, err)
@@ -200,8 +201,8 @@ func TestFrontEndAtStart(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
 			p := background(t, linkTo(t, frontEndName), stock, "--bind-address=127.0.0.1", "--secure-port=0", flag)
-			err := p.wait()
-			if _, last, _ := strings.Cut(p.log(), "flyball: "); err == nil || !strings.Contains(last, want) {
+			err := p.Wait()
+			if _, last, _ := strings.Cut(p.Log(t), "flyball: "); err == nil || !strings.Contains(last, want) {
 				t.Errorf("ended with %v: %s", err, last)
 			}
 		})

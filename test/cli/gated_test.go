@@ -18,6 +18,7 @@ import (
 
 // Upstream runs these controllers as soon as their feature gates are on.
 func TestGatedControllers(t *testing.T) {
+	t.Parallel()
 	bed := testbed.Private(t, "--nodes=0", "--apiserver-arg=--feature-gates=GenericWorkload=true,StorageVersionAPI=true",
 		"--apiserver-arg=--runtime-config=scheduling.k8s.io/v1beta1=true,internal.apiserver.k8s.io/v1alpha1=true")
 	for role, run := range map[string]func(testing.TB, ...loop.Controller) *testbed.Process{"generated": bed.Run, "stock": bed.RunStock} {

@@ -10,9 +10,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/flyball-io/flyball/app"
 	"github.com/flyball-io/flyball/internal/cli"
@@ -80,18 +77,6 @@ func file(t *testing.T, content string) string {
 	path := filepath.Join(t.TempDir(), "file")
 	testbed.Must(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
-}
-
-// kubeconfig writes one for credentials that are a token.
-func kubeconfig(t *testing.T, config *rest.Config) string {
-	t.Helper()
-	text, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters:  map[string]*clientcmdapi.Cluster{"c": {Server: config.Host, CertificateAuthorityData: config.CAData}},
-		AuthInfos: map[string]*clientcmdapi.AuthInfo{"c": {Token: config.BearerToken}},
-		Contexts:  map[string]*clientcmdapi.Context{"c": {Cluster: "c", AuthInfo: "c"}}, CurrentContext: "c",
-	})
-	testbed.Must(t, err)
-	return file(t, string(text))
 }
 
 // slice resolves a slice as `flyball run` does.

@@ -111,6 +111,7 @@ func (c podCluster) requireTwoNodes(t *testing.T) {
 }
 
 func TestReplicasStayApart(t *testing.T) {
+	t.Parallel()
 	c := newPodCluster(t, "--nodes=2")
 	c.Kubectl(t, "taint", "node", "node-1", "node-role.kubernetes.io/control-plane:NoSchedule")
 
@@ -157,6 +158,7 @@ func TestReplicasStayApart(t *testing.T) {
 }
 
 func TestPodsStartOnOneNodeWherePriorityNeedsAQuota(t *testing.T) {
+	t.Parallel()
 	admission := file(t, `
 apiVersion: apiserver.config.k8s.io/v1
 kind: AdmissionConfiguration

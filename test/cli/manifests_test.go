@@ -48,9 +48,9 @@ network: {maxEndpointsPerSlice: 7}
 	admin(t, "rbac", "--audit", "--config", config, "--slice=rest").exits(t, 0)
 
 	// The container's command line, with the mount and the port moved, passes the container's probes.
-	account, address := bed.AsAccount(t, rbac.Namespace, pod.ServiceAccountName), freeAddress(t)
+	account, address := bed.AsAccount(t, rbac.Namespace, pod.ServiceAccountName), testbed.FreeAddress(t)
 	link := linkTo(t, "flyball")
-	background(t, link, append(pod.Containers[0].Args, "--config", config, "--serve", address, "--kubeconfig", kubeconfig(t, account))...)
+	background(t, link, append(pod.Containers[0].Args, "--config", config, "--serve", address, "--kubeconfig", testbed.Kubeconfig(t, account))...)
 	for _, probe := range []*corev1.Probe{pod.Containers[0].LivenessProbe, pod.Containers[0].ReadinessProbe} {
 		testbed.Eventually(t, func() error {
 			return testbed.Equal(probe.HTTPGet.Path, get(t, http.DefaultClient, "http://"+address+probe.HTTPGet.Path).code, http.StatusOK)

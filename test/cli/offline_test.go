@@ -1,7 +1,6 @@
 package cli_test
 
 import (
-	"net"
 	"strings"
 	"testing"
 
@@ -11,15 +10,6 @@ import (
 	"github.com/flyball-io/flyball/internal/manager"
 	"github.com/flyball-io/flyball/test/testbed"
 )
-
-// freeAddress returns a loopback address on which nothing listens.
-func freeAddress(t *testing.T) string {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	testbed.Must(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
-}
 
 func TestControllers(t *testing.T) {
 	var names string
@@ -39,7 +29,7 @@ func TestFixedRolesNeedNoCluster(t *testing.T) {
 }
 
 func TestBadInput(t *testing.T) {
-	away := "--kubeconfig=" + kubeconfig(t, &rest.Config{Host: "https://" + freeAddress(t)})
+	away := "--kubeconfig=" + testbed.Kubeconfig(t, &rest.Config{Host: "https://" + testbed.FreeAddress(t)})
 	for line, want := range map[string]string{
 		"controllers replicaste":                              `did you mean "replicaset"`,
 		"controllers -o yaml":                                 "table or name or json",

@@ -18,6 +18,7 @@ import (
 )
 
 func TestOpenShift(t *testing.T) {
+	t.Parallel()
 	bed := testbed.Private(t, "--nodes=0")
 
 	t.Run("the service CA's ConfigMap is kept, and its content left alone", func(t *testing.T) {
@@ -84,6 +85,6 @@ func TestOpenShift(t *testing.T) {
 				testbed.Equal("root CA", string(secret.Data[corev1.ServiceAccountRootCAKey]), string(root)),
 				testbed.Equal("service CA", string(secret.Data["service-ca.crt"]), string(root)+"\n"+string(service)))
 		})
-		contains(t, p.log(), `"this controller does not run" controller="selinux-warning-controller"`)
+		contains(t, p.Log(t), `"this controller does not run" controller="selinux-warning-controller"`)
 	})
 }

@@ -9,6 +9,7 @@ import (
 )
 
 func TestFieldsAreOwnedAsUpstreamOwnsThem(t *testing.T) {
+	t.Parallel()
 	bed := testbed.Private(t, "--nodes=1")
 	frontEnd(t, kubeadmFlags(bed)...)
 	bed.Kubectl(t, "create", "deployment", "web", "--image=app", "--replicas=4")

@@ -37,18 +37,18 @@ func TestDiagnosticPages(t *testing.T) {
 		testbed.Equal("a replaced value", config.NodeLifecycleController.NodeMonitorPeriod.Duration.String(), "5s"),
 		testbed.Equal("range", config.KubeCloudShared.ClusterCIDR, "10.244.0.0/16"),
 	))
-	contains(t, p.log(), "this flag's value is replaced", "--node-monitor-period")
+	contains(t, p.Log(t), "this flag's value is replaced", "--node-monitor-period")
 
 	// At this verbosity the library logs the checks that it installs for each probe.
 	const detail = "Installing health checkers"
-	testbed.Must(t, testbed.Equal("details are logged", strings.Contains(p.log(), detail), false))
+	testbed.Must(t, testbed.Equal("details are logged", strings.Contains(p.Log(t), detail), false))
 	put, err := http.NewRequestWithContext(t.Context(), http.MethodPut, url+"/debug/flags/v", strings.NewReader("5"))
 	testbed.Must(t, err)
 	response, err := administrator.Do(put)
 	testbed.Must(t, err)
 	testbed.Must(t, cmp.Or(response.Body.Close(), testbed.Equal("status", response.StatusCode, http.StatusOK)))
 	page("/healthz")
-	p.awaitLog(t, detail)
+	p.AwaitLog(t, detail)
 }
 
 func TestGatesSwitchPagesOff(t *testing.T) {

@@ -5,11 +5,9 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"strings"
-	"sync"
-	"syscall"
 	"testing"
 
+	"github.com/flyball-io/flyball/internal/engine/cache"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -23,44 +21,12 @@ func linkTo(t *testing.T, name string) string {
 	return link
 }
 
-// process is a command that runs until the test ends.
-type process struct {
-	logFile string
-	// stop sends SIGTERM, and wait does not. Both return how it ended.
-	stop, wait func() error
-}
-
-func background(t *testing.T, program string, args ...string) process {
+func background(t *testing.T, program string, args ...string) *testbed.Running {
 	t.Helper()
-	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
-	testbed.Must(t, err)
-	defer log.Close()
 	cmd := testbed.Command(program, args...)
-	// With no environment it can find no cluster but the one that it is given.
-	cmd.Env, cmd.Stdout, cmd.Stderr = []string{}, log, log
-	testbed.Must(t, cmd.Start())
-	p := process{logFile: log.Name(), wait: sync.OnceValue(cmd.Wait)}
-	p.stop = func() error {
-		_ = cmd.Process.Signal(syscall.SIGTERM)
-		return p.wait()
-	}
-	t.Cleanup(func() {
-		_ = p.stop()
-		if text := p.log(); t.Failed() {
-			t.Logf("the end of its log:\n%s", text[max(0, len(text)-6000):])
-		}
-	})
-	return p
-}
-
-func (p process) log() string {
-	text, _ := os.ReadFile(p.logFile)
-	return string(text)
-}
-
-func (p process) awaitLog(t *testing.T, text string) {
-	t.Helper()
-	testbed.Eventually(t, func() error { return testbed.Equal("logged "+text, strings.Contains(p.log(), text), true) })
+	// With no other environment it can find no cluster but the one that it is given.
+	cmd.Env = []string{cache.CheckVariable + "=1"}
+	return testbed.Background(t, cmd)
 }
 
 // answer has the code 0 if there was none.

@@ -51,16 +51,6 @@ func emptyCluster(t *testing.T) cluster {
 	c := cluster{T: t, Bed: testbed.Shared(t), config: &config.Config{TypeMeta: config.FileType}}
 	c.config.Nodes = config.NodeSettings{ClusterCIDR: "10.8.0.0/16,fd00:8::/48", MonitorPeriod: metav1.Duration{Duration: period}}
 	c.config.Cloud = config.CloudSettings{AddressPeriod: metav1.Duration{Duration: period}, RoutePeriod: metav1.Duration{Duration: period}}
-	testbed.Must(t, c.Client.CoreV1().Nodes().DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
-	left, err := c.Client.CoreV1().Services("").List(t.Context(), metav1.ListOptions{FieldSelector: "metadata.namespace!=default"})
-	testbed.Must(t, err)
-	for _, s := range left.Items {
-		c.namespace = s.Namespace
-		c.deleteService(s.Name)
-		if len(s.Finalizers) > 0 {
-			c.patchService(s.Name, `{"metadata":{"finalizers":null}}`)
-		}
-	}
 	c.namespace = c.Namespace(t)
 	return c
 }

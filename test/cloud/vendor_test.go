@@ -9,7 +9,6 @@ import (
 	cloudprovider "k8s.io/cloud-provider"
 	"sigs.k8s.io/yaml"
 
-	"github.com/flyball-io/flyball/test/program"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -36,10 +35,7 @@ func TestAVendorsMain(t *testing.T) {
 	testbed.Must(c, os.WriteFile(file, text, 0o600))
 	c.workForAll()
 
-	vendors := program.Program{Name: vendorProgram, Command: func(testing.TB, *testbed.Bed) []string {
-		return []string{binary, "run", "--serve=", "--lease-duration=1m", "--config", file, "--kubeconfig", c.Kubeconfig, "--slice", slice.Name}
-	}}
-	p := vendors.Start(c, c.Bed)
+	p := testbed.Background(c, testbed.Command(binary, "run", "--serve=", "--lease-duration=1m", "--config", file, "--kubeconfig", c.Kubeconfig, "--slice", slice.Name))
 	p.AwaitLog(c, "acme.conf: no such file")
 	testbed.Must(c, os.WriteFile(filepath.Join(dir, "new"), []byte("acme.example"), 0o600))
 	testbed.Must(c, os.Rename(filepath.Join(dir, "new"), c.config.Cloud.ConfigFile))

@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/util/jsonpath"
 
 	kro "github.com/flyball-io/flyball/api/kro/v1alpha1"
 	"github.com/flyball-io/flyball/internal/composition/convention"
@@ -199,11 +198,7 @@ func (s scene) read(ref, template string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	path := jsonpath.New("").AllowMissingKeys(true)
-	testbed.Must(s.t, path.Parse(template))
-	var out strings.Builder
-	err = path.Execute(&out, obj.Object)
-	return out.String(), err
+	return testbed.Fill(template, obj)
 }
 
 func (s scene) get(ref, template string) string {

@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/flyball-io/flyball/test/program"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -94,14 +93,14 @@ func TestConformance(t *testing.T) {
 	for lane, names := range lanes {
 		t.Run(lane, func(t *testing.T) {
 			t.Parallel()
-			subject := program.Flyball
+			subject := testbed.Flyball
 			if *upstream {
-				subject = program.KubeControllerManager
+				subject = testbed.KubeControllerManager
 			}
 			bed := testbed.Private(t)
 			// Specs that need a volume take it from the default class, and skip themselves without one.
 			bed.Kubectl(t, "annotate", "storageclass/sandbox", "storageclass.kubernetes.io/is-default-class=true")
-			subject.With(program.LongLease...).Start(t, bed).AwaitWork(t, bed)
+			subject.With(testbed.LongLease...).Start(t, bed).AwaitWork(t, bed)
 			for _, name := range names {
 				t.Run(name, func(t *testing.T) {
 					if lane == "parallel" {

@@ -61,11 +61,11 @@ func ask(server, name string, qtype dnsmessage.Type) (string, error) {
 
 // TestRealCoreDNS runs the flyball program with Federation v1's flags, two members, etcd and CoreDNS.
 func TestRealCoreDNS(t *testing.T) {
-	e, address := startEtcd(t), freeAddress(t)
+	e, address := startEtcd(t), testbed.FreeAddress(t)
 	_, port, err := net.SplitHostPort(address)
 	testbed.Must(t, err)
-	background(t, cmp.Or(os.Getenv("COREDNS"), testbed.Root("bin", "tools", "coredns-env", "bin", "coredns")),
-		"-conf", save(t, fmt.Sprintf("example.com:%s {\n bind 127.0.0.1\n errors\n etcd {\n endpoint %s\n }\n}\n", port, e.url)))
+	testbed.Background(t, testbed.Command(cmp.Or(os.Getenv("COREDNS"), testbed.Root("bin", "tools", "coredns-env", "bin", "coredns")),
+		"-conf", save(t, fmt.Sprintf("example.com:%s {\n bind 127.0.0.1\n errors\n etcd {\n endpoint %s\n }\n}\n", port, e.url))))
 	// await takes the answer for A and, if given, that for AAAA.
 	await := func(place string, want ...string) {
 		t.Helper()
@@ -80,8 +80,8 @@ func TestRealCoreDNS(t *testing.T) {
 	await("", "RCodeNameError")
 
 	hub, flyball := testbed.Private(t, "--members=2", "--nodes=0"), testbed.Root("bin", "flyball")
-	background(t, flyball, "federation-controller-manager", "--kubeconfig", hub.Kubeconfig, "--address=127.0.0.1", "--port=0", "--cluster-monitor-period=2s",
-		"--federation-name=fed", "--dns-provider=coredns", "--dns-provider-config", e.config, "--zone-name=example.com.")
+	testbed.Background(t, testbed.Command(flyball, "federation-controller-manager", "--kubeconfig", hub.Kubeconfig, "--address=127.0.0.1", "--port=0", "--cluster-monitor-period=2s",
+		"--federation-name=fed", "--dns-provider=coredns", "--dns-provider-config", e.config, "--zone-name=example.com."))
 	members := map[string]*testbed.Bed{"eu": hub.Member(t, 1), "us": hub.Member(t, 2)}
 	for region, m := range members {
 		m.Apply(t, "", fmt.Sprintf("{apiVersion: v1, kind: Node, metadata: {name: node, labels: {topology.kubernetes.io/region: %s, topology.kubernetes.io/zone: %[1]s-1}}}", region))

@@ -3,7 +3,6 @@ package dns
 
 import (
 	"context"
-	"net"
 	"os"
 	"path/filepath"
 	"testing"
@@ -17,36 +16,11 @@ import (
 
 func TestMain(m *testing.M) { testbed.Main(m, "--nodes=0") }
 
-func freeAddress(t *testing.T) string {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	testbed.Must(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
-}
-
 func save(t *testing.T, text string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "config")
 	testbed.Must(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
-}
-
-// background runs a program until the test ends, and shows its output if that fails.
-func background(t *testing.T, path string, args ...string) {
-	t.Helper()
-	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
-	testbed.Must(t, err)
-	cmd := testbed.Command(path, args...)
-	cmd.Stdout, cmd.Stderr = log, log
-	testbed.Must(t, cmd.Start())
-	t.Cleanup(func() {
-		_ = cmd.Process.Kill()
-		_ = cmd.Wait()
-		if text, _ := os.ReadFile(log.Name()); log.Close() == nil && t.Failed() {
-			t.Logf("the end of the output of %s:\n%s", filepath.Base(path), text[max(0, len(text)-3000):])
-		}
-	})
 }
 
 // etcd is a real one, with the coredns provider's file for the zone example.com in it.
@@ -57,8 +31,8 @@ type etcd struct {
 
 func startEtcd(t *testing.T) etcd {
 	t.Helper()
-	address := freeAddress(t)
-	background(t, testbed.Root("bin", "flyball-sandbox"), "etcd", "--data-dir", t.TempDir(), "--client", address)
+	address := testbed.FreeAddress(t)
+	testbed.Background(t, testbed.Command(testbed.Root("bin", "flyball-sandbox"), "etcd", "--data-dir", t.TempDir(), "--client", address))
 	e := etcd{url: "http://" + address}
 	e.config = save(t, "\ufeff[Global]\r\netcd-endpoints = "+e.url+"\r\nzones = example.org., Example.com.\r\n")
 	var err error

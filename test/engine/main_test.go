@@ -4,7 +4,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"net/http"
 	"sync/atomic"
@@ -25,11 +24,7 @@ import (
 )
 
 // Without nodes nothing but the test and flyball touches a pod.
-func TestMain(m *testing.M) {
-	// These tests mostly wait for Leases, so more can run at once than there are cores. The command line overrides this.
-	_ = flag.Set("test.parallel", "6")
-	testbed.Main(m, "--nodes=0")
-}
+func TestMain(m *testing.M) { testbed.Main(m, "--nodes=0") }
 
 // podTemplate is a kind that nothing else in a cluster uses.
 var podTemplate = kind.Define[corev1.PodTemplate]("podtemplates", kind.Namespaced, kind.Protobuf)

@@ -54,7 +54,7 @@ func TestInvariant4AKeyWaitsForItsOwnWrites(t *testing.T) {
 	ns := bed.Namespace(t)
 	var lag testbed.Lag
 	p := start(t, bed, alone(replicaset.Controller), lag.On("pods"), health.Active)
-	p.AwaitQuiet(t, "")
+	p.AwaitPause(t, "")
 	// behind lets the controller act once, and then prods it while its pod watch shows nothing.
 	behind := func(act func(), verb string, requests, pods int) {
 		t.Helper()
@@ -210,7 +210,7 @@ func TestInvariant7ASettledObjectCostsNothing(t *testing.T) {
 	first := bed.Run(t, replicaset.Controller)
 	createSet(t, bed, ns, 2)
 	awaitCounted(t, bed, ns, 2)
-	first.AwaitQuiet(t, "")
+	first.AwaitPause(t, "")
 	first.Stop()
 
 	p := bed.Run(t, replicaset.Controller)

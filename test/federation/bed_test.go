@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
@@ -15,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/jsonpath"
 
 	"github.com/flyball-io/flyball/internal/cli"
 	"github.com/flyball-io/flyball/internal/config"
@@ -130,25 +128,21 @@ func (f *federation) everywhere(k kind.Any, namespace, name string) (hub, a, b o
 	return at(f.hub, k, namespace, name), at(f.a.Bed, k, namespace, name), at(f.b.Bed, k, namespace, name)
 }
 
-// writes counts those that flyball has sent for the namespace, to the hub and the members.
-func (f *federation) writes(namespace string) (n int) {
+// written returns the writes that flyball has sent for the namespace, to the hub and the members.
+func (f *federation) written(namespace string) (writes []testbed.Request) {
 	for _, traffic := range []*testbed.Traffic{f.flyball.Traffic, f.a.traffic, f.b.traffic} {
-		n += len(traffic.Requests(func(r testbed.Request) bool {
+		writes = append(writes, traffic.Requests(func(r testbed.Request) bool {
 			return r.IsWrite() && r.Namespace == namespace && r.Resource != "namespaces"
-		}))
+		})...)
 	}
-	return n
+	return writes
 }
+
+func (f *federation) writes(namespace string) int { return len(f.written(namespace)) }
 
 func (f *federation) awaitQuiet(t *testing.T, namespace string) {
 	t.Helper()
-	count, since := -1, time.Now()
-	testbed.Eventually(t, func() error {
-		if n := f.writes(namespace); n != count {
-			count, since = n, time.Now()
-		}
-		return testbed.Equal("a second without a write", time.Since(since) > time.Second, true)
-	})
+	testbed.Eventually(t, testbed.NoMore(func() []testbed.Request { return f.written(namespace) }))
 }
 
 // Paths into objects.
@@ -178,11 +172,9 @@ func (o object) read(t *testing.T, template string) string {
 		return gone
 	}
 	testbed.Must(t, err)
-	var out strings.Builder
-	path := jsonpath.New("").AllowMissingKeys(true)
-	testbed.Must(t, path.Parse(template))
-	testbed.Must(t, path.Execute(&out, obj.Object))
-	return out.String()
+	text, err := testbed.Fill(template, obj)
+	testbed.Must(t, err)
+	return text
 }
 
 func (o object) is(t *testing.T, template, want string) error {

@@ -15,9 +15,8 @@ import (
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
-// The hub is private, since the shared one holds what other tests have federated.
 func TestWithNoMemberNothingIsWrittenAndNoCredentialRead(t *testing.T) {
-	f := &federation{hub: testbed.Private(t, "--nodes=0"), config: &config.Config{}}
+	f := &federation{hub: testbed.Shared(t), config: &config.Config{}}
 	serveCRDs(t, f.hub)
 	f.start(t)
 	f.flyball.AwaitQuiet(t, "")

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -84,10 +83,7 @@ func TestFrontEnd(t *testing.T) {
 	f := newFederation(t, config.FederationSettings{})
 	f.join(t, f.a)
 	f.join(t, f.b)
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	testbed.Must(t, err)
-	address := listener.Addr().String()
-	testbed.Must(t, listener.Close())
+	address := testbed.FreeAddress(t)
 	ns := f.hub.Namespace(t)
 	f.hub.Apply(t, ns, local(deployment("web", 4, ""))+"---\n"+local(configMap("c", ""))+"---\n{apiVersion: v1, kind: Secret, metadata: {name: s}}")
 

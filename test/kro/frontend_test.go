@@ -4,7 +4,6 @@ package kro
 import (
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -18,8 +17,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/yaml"
 
 	kro "github.com/flyball-io/flyball/api/kro/v1alpha1"
@@ -28,7 +25,6 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
 	"github.com/flyball-io/flyball/internal/engine/wire"
-	"github.com/flyball-io/flyball/test/program"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -50,24 +46,21 @@ var bundles = schema.GroupVersionResource{Group: "kro.run", Version: "v1alpha1",
 // installation is a cluster as kro's chart leaves it, with a link to flyball in the place of kro.
 type installation struct {
 	*testbed.Bed
-	program         program.Program
+	program         testbed.Program
 	metrics, probes string
 }
 
 func install(t *testing.T) installation {
-	in := installation{Bed: testbed.Shared(t), metrics: freeAddress(t), probes: freeAddress(t)}
+	in := installation{Bed: testbed.Shared(t), metrics: testbed.FreeAddress(t), probes: testbed.FreeAddress(t)}
 	for _, crd := range kro.CRDs() {
 		in.ApplyObject(t, "", crd)
 	}
 	in.applyFile(t, "testdata/chart.yaml")
 	in.applyFile(t, definition)
-	config, err := clientcmd.LoadFromFile(in.Kubeconfig)
-	testbed.Must(t, err)
-	config.AuthInfos[config.Contexts[config.CurrentContext].AuthInfo] = &clientcmdapi.AuthInfo{Token: in.AsAccount(t, "kro", "kro").BearerToken}
-	link, kubeconfig := filepath.Join(t.TempDir(), "kro"), filepath.Join(t.TempDir(), "kubeconfig")
-	testbed.Must(t, clientcmd.WriteToFile(*config, kubeconfig))
+	link := filepath.Join(t.TempDir(), "kro")
+	kubeconfig := testbed.Kubeconfig(t, in.AsAccount(t, "kro", "kro"))
 	testbed.Must(t, os.Symlink(testbed.Root("bin", "flyball"), link))
-	in.program = program.Program{Name: "kro", Command: func(testing.TB, *testbed.Bed) []string {
+	in.program = testbed.Program{Name: "kro", Command: func(testing.TB, *testbed.Bed) []string {
 		return append([]string{link, "-kubeconfig", kubeconfig, "--metrics-bind-address", in.metrics, "--health-probe-bind-address", in.probes}, strings.Fields(chartArgs)...)
 	}}
 	return in
@@ -206,13 +199,6 @@ func flyball(t *testing.T, stdin string, args ...string) string {
 		t.Fatalf("flyball %s: %v\n%s", args[0], err, &stderr)
 	}
 	return string(out)
-}
-
-func freeAddress(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	testbed.Must(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
 }
 
 func awaitPage(t *testing.T, address, path, text string) (page string) {

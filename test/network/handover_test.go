@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -16,17 +15,10 @@ import (
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
-func startIncumbent(t *testing.T, bed *testbed.Bed) (stop func()) {
-	cmd := testbed.Command(testbed.Root("bin", "tools", "kube-controller-manager"), "--kubeconfig", bed.Kubeconfig, "--secure-port=0", "--leader-elect=false", "--kube-api-qps=500",
+func startIncumbent(t *testing.T, bed *testbed.Bed) *testbed.Running {
+	return testbed.Background(t, testbed.Command(testbed.Root("bin", "tools", "kube-controller-manager"), "--kubeconfig", bed.Kubeconfig, "--secure-port=0", "--leader-elect=false", "--kube-api-qps=500",
 		"--controllers=endpoint,endpointslice,endpointslicemirroring,service-cidr-controller,disruption,resourcequota",
-		fmt.Sprint("--max-endpoints-per-slice=", perSlice), "--mirroring-max-endpoints-per-subset=3")
-	testbed.Must(t, cmd.Start())
-	stop = sync.OnceFunc(func() {
-		_ = cmd.Process.Kill()
-		_ = cmd.Wait()
-	})
-	t.Cleanup(stop)
-	return stop
+		fmt.Sprint("--max-endpoints-per-slice=", perSlice), "--mirroring-max-endpoints-per-subset=3"))
 }
 
 // populate makes Services of every shape, budgets and a quota, and waits until what is made from them has settled.
@@ -89,9 +81,9 @@ func (s space) expectUntouched(before map[string]string) {
 
 func TestHandOver(t *testing.T) {
 	bed := prepare(t)
-	stop := startIncumbent(t, bed)
+	incumbent := startIncumbent(t, bed)
 	theirs := populate(t, bed)
-	stop()
+	incumbent.Kill()
 	before := theirs.versions()
 
 	flyball := bed.RunStock(t, controllers()...)

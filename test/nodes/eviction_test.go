@@ -65,7 +65,7 @@ func TestEvictionDoubtsTheCache(t *testing.T) {
 	p := c.runBehind(func(r testbed.Request, send func() (*http.Response, error)) (*http.Response, error) {
 		return nodes.On("nodes")(r, func() (*http.Response, error) { return pods.On("pods")(r, send) })
 	}, config.NodeSettings{}, eviction)
-	p.AwaitQuiet(c, "")
+	p.AwaitPause(c, "")
 
 	release := nodes.Hold()
 	defer release()
@@ -84,8 +84,9 @@ func TestEvictionDoubtsTheCache(t *testing.T) {
 }
 
 func TestASimulatedNodeStopsAndResumes(t *testing.T) {
+	node := cluster{T: t, Bed: testbed.Shared(t)}.node("node-1")
 	c := emptyCluster(t)
-	ns, node := c.Namespace(c), simulated.DeepCopy()
+	ns := c.Namespace(c)
 	node.UID, node.ResourceVersion = "", ""
 	_, err := c.Client.CoreV1().Nodes().Create(c.Context(), node, metav1.CreateOptions{})
 	testbed.Must(c, err)

@@ -73,7 +73,7 @@ func TestAnUnansweredWriteKeepsItsRange(t *testing.T) {
 	c := emptyCluster(t)
 	p := c.runBehind(unanswered("unsure"), config.NodeSettings{AllocateCIDRs: true, ClusterCIDR: "10.9.0.0/23"}, ipam)
 	// A Node that was there at the start would hold up the others.
-	p.AwaitQuiet(c, "")
+	p.AwaitPause(c, "")
 	c.add("unsure", "a", up)
 	awaitRequests(c, p, 3, patchOf("unsure"))
 	c.add("next", "a", up)

@@ -198,7 +198,7 @@ func TestALaggingNodeWatchIsNotSilence(t *testing.T) {
 	})
 	p := c.runBehind(lag.On("nodes"), paced(grace, 10), lifecycle)
 	c.awaitTaints("leaseless", "")
-	p.AwaitQuiet(c, "")
+	p.AwaitPause(c, "")
 	defer lag.Hold()()
 	awaitRequests(c, p, 2, func(r testbed.Request) bool { return r.Subresource == "status" && r.Code == http.StatusConflict })
 	testbed.Must(c, c.ready("leaseless", "True")())

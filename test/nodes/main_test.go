@@ -33,14 +33,8 @@ type cluster struct {
 	stock bool
 }
 
-// simulated is the sandbox's own Node, for the test that registers it again.
-var simulated *corev1.Node
-
 func emptyCluster(t *testing.T) cluster {
 	c := cluster{T: t, Bed: testbed.Shared(t)}
-	if simulated == nil {
-		simulated = c.node("node-1")
-	}
 	testbed.Must(t, c.Client.CoreV1().Nodes().DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 	return c
 }
@@ -103,7 +97,7 @@ func (c cluster) live(name, zone string, ready corev1.ConditionStatus) (stop fun
 
 func (c cluster) renew(name string) (stop func()) {
 	leases := c.Client.CoordinationV1().Leases(corev1.NamespaceNodeLease)
-	// An earlier test may have left it.
+	// A Node that resumes has one already.
 	_, _ = leases.Create(c.Context(), &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
 	return c.beat(func(ctx context.Context, at time.Time) {
 		_, _ = leases.Patch(ctx, name, types.MergePatchType, fmt.Appendf(nil, `{"spec":{"renewTime":%q}}`, at.Format(metav1.RFC3339Micro)), metav1.PatchOptions{})

@@ -21,7 +21,6 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"github.com/flyball-io/flyball/internal/engine/claim"
-	"github.com/flyball-io/flyball/test/program"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -44,7 +43,7 @@ func runAsItsPodsWould(t *testing.T, bed *testbed.Bed, config, slice string) {
 	kubeconfig.AuthInfos["hub"] = &clientcmdapi.AuthInfo{Token: strings.TrimSpace(token)}
 	path := save(t, "")
 	testbed.Must(t, clientcmd.WriteToFile(*kubeconfig, path))
-	program.Program{Name: slice, Command: func(testing.TB, *testbed.Bed) []string {
+	testbed.Program{Name: slice, Command: func(testing.TB, *testbed.Bed) []string {
 		return []string{flyball, "run", "--serve=", "--config", config, "--slice", slice, "--kubeconfig", path}
 	}}.Start(t, bed)
 }
@@ -113,7 +112,7 @@ func TestChart(t *testing.T) {
 
 	t.Run("a standby controller manager removes what an uninstall leaves", func(t *testing.T) {
 		output(t, helm(bed, "uninstall", "flyball"))
-		program.Flyball.Start(t, bed).AwaitWork(t, bed)
+		testbed.Flyball.Start(t, bed).AwaitWork(t, bed)
 		testbed.Eventually(t, func() error { return testbed.Equal("pods", len(bed.Pods(t, "flyball-system")), 0) })
 		bed.Kubectl(t, "delete", "namespace", "flyball-system", "--timeout=60s")
 	})

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/flyball-io/flyball/test/program"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -30,10 +29,8 @@ func clone(t *testing.T) string {
 
 // runsTheMainJob starts the sandbox in the folder, far from any checkout.
 func runsTheMainJob(t *testing.T, folder, example string) {
-	home := &testbed.Bed{Dir: t.TempDir()}
-	program.Program{Name: "sandbox", Command: func(testing.TB, *testbed.Bed) []string {
-		return []string{"env", "-C", home.Dir, filepath.Join(folder, "flyball-sandbox"), "up", "--apply", example}
-	}}.Start(t, home).AwaitLog(t, "default/web is rolled out")
+	sandbox := in(t.TempDir(), filepath.Join(folder, "flyball-sandbox"), "up", "--apply", example)
+	testbed.Background(t, sandbox).AwaitLog(t, "default/web is rolled out")
 }
 
 func TestArchive(t *testing.T) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"regexp"
@@ -15,7 +14,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/flyball-io/flyball/test/program"
+	"github.com/flyball-io/flyball/test/shards"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -57,11 +56,10 @@ var (
 
 func TestQueriesReadWhatIsExported(t *testing.T) {
 	bed := testbed.Private(t, "--nodes=0")
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	testbed.Must(t, errors.Join(err, listener.Close()))
-	program.Slice(t, bed, "main", "serviceaccount", "root-ca-cert-publisher").With("--serve="+listener.Addr().String()).Start(t, bed).AwaitWork(t, bed)
+	address := testbed.FreeAddress(t)
+	shards.SliceProgram(t, bed, "main", "serviceaccount", "root-ca-cert-publisher").With("--serve="+address).Start(t, bed).AwaitWork(t, bed)
 	testbed.Eventually(t, func() error {
-		answer, err := http.Get("http://" + listener.Addr().String() + "/metrics")
+		answer, err := http.Get("http://" + address + "/metrics")
 		if err != nil {
 			return err
 		}

@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/flyball-io/flyball/test/program"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -29,7 +28,7 @@ func TestCoreOnOneControlPlaneNode(t *testing.T) {
 	const controlPlane = "node-1"
 	bed := testbed.Private(t, "--nodes=2")
 	bed.Kubectl(t, "label", "node", controlPlane, "node-role.kubernetes.io/control-plane=")
-	program.Flyball.With(program.LongLease...).Start(t, bed)
+	testbed.Flyball.With(testbed.LongLease...).Start(t, bed)
 	example := testbed.Root("examples", "chart", "core-on-the-control-plane.yaml")
 	output(t, helm(bed, "install", "flyball", chart, "--create-namespace", "--values", example))
 	bed.Kubectl(t, "rollout", "status", "--timeout=90s", "-n", "flyball-system", "deployment")

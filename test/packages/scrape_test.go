@@ -13,14 +13,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/flyball-io/flyball/test/program"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // serve runs a slice of the config as the administrator, and returns the process and its URL.
-func serve(t *testing.T, bed *testbed.Bed, config, slice string) (*program.Process, string) {
-	address := "127.0.0.1:" + program.FreePort(t)
-	process := program.Program{Name: slice, Command: func(testing.TB, *testbed.Bed) []string {
+func serve(t *testing.T, bed *testbed.Bed, config, slice string) (*testbed.Running, string) {
+	address := testbed.FreeAddress(t)
+	process := testbed.Program{Name: slice, Command: func(testing.TB, *testbed.Bed) []string {
 		return []string{flyball, "run", "--serve", address, "--config", config, "--slice", slice, "--kubeconfig", bed.Kubeconfig}
 	}}.Start(t, bed)
 	process.AwaitLog(t, "joined")

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"net"
 	"net/http"
 	"os"
 	"regexp"
@@ -17,7 +16,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/flyball-io/flyball/test/program"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -59,19 +57,19 @@ func TestKro(t *testing.T) {
 // composed is a cluster whose core controllers are kube-controller-manager's, and the program that serves its graphs.
 type composed struct {
 	*served
-	process *program.Process
+	process *testbed.Running
 	metrics string
 }
 
 func newComposed(t *testing.T) *composed {
 	// The garbage collector is left out: it would watch every new kind, and no scenario needs it.
-	core := program.Program{Name: "kube-controller-manager", Command: func(_ testing.TB, bed *testbed.Bed) []string {
+	core := testbed.Program{Name: "kube-controller-manager", Command: func(_ testing.TB, bed *testbed.Bed) []string {
 		return []string{
 			testbed.Root("bin", "tools", "kube-controller-manager"), "--kubeconfig=" + bed.Kubeconfig, "--secure-port=0", "--leader-elect=false",
 			"--controllers=serviceaccount,root-ca-cert-publisher,deployment,replicaset",
 		}
 	}}
-	c := &composed{served: newServed(t, []program.Program{core})}
+	c := &composed{served: newServed(t, []testbed.Program{core})}
 	c.bed.Kubectl(t, "create", "-f", testbed.Root("bin", "tools", "kro-crds"))
 	c.api(t, "ResourceGraphDefinition")
 	c.api(t, "GraphRevision")
@@ -83,11 +81,8 @@ func (c *composed) run(t *testing.T, name string, command []string) {
 	if c.process != nil {
 		c.process.Stop()
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	testbed.Must(t, err)
-	testbed.Must(t, listener.Close())
-	c.name, c.metrics = name, listener.Addr().String()
-	c.process = program.Program{Name: name, Command: func(_ testing.TB, bed *testbed.Bed) []string {
+	c.name, c.metrics = name, testbed.FreeAddress(t)
+	c.process = testbed.Program{Name: name, Command: func(_ testing.TB, bed *testbed.Bed) []string {
 		return slices.Concat(command, []string{
 			"--kubeconfig", bed.Kubeconfig, "--metrics-bind-address", c.metrics, "--health-probe-bind-address", "0", "--zap-log-level", "info",
 			"--feature-gates", "CELOmitFunction=true", "--dynamic-controller-concurrent-reconciles", "8", "--graph-revision-concurrent-reconciles", "4",

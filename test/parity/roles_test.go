@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	"github.com/flyball-io/flyball/internal/cli/status"
-	"github.com/flyball-io/flyball/test/program"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -22,7 +21,7 @@ var gatedOff = []string{
 
 // awaitEveryController waits until flyball runs, with nothing degraded, each other controller that the real program's help lists.
 func (s *served) awaitEveryController(t *testing.T, but ...string) {
-	help, err := program.KubeControllerManager.With("--help").Prepare(t, s.bed).Output()
+	help, err := testbed.KubeControllerManager.With("--help").Prepare(t, s.bed).Output()
 	testbed.Must(t, err)
 	listed := regexp.MustCompile(`All controllers: (.+)`).FindSubmatch(help)
 	if listed == nil {
@@ -49,7 +48,7 @@ func (s *served) awaitEveryController(t *testing.T, but ...string) {
 var refusal = regexp.MustCompile(`.*forbidden: User \S+ cannot .*`)
 
 // assertNeverRefused fails the test if the log shows that a role lacked a right.
-func assertNeverRefused(t *testing.T, p *program.Process) {
+func assertNeverRefused(t *testing.T, p *testbed.Running) {
 	if lines := refusal.FindAllString(p.Log(t), 5); lines != nil {
 		t.Errorf("the stock roles do not cover:\n%s", strings.Join(lines, "\n"))
 	}

@@ -14,7 +14,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/flyball-io/flyball/test/program"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -29,7 +28,7 @@ var (
 // pair is two sets of programs that must do the same with the scenarios in scenarios/NAME.
 type pair struct {
 	name                 string
-	reference, candidate []program.Program
+	reference, candidate []testbed.Program
 	// generated returns further scenarios, by name.
 	generated func() map[string]string
 	// sandbox is the flags of each side's sandbox.
@@ -44,24 +43,24 @@ var pairs = []pair{
 	{
 		name: "core", generated: randomScenarios, idle: []string{"node-ipam-controller"},
 		// The real program can miss a new pod in a quota's figures until its next periodic pass.
-		reference: []program.Program{tuned(program.KubeControllerManager).With("--resource-quota-sync-period=5s")},
-		candidate: []program.Program{tuned(program.Flyball)},
+		reference: []testbed.Program{tuned(testbed.KubeControllerManager).With("--resource-quota-sync-period=5s")},
+		candidate: []testbed.Program{tuned(testbed.Flyball)},
 	},
 	{
 		// These scenarios stop Nodes and make new ones, which would disturb the others' pods.
 		name: "nodes", sandbox: []string{"--nodes=10"},
-		reference: []program.Program{watchful(program.KubeControllerManager)},
-		candidate: []program.Program{watchful(program.Flyball)},
+		reference: []testbed.Program{watchful(testbed.KubeControllerManager)},
+		candidate: []testbed.Program{watchful(testbed.Flyball)},
 	},
 }
 
-func tuned(p program.Program) program.Program {
-	return p.With(program.LongLease...).With("--horizontal-pod-autoscaler-sync-period=3s", "--legacy-service-account-token-clean-up-period=1s")
+func tuned(p testbed.Program) testbed.Program {
+	return p.With(testbed.LongLease...).With("--horizontal-pod-autoscaler-sync-period=3s", "--legacy-service-account-token-clean-up-period=1s")
 }
 
 // watchful has sixteen IPv4 ranges for Nodes, of which Services take the last. A simulated node renews its Lease every 10 seconds.
-func watchful(p program.Program) program.Program {
-	return p.With(program.LongLease...).With(
+func watchful(p testbed.Program) testbed.Program {
+	return p.With(testbed.LongLease...).With(
 		"--node-monitor-period=1s", "--node-monitor-grace-period=25s", "--node-startup-grace-period=25s", "--node-eviction-rate=5",
 		"--allocate-node-cidrs", "--cluster-cidr=10.244.0.0/20,fd00:244::/56", "--service-cluster-ip-range=10.244.15.0/24")
 }
@@ -77,16 +76,16 @@ func randomScenarios() map[string]string {
 // served is a cluster and the processes that serve it.
 type served struct {
 	*cluster
-	processes []*program.Process
+	processes []*testbed.Running
 }
 
-func newServed(t *testing.T, programs []program.Program, sandboxArgs ...string) *served {
+func newServed(t *testing.T, programs []testbed.Program, sandboxArgs ...string) *served {
 	s := &served{cluster: &cluster{mirror: newMirror(t, testbed.Private(t, sandboxArgs...))}}
 	s.start(t, programs)
 	return s
 }
 
-func (s *served) start(t *testing.T, programs []program.Program) {
+func (s *served) start(t *testing.T, programs []testbed.Program) {
 	s.name, s.processes = programs[len(programs)-1].Name, nil
 	for _, p := range programs {
 		s.processes = append(s.processes, p.Start(t, s.bed))

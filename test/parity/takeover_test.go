@@ -14,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/flyball-io/flyball/test/program"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -26,8 +25,8 @@ var lease = []string{"--leader-elect-lease-duration=" + leaseDuration.String(), 
 // TestTakeOverAndHandBack changes programs twice with nothing but SIGTERM, as editing a static pod does.
 func TestTakeOverAndHandBack(t *testing.T) {
 	t.Parallel()
-	incumbent, flyball := program.KubeControllerManager.With(lease...), program.Flyball.With(lease...)
-	s := newServed(t, []program.Program{incumbent})
+	incumbent, flyball := testbed.KubeControllerManager.With(lease...), testbed.Flyball.With(lease...)
+	s := newServed(t, []testbed.Program{incumbent})
 	old, theirs := s.begin(t, "old", "old-revisions"), s.begin(t, "theirs", "made")
 
 	t.Log("flyball check, while the incumbent runs")
@@ -56,7 +55,7 @@ func TestTakeOverAndHandBack(t *testing.T) {
 }
 
 // succeed starts the next program beside the present one, sees it wait for the Lease, and stops the present one.
-func (s *served) succeed(t *testing.T, next program.Program, unchanged func(*testing.T)) {
+func (s *served) succeed(t *testing.T, next testbed.Program, unchanged func(*testing.T)) {
 	present, holder := s.processes[0], s.leaseHolder(t)
 	successor := next.Start(t, s.bed)
 	successor.AwaitLog(t, "kube-system/kube-controller-manager")
@@ -68,7 +67,7 @@ func (s *served) succeed(t *testing.T, next program.Program, unchanged func(*tes
 	if s.leaseHolder(t) == holder {
 		s.assertIdle(t, next.Name, holder)
 	}
-	s.name, s.processes = next.Name, []*program.Process{successor}
+	s.name, s.processes = next.Name, []*testbed.Running{successor}
 	successor.AwaitWork(t, s.bed)
 	if now := s.leaseHolder(t); now == holder || now == "" {
 		t.Errorf("%s works, and the Lease's holder is %q", next.Name, now)
@@ -94,11 +93,11 @@ func (s *served) assertIdle(t *testing.T, waiting, holder string) {
 
 func TestCollectorBesideIncumbent(t *testing.T) {
 	t.Parallel()
-	incumbent := program.KubeControllerManager.With(program.LongLease...).With("--enable-garbage-collector=false", "--controllers=-storage-version-migrator-controller")
-	s := newServed(t, []program.Program{incumbent})
+	incumbent := testbed.KubeControllerManager.With(testbed.LongLease...).With("--enable-garbage-collector=false", "--controllers=-storage-version-migrator-controller")
+	s := newServed(t, []testbed.Program{incumbent})
 	holder := s.leaseHolder(t)
 	p := s.begin(t, "beside", "beside")
-	collector := program.Program{Name: "collector", Command: func(testing.TB, *testbed.Bed) []string {
+	collector := testbed.Program{Name: "collector", Command: func(testing.TB, *testbed.Bed) []string {
 		return s.flyball("run", "--controllers=garbagecollector", "--serve=").Args
 	}}
 

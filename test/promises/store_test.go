@@ -34,7 +34,7 @@ func etcdAddress(t *testing.T, bed *testbed.Bed) string {
 }
 
 func dial(t *testing.T, bed *testbed.Bed) *etcd.Client {
-	client, err := etcd.NewFromURL(etcdAddress(t, bed))
+	client, err := bed.Etcd()
 	testbed.Must(t, err)
 	return client
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/flyball-io/flyball/internal/federation/member"
-	"github.com/flyball-io/flyball/test/program"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -34,10 +33,8 @@ func newClusters(t *testing.T) (hub, member1 *testbed.Bed) {
 	return hub, hub.Member(t, 1)
 }
 
-func run(t *testing.T, bed *testbed.Bed, flags ...string) *program.Process {
-	return program.Program{Name: "flyball", Command: func(testing.TB, *testbed.Bed) []string {
-		return append([]string{flyball, "run", "--serve=", "--kubeconfig", bed.Kubeconfig}, flags...)
-	}}.Start(t, bed)
+func run(t *testing.T, bed *testbed.Bed, flags ...string) *testbed.Running {
+	return testbed.Background(t, testbed.Command(flyball, append([]string{"run", "--serve=", "--kubeconfig", bed.Kubeconfig}, flags...)...))
 }
 
 // federate starts everything on the hub, and the core controllers in the member.

@@ -20,7 +20,6 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/federation/cluster"
 	"github.com/flyball-io/flyball/internal/manager"
-	"github.com/flyball-io/flyball/test/program"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -30,7 +29,7 @@ type Fleet struct {
 	Replicas []*Replica
 
 	member  *testbed.Bed
-	program program.Program
+	program testbed.Program
 	shards  int
 }
 
@@ -66,13 +65,13 @@ func NewFleet(t testing.TB, bed *testbed.Bed, shards int, args ...string) *Fleet
 		return testbed.Equal("Notes are served", served, true)
 	})
 	defining.Stop()
-	f.program = program.Slice(t, bed, "fleet", "*").With("--serve=127.0.0.1:0", "--shards", strconv.Itoa(shards)).With(args...)
+	f.program = SliceProgram(t, bed, "fleet", "*").With("--serve=127.0.0.1:0", "--shards", strconv.Itoa(shards)).With(args...)
 	return f
 }
 
 // Replica is one process of a fleet.
 type Replica struct {
-	*program.Process
+	*testbed.Running
 	address string
 }
 
@@ -80,7 +79,7 @@ type Replica struct {
 func (f *Fleet) Add(t testing.TB, n int) (last *Replica) {
 	t.Helper()
 	for range n {
-		f.Replicas = append(f.Replicas, &Replica{Process: f.program.Start(t, f.Bed)})
+		f.Replicas = append(f.Replicas, &Replica{Running: f.program.Start(t, f.Bed)})
 	}
 	for _, last = range f.Replicas[len(f.Replicas)-n:] {
 		last.AwaitLog(t, "msg=joined")

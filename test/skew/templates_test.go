@@ -54,17 +54,7 @@ func awaitPod(t *testing.T, bed *testbed.Bed, ns, scheduler string) (pod corev1.
 	return pod
 }
 
-// namespace is emptied of workloads when the test ends, so that the next test's server starts out with no new field.
-func namespace(t *testing.T, bed *testbed.Bed) string {
-	ns := bed.Namespace(t)
-	t.Cleanup(func() {
-		bed.Kubectl(t, "delete", "-n", ns, "--all", "--wait=false", "deploy,rs,rc,ds,sts,controllerrevisions,cronjobs,jobs,pods,resourceclaimtemplates")
-	})
-	return ns
-}
-
 func TestPodsGetTheNewFieldsOfTheirTemplate(t *testing.T) {
-	bed := testbed.Shared(t)
 	const apps = "{apiVersion: apps/v1, metadata: {name: a}, kind: %s, spec: {selector: {matchLabels: {app: a}}, %s template: %%s}}"
 	for name, c := range map[string]struct {
 		controllers []loop.Controller
@@ -92,7 +82,8 @@ func TestPodsGetTheNewFieldsOfTheirTemplate(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			ns, server := namespace(t, bed), startNewer(t, bed)
+			bed := testbed.Shared(t)
+			ns, server := bed.Namespace(t), startNewer(t, bed)
 			apply := func(scheduler string) {
 				bed.Apply(t, ns, fmt.Sprintf(c.document, template(scheduler, cmp.Or(c.restart, "Always"))))
 			}
@@ -104,7 +95,7 @@ func TestPodsGetTheNewFieldsOfTheirTemplate(t *testing.T) {
 				apply("newer-2")
 				pod = awaitPod(t, bed, ns, "newer-2")
 			}
-			p.AwaitQuiet(t, ns)
+			p.AwaitPause(t, ns)
 			p.Stop()
 			if _, inJSON := server.inJSON.Load("pods"); inJSON {
 				t.Error("pods are watched in JSON, although nothing is copied from them")
@@ -123,7 +114,7 @@ func TestPodsGetTheNewFieldsOfTheirTemplate(t *testing.T) {
 
 func TestStatefulSetClaimsAndEarlierRevisions(t *testing.T) {
 	bed := testbed.Shared(t)
-	ns := namespace(t, bed)
+	ns := bed.Namespace(t)
 	p := startNewer(t, bed).run(t, bed, statefulset.Controller(statefulset.Options{}))
 	apply := func(scheduler string) {
 		bed.Apply(t, ns, `{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: a}, spec: {selector: {matchLabels: {app: a}},
@@ -168,7 +159,7 @@ func awaitClaim(t *testing.T, bed *testbed.Bed, ns, name string) {
 
 func TestJobsGetTheNewFieldsOfTheirCronJob(t *testing.T) {
 	bed := testbed.Shared(t)
-	ns := namespace(t, bed)
+	ns := bed.Namespace(t)
 	bed.Apply(t, ns, `{apiVersion: batch/v1, kind: CronJob, metadata: {name: a}, spec: {schedule: "* * * * *", concurrencyPolicy: Forbid,
   jobTemplate: {spec: {managedBy: newer-example.com/runner, template: `+template("newer-1", "Never")+`}}}}`)
 	overdue := fmt.Appendf(nil, `{"status":{"lastScheduleTime":%q}}`, time.Now().Add(-2*time.Minute).UTC().Format(time.RFC3339))
@@ -189,7 +180,7 @@ func TestJobsGetTheNewFieldsOfTheirCronJob(t *testing.T) {
 
 func TestAPodsClaimsGetTheNewFieldsOfTheirTemplates(t *testing.T) {
 	bed := testbed.Shared(t)
-	ns := namespace(t, bed)
+	ns := bed.Namespace(t)
 	startNewer(t, bed).run(t, bed, ephemeral.Controller, resourceclaim.Controller)
 	bed.Apply(t, ns, `
 ---
@@ -211,7 +202,7 @@ func TestAPodsClaimsGetTheNewFieldsOfTheirTemplates(t *testing.T) {
 
 func TestAnOlderServerOfAMixedControlPlaneMakesNothingWithoutTheNewFields(t *testing.T) {
 	bed := testbed.Shared(t)
-	ns, server := namespace(t, bed), startNewer(t, bed)
+	ns, server := bed.Namespace(t), startNewer(t, bed)
 	server.run(t, bed, deployment.Controller, replicaset.Controller)
 	server.olderTakesCreates.Store(true)
 	bed.Apply(t, ns, "{apiVersion: apps/v1, kind: Deployment, metadata: {name: a}, spec: {selector: {matchLabels: {app: a}}, template: "+template("newer-1", "Always")+"}}")

@@ -41,7 +41,7 @@ func hasNovelOwner(obj metav1.Object) error {
 
 func TestAnUpdateKeepsNewFields(t *testing.T) {
 	bed := testbed.Shared(t)
-	ns := namespace(t, bed)
+	ns := bed.Namespace(t)
 	startNewer(t, bed).run(t, bed, binder.Controller(binder.Options{}))
 	bed.Apply(t, ns, `---
 {apiVersion: v1, kind: PersistentVolume, metadata: {name: `+ns+`}, spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], storageClassName: newer-class, hostPath: {path: /data}}}
@@ -57,7 +57,7 @@ func TestAnUpdateKeepsNewFields(t *testing.T) {
 
 func TestScalingAndAStatusUpdateKeepNewFields(t *testing.T) {
 	bed := testbed.Shared(t)
-	ns := namespace(t, bed)
+	ns := bed.Namespace(t)
 	deployments := bed.Client.AppsV1().Deployments(ns)
 	apply := func(replicas int) {
 		bed.Apply(t, ns, fmt.Sprintf("{apiVersion: apps/v1, kind: Deployment, metadata: {name: a}, spec: {replicas: %d, selector: {matchLabels: {app: a}}, template: %s}}",
@@ -79,7 +79,7 @@ func TestScalingAndAStatusUpdateKeepNewFields(t *testing.T) {
 
 func TestAdoptionKeepsNewFieldsOfOtherOwners(t *testing.T) {
 	bed := testbed.Shared(t)
-	ns := namespace(t, bed)
+	ns := bed.Namespace(t)
 	startNewer(t, bed).run(t, bed, replicaset.Controller)
 	bed.Apply(t, ns, `---
 {apiVersion: v1, kind: Pod, metadata: {name: a, labels: {app: a}, `+novelOwner+`}, spec: {containers: [{name: main, image: i}]}}
@@ -116,7 +116,6 @@ func TestLeasesKeepNewFields(t *testing.T) {
 	bed := testbed.Shared(t)
 	leases, name := bed.Client.CoordinationV1().Leases(metav1.NamespaceSystem), "flyball-claim-"+jobttl.Controller.Name
 	bed.Apply(t, metav1.NamespaceSystem, "{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: "+name+", "+novelOwner+"}}")
-	t.Cleanup(func() { bed.Kubectl(t, "delete", "-n", metav1.NamespaceSystem, "lease", name) })
 	startNewer(t, bed).run(t, bed, jobttl.Controller)
 	lease, err := leases.Get(t.Context(), name, metav1.GetOptions{})
 	testbed.Must(t, cmp.Or(err, hasNovelOwner(lease)))

@@ -75,7 +75,7 @@ func TestStaleCaches(t *testing.T) {
 		p := s.start(lag.On("nodes"), binding, attaching)
 		s.mounted()
 		s.status("node/NS-a", "volumesInUse: []")
-		p.AwaitQuiet(t, "")
+		p.AwaitPause(t, "")
 		defer lag.Hold()()
 		s.status("node/NS-a", inUse)
 		s.awaitRead(p, "nodes", func() { s.remove("pod/first") })

@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/util/jsonpath"
 	"sigs.k8s.io/yaml"
 
 	"github.com/flyball-io/flyball/test/testbed"
@@ -112,10 +111,9 @@ func (s space) read(target, template string) string {
 		return gone
 	}
 	testbed.Must(s, err)
-	path, out := jsonpath.New(target).AllowMissingKeys(true), &strings.Builder{}
-	testbed.Must(s, path.Parse(template))
-	testbed.Must(s, path.Execute(out, obj.Object))
-	return strings.TrimSpace(out.String())
+	text, err := testbed.Fill(template, obj)
+	testbed.Must(s, err)
+	return strings.TrimSpace(text)
 }
 
 func (s space) await(target, template, want string) {

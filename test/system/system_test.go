@@ -2,7 +2,6 @@
 package system
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -10,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strconv"
@@ -26,23 +24,12 @@ import (
 
 var flyball, sandbox = testbed.Root("bin", "flyball"), testbed.Root("bin", "flyball-sandbox")
 
-// up starts the sandbox and returns what it printed until it was ready.
-func up(t *testing.T, args ...string) (*exec.Cmd, string) {
+// up starts the sandbox, and returns when it is ready.
+func up(t *testing.T, args ...string) *testbed.Running {
 	t.Helper()
-	cmd := testbed.Command(sandbox, append([]string{"up"}, args...)...)
-	out, err := cmd.StdoutPipe()
-	testbed.Must(t, err)
-	cmd.Stderr = cmd.Stdout
-	testbed.Must(t, cmd.Start())
-	t.Cleanup(func() { _ = cmd.Process.Kill(); _ = cmd.Wait() })
-	var printed string
-	for lines := bufio.NewScanner(out); lines.Scan(); {
-		if printed += lines.Text() + "\n"; strings.Contains(lines.Text(), "Ctrl-C") {
-			return cmd, printed
-		}
-	}
-	t.Fatalf("the sandbox ended:\n%s", printed)
-	return nil, ""
+	running := testbed.Background(t, testbed.Command(sandbox, append([]string{"up"}, args...)...))
+	running.AwaitLog(t, "Ctrl-C")
+	return running
 }
 
 // children returns the ids of the processes that the sandbox in dir has started.
@@ -75,8 +62,10 @@ func awaitEnded(t *testing.T, pids []int) {
 }
 
 func TestMakeRun(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
-	cmd, printed := up(t, "--dir", dir, "--apply", testbed.Root("examples", "deployment.yaml"))
+	running := up(t, "--dir", dir, "--apply", testbed.Root("examples", "deployment.yaml"))
+	printed := running.Log(t)
 	for _, want := range []string{"default/web is rolled out", "kubectl --kubeconfig " + filepath.Join(dir, "hub.kubeconfig"), "no container runs"} {
 		if !strings.Contains(printed, want) {
 			t.Errorf("no %q in:\n%s", want, printed)
@@ -119,10 +108,10 @@ func TestMakeRun(t *testing.T) {
 	})
 
 	pids := children(t, dir)
-	testbed.Must(t, errors.Join(testbed.Equal("children", len(pids), 5), cmd.Process.Signal(os.Interrupt), cmd.Wait()))
+	testbed.Must(t, errors.Join(testbed.Equal("children", len(pids), 5), running.End(syscall.SIGINT)))
 	awaitEnded(t, pids)
 
-	cmd, _ = up(t, "--dir", dir, "--no-controllers")
+	running = up(t, "--dir", dir, "--no-controllers")
 	bed, err = testbed.Open(dir, "hub")
 	testbed.Must(t, err)
 	for i, pod := range bed.Pods(t, "default") {
@@ -132,7 +121,7 @@ func TestMakeRun(t *testing.T) {
 	testbed.Must(t, testbed.Equal("last pod found again", pods[2].UID, ""))
 	if runtime.GOOS == "linux" {
 		pids = children(t, dir)
-		testbed.Must(t, cmd.Process.Kill())
+		running.Kill()
 		awaitEnded(t, pids)
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/flyball-io/flyball/test/program"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
@@ -35,16 +34,15 @@ func tour(t *testing.T) (steps []step) {
 
 // TestTour runs what `make run` does, and then the tour. A command that only looks is repeated, as a reader would.
 func TestTour(t *testing.T) {
-	home := &testbed.Bed{Dir: t.TempDir()}
+	t.Parallel()
+	home := t.TempDir()
 	for _, name := range []string{"bin", "examples"} {
-		testbed.Must(t, os.Symlink(testbed.Root(name), filepath.Join(home.Dir, name)))
+		testbed.Must(t, os.Symlink(testbed.Root(name), filepath.Join(home, name)))
 	}
 	recipe, err := testbed.Command("make", "--no-print-directory", "-C", testbed.Root(), "--dry-run", "--old-file=build", "run").Output()
 	testbed.Must(t, err)
-	prelude := fmt.Sprintf("cd %q\n", home.Dir)
-	program.Program{Name: "run", Command: func(testing.TB, *testbed.Bed) []string {
-		return []string{"bash", "-c", prelude + "exec " + string(recipe)}
-	}}.Start(t, home).AwaitLog(t, "The sandbox is ready")
+	prelude := fmt.Sprintf("cd %q\n", home)
+	testbed.Background(t, testbed.Command("bash", "-c", prelude+"exec "+string(recipe))).AwaitLog(t, "The sandbox is ready")
 
 	for _, s := range tour(t) {
 		if strings.HasPrefix(s.command, "export ") || strings.HasPrefix(s.command, "function ") {

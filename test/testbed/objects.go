@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/util/jsonpath"
 
 	"github.com/flyball-io/flyball/internal/engine/discovery"
 	"github.com/flyball-io/flyball/internal/engine/kind"
@@ -118,4 +119,15 @@ func (b *Bed) AwaitEvent(t testing.TB, namespace, object, reason, text string) {
 		}
 		return fmt.Errorf("%s has no %s Event with %q; it has %q", object, reason, text, seen)
 	})
+}
+
+// Fill evaluates a JSONPath template on the object, as kubectl does. A missing field gives no text.
+func Fill(template string, obj *unstructured.Unstructured) (string, error) {
+	path := jsonpath.New(obj.GetName()).AllowMissingKeys(true)
+	if err := path.Parse(template); err != nil {
+		return "", err
+	}
+	var out strings.Builder
+	err := path.Execute(&out, obj.Object)
+	return out.String(), err
 }

@@ -1,10 +1,14 @@
-// Package testbed runs tests against a real API server, with each controller under its generated role.
+// Package testbed is the fixture of all tests against a real API server.
+//
+// A Bed is a cluster. Controllers run on it inside the test, as a Process under their generated roles, or in a
+// Program of their own. Tests wait with Eventually, and every Await method is built on that.
 package testbed
 
 import (
 	"bufio"
 	"bytes"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -26,6 +30,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/flyball-io/flyball/internal/engine/cache"
 	"github.com/flyball-io/flyball/internal/engine/discovery"
 )
 
@@ -42,15 +47,26 @@ type Bed struct {
 	served atomic.Pointer[discovery.Snapshot]
 }
 
+// Every cache in a test, and in the programs that it starts, checks that no controller changes its objects.
+func init() { _ = os.Setenv(cache.CheckVariable, "1") }
+
 var shared struct {
-	once sync.Once
-	args []string
-	bed  *Bed
-	err  error
+	once      sync.Once
+	args      []string
+	bed       *Bed
+	snapshots []*snapshot
+	err       error
+
+	// mu is held while the sandbox is reset.
+	mu    sync.Mutex
+	users int
+	used  bool
 }
 
 // Main runs a package's tests; call it from TestMain. args go to `flyball-sandbox up` if a test asks for Shared.
 func Main(m *testing.M, args ...string) {
+	// These tests mostly wait, so more can run at once than there are cores. The command line overrides this.
+	_ = flag.Set("test.parallel", "6")
 	shared.args = args
 	code := m.Run()
 	if shared.bed != nil {
@@ -59,11 +75,32 @@ func Main(m *testing.M, args ...string) {
 	os.Exit(code)
 }
 
-// Shared returns the package's sandbox, starting it on first use. No controller runs in it.
+// Shared returns the package's sandbox, starting it on first use. No controller runs in it. Unless another test is
+// using the sandbox, it is first reset to what it held when new, so only tests that run at once see each other's objects.
 func Shared(t testing.TB) *Bed {
 	t.Helper()
-	shared.once.Do(func() { shared.bed, shared.err = start(shared.args) })
+	shared.once.Do(func() {
+		if shared.bed, shared.err = start(shared.args); shared.err == nil {
+			shared.snapshots, shared.err = takeSnapshots(shared.bed)
+		}
+	})
 	Must(t, shared.err)
+
+	shared.mu.Lock()
+	defer shared.mu.Unlock()
+	if shared.used && shared.users == 0 {
+		for _, s := range shared.snapshots {
+			s.restore(t)
+		}
+		shared.bed.served.Store(nil)
+	}
+	shared.used = true
+	shared.users++
+	t.Cleanup(func() {
+		shared.mu.Lock()
+		defer shared.mu.Unlock()
+		shared.users--
+	})
 	return shared.bed
 }
 

@@ -9,13 +9,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"testing"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/endpoints/request"
-
-	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 // Request is one request to the API server.
@@ -84,25 +81,6 @@ func (tr *Traffic) countWatch(resource string, change int) {
 		tr.watching = map[string]int{}
 	}
 	tr.watching[resource] += change
-}
-
-// AwaitQuiet waits out the longest rest that a controller takes, with no write or live read in the namespace ("" for anywhere). A
-// controller that keeps writing to a settled object fails it.
-func (tr *Traffic) AwaitQuiet(t testing.TB, namespace string) {
-	t.Helper()
-	count, since := -1, time.Now()
-	Eventually(t, func() error {
-		work := tr.Requests(func(r Request) bool { return !r.IsUpkeep() && (namespace == "" || r.Namespace == namespace) })
-		if len(work) != count {
-			count, since = len(work), time.Now()
-		}
-		tr.mu.Lock()
-		defer tr.mu.Unlock()
-		if time.Since(since) < reconcile.StretchPause(reconcile.StatusInterval, 2*tr.slowest)+100*time.Millisecond {
-			return fmt.Errorf("requests go on, the last being %+v", work[max(0, len(work)-5):])
-		}
-		return nil
-	})
 }
 
 // Wrap records the requests that go through the transport. It suits rest.Config.Wrap.

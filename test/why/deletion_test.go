@@ -16,9 +16,7 @@ func TestDeletion(t *testing.T) {
 	testbed.Must(t, s.Client.CoreV1().Namespaces().Delete(t.Context(), s.ns, metav1.DeleteOptions{}))
 	s.why("ns/"+s.ns, held, "terminating since", "finalizer kubernetes", "namespace-controller: nobody runs it")
 
-	p := run(t, s.Bed, new(config.Config), "namespace-controller")
-	// Kinds that other tests have defined may still be arriving.
-	p.MayBeRefused = true
+	run(t, s.Bed, new(config.Config), "namespace-controller")
 	s.why("ns/"+s.ns, held, "finalizer kubernetes: belongs to namespace-controller", "ConfigMap/held: terminating",
 		"finalizer example.com/backup: was added by test", "→ see that the controller of example.com runs", "edit configmap/held")
 
@@ -36,7 +34,6 @@ func TestDeletion(t *testing.T) {
 	empty := newScene(t)
 	empty.apply(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.gone.example.com},
   spec: {group: gone.example.com, version: v1, groupPriorityMinimum: 1, versionPriority: 1, service: {namespace: default, name: absent}}}`)
-	defer empty.Kubectl(t, "delete", "apiservice", "v1.gone.example.com")
 	empty.why("widgets.gone.example.com/any", unknown, "gone.example.com/v1 does not say which kinds it has", "flyball why apiservice/v1.gone.example.com")
 	empty.why("widgets.other.example.com/any", mistaken, `unknown kind "widgets.other.example.com"`+"\n")
 	testbed.Must(t, s.Client.CoreV1().Namespaces().Delete(t.Context(), empty.ns, metav1.DeleteOptions{}))

@@ -7,19 +7,17 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/flyball-io/flyball/test/program"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
 // TestIncumbents asks the same questions where kube-controller-manager and kro run the controllers.
-// They would spoil the other tests' cluster, so it runs alone.
 func TestIncumbents(t *testing.T) {
 	first := newScene(t)
-	program.KubeControllerManager.With(program.LongLease...).Start(t, first.Bed).AwaitWork(t, first.Bed)
+	testbed.KubeControllerManager.With(testbed.LongLease...).Start(t, first.Bed).AwaitWork(t, first.Bed)
 	first.Kubectl(t, "create", "-f", testbed.Root("bin", "tools", "kro-crds"))
 	first.applyFile("examples", "composition", "webapp.yaml")
 	first.applyFile("test", "why", "graphs.yaml")
-	program.Kro.With("--leader-elect", "--leader-election-namespace="+first.ns).Start(t, first.Bed)
+	testbed.Kro.With("--leader-elect", "--leader-election-namespace="+first.ns).Start(t, first.Bed)
 	for _, name := range []string{"webapp", "site", "gate"} {
 		first.why("rgd/"+name, healthy)
 	}

@@ -80,6 +80,7 @@ func (f *follower) slim(obj kind.Object) {
 }
 
 func (s *Store) follow(ctx context.Context) {
+	defer s.checksums.verifyAll()
 	defer func() { s.gauge.Sub(float64(s.size())) }()
 	f := follower{Store: s, mustList: true, siblings: map[types.UID]*corev1.Pod{}}
 	delay := firstRetry

@@ -55,6 +55,8 @@ type Store struct {
 	observers map[*func()]struct{}
 	// undecodable holds a cause for each object. The follower alone changes it, and so reads it without mu.
 	undecodable map[name]string
+	// checksums is used by the follower alone.
+	checksums checksums
 }
 
 type subscriber struct {
@@ -77,6 +79,7 @@ func newStore(conn *wire.Conn, source kind.Source) *Store {
 		observers:   map[*func()]struct{}{},
 		err:         ErrUnsynced,
 		undecodable: map[name]string{},
+		checksums:   newChecksums(),
 	}
 }
 
@@ -229,6 +232,7 @@ func (s *Store) announce(c change) {
 func (s *Store) put(n name, obj kind.Object) kind.Object {
 	objects := s.objects[n.namespace]
 	old := objects[n.name]
+	s.checksums.replace(old, obj)
 	before := len(objects)
 	switch {
 	case obj == nil:

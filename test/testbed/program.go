@@ -1,5 +1,4 @@
-// Package program runs flyball, and the programs that it replaces, as processes on a sandbox.
-package program
+package testbed
 
 import (
 	"net"
@@ -9,28 +8,30 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/flyball-io/flyball/test/testbed"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
 // Program is something that can be started on a sandbox.
 type Program struct {
-	// Name is fit for a file name.
+	// Name stands for the program in reports.
 	Name string
 	// Command returns the executable and its arguments.
-	Command func(t testing.TB, bed *testbed.Bed) []string
+	Command func(t testing.TB, bed *Bed) []string
 }
 
 var (
 	// Stock is the real kube-controller-manager, with kubeadm's command line.
-	Stock = kubeadm("kube-controller-manager", testbed.Root("bin", "tools", "kube-controller-manager"))
+	Stock = kubeadm("kube-controller-manager", Root("bin", "tools", "kube-controller-manager"))
 	// KubeControllerManager is Stock with its rate limit out of the way.
 	KubeControllerManager = Stock.With("--kube-api-qps=1000", "--kube-api-burst=1000")
 	// Flyball is the drop-in front end, with kubeadm's command line.
-	Flyball = kubeadm("flyball", testbed.Root("bin", "flyball"), "kube-controller-manager")
+	Flyball = kubeadm("flyball", Root("bin", "flyball"), "kube-controller-manager")
 	// Kro is the real kro, as the administrator.
-	Kro = asKro("kro", testbed.Root("bin", "tools", "kro"))
+	Kro = asKro("kro", Root("bin", "tools", "kro"))
 	// FlyballAsKro is the drop-in front end, with the same command line.
-	FlyballAsKro = asKro("flyball", testbed.Root("bin", "flyball"), "kro")
+	FlyballAsKro = asKro("flyball", Root("bin", "flyball"), "kro")
 )
 
 // LongLease is flags that keep a leader in office on an overloaded machine.
@@ -38,13 +39,13 @@ var LongLease = []string{"--leader-elect-lease-duration=90s", "--leader-elect-re
 
 // With returns the program with further arguments.
 func (p Program) With(args ...string) Program {
-	return Program{Name: p.Name, Command: func(t testing.TB, bed *testbed.Bed) []string {
+	return Program{Name: p.Name, Command: func(t testing.TB, bed *Bed) []string {
 		return slices.Concat(p.Command(t, bed), args)
 	}}
 }
 
 func kubeadm(name string, command ...string) Program {
-	return Program{Name: name, Command: func(t testing.TB, bed *testbed.Bed) []string {
+	return Program{Name: name, Command: func(t testing.TB, bed *Bed) []string {
 		kubeconfig := filepath.Join(bed.Dir, "kube-controller-manager.kubeconfig")
 		pki := func(file string) string { return filepath.Join(bed.Dir, "pki", file) }
 		return slices.Concat(command, []string{
@@ -68,21 +69,44 @@ func kubeadm(name string, command ...string) Program {
 }
 
 func asKro(name string, command ...string) Program {
-	return Program{Name: name, Command: func(_ testing.TB, bed *testbed.Bed) []string {
+	return Program{Name: name, Command: func(_ testing.TB, bed *Bed) []string {
 		return slices.Concat(command, []string{"--kubeconfig", bed.Kubeconfig, "--metrics-bind-address=0", "--health-probe-bind-address=0", "--zap-log-level=info"})
 	}}
 }
 
-// FreePort returns one on loopback.
+// Prepare returns the program's command, not yet started.
+func (p Program) Prepare(t testing.TB, bed *Bed) *exec.Cmd {
+	argv := p.Command(t, bed)
+	return Command(argv[0], argv[1:]...)
+}
+
+// Start runs the program until the test ends.
+func (p Program) Start(t testing.TB, bed *Bed) *Running {
+	t.Helper()
+	return Background(t, p.Prepare(t, bed))
+}
+
+// FreePort returns a loopback port on which nothing listens.
 func FreePort(t testing.TB) string {
+	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	testbed.Must(t, err)
+	Must(t, err)
 	defer listener.Close()
 	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
 }
 
-// Prepare returns the program's command, not yet started.
-func (p Program) Prepare(t testing.TB, bed *testbed.Bed) *exec.Cmd {
-	argv := p.Command(t, bed)
-	return testbed.Command(argv[0], argv[1:]...)
+// FreeAddress is FreePort with the host.
+func FreeAddress(t testing.TB) string { return "127.0.0.1:" + FreePort(t) }
+
+// Kubeconfig writes a kubeconfig for credentials that are a token, and returns its path.
+func Kubeconfig(t testing.TB, config *rest.Config) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "kubeconfig")
+	Must(t, clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{"c": {Server: config.Host, CertificateAuthorityData: config.CAData}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"c": {Token: config.BearerToken}},
+		Contexts:       map[string]*clientcmdapi.Context{"c": {Cluster: "c", AuthInfo: "c"}},
+		CurrentContext: "c",
+	}, path))
+	return path
 }
