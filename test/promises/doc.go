@@ -1,4 +1,4 @@
-// Package promises holds every release to the public surface of the earlier ones, and to what they stored.
+// Package promises holds each change to the public surface of the last release, and to what every release stored.
 package promises
 
 //go:generate go test -run TestSurface|TestReference -update

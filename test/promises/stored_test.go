@@ -60,6 +60,7 @@ func TestStored(t *testing.T) {
 	}
 	for _, file := range files {
 		t.Run(filepath.Base(file), func(t *testing.T) {
+			t.Parallel()
 			text, err := os.ReadFile(file)
 			testbed.Must(t, err)
 			var stored []entry

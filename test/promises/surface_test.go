@@ -26,16 +26,23 @@ import (
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
-var update = flag.Bool("update", false, "add to surface.txt, and rewrite the reference")
+var update = flag.Bool("update", false, "bring surface.txt up to date, and rewrite the reference")
 
-// TestSurface compares the public surface with surface.txt, to which -update only ever adds.
+// TestSurface compares the public surface with surface.txt. A line leaves that file only once the changelog has its upgrade step.
 func TestSurface(t *testing.T) {
 	text, err := os.ReadFile("surface.txt")
 	testbed.Must(t, err)
 	recorded := sets.New(strings.Split(string(text), "\n")...).Delete("")
 	present := sets.New(slices.Concat(commandLines(), sandboxLines(t), configLines(), controllerLines(), routeLines(), metricLines(), goLines(t))...)
+	changelog, err := os.ReadFile(testbed.Root("CHANGELOG.md"))
+	testbed.Must(t, err)
+	steps := upgradeSteps(string(changelog))
 	for _, line := range sets.List(recorded.Difference(present)) {
-		t.Errorf("a release had this, and it is gone or changed: %s", line)
+		if hasUpgradeStep(steps, line) {
+			recorded.Delete(line)
+		} else {
+			t.Errorf("this is gone or changed, and no upgrade step in CHANGELOG.md names `%s`: %s", subject(line), line)
+		}
 	}
 	testbed.Generated(t, "surface.txt", strings.Join(sets.List(recorded.Union(present)), "\n")+"\n", *update)
 }
