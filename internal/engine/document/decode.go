@@ -35,39 +35,52 @@ func Load[T any](path string, into *T) error {
 }
 
 // Value decodes a document from Read as an API server would get it from kubectl, which sends 2.0 as 2.
+// It refuses deep nesting, whose indentation would swell the value when it is printed.
 func Value(document []byte) (any, error) {
 	var value any
-	err := kjson.UnmarshalCaseSensitivePreserveInts(document, &value)
-	return withIntegers(value), err
+	if err := kjson.UnmarshalCaseSensitivePreserveInts(document, &value); err != nil {
+		return nil, err
+	}
+	return withIntegers(value, 0)
 }
 
-func withIntegers(value any) any {
+func withIntegers(value any, depth int) (_ any, err error) {
+	if depth > maxNesting {
+		return nil, errTooDeep
+	}
 	switch value := value.(type) {
 	case map[string]any:
 		for key, item := range value {
-			value[key] = withIntegers(item)
+			value[key], err = withIntegers(item, depth+1)
+			if err != nil {
+				return nil, err
+			}
 		}
 	case []any:
 		for i, item := range value {
-			value[i] = withIntegers(item)
+			value[i], err = withIntegers(item, depth+1)
+			if err != nil {
+				return nil, err
+			}
 		}
 	case float64:
 		if value == math.Trunc(value) && math.Abs(value) < math.MaxInt64 {
-			return int64(value)
+			return int64(value), nil
 		}
 	}
-	return value
+	return value, nil
 }
 
-// Decode decodes a document from Read into a struct. An unknown key is an error that suggests the nearest known one.
+// Decode decodes a document from Read into a struct. A repeated key is an error. So is an unknown key, for which the
+// error suggests the nearest known one.
 func Decode[T any](document []byte, into *T) error {
-	unknown, err := kjson.UnmarshalStrict(document, into, kjson.DisallowUnknownFields)
-	if err != nil || len(unknown) == 0 {
+	faults, err := kjson.UnmarshalStrict(document, into)
+	if err != nil || len(faults) == 0 {
 		return err
 	}
-	field, ok := errors.AsType[kjson.FieldError](unknown[0])
-	if !ok {
-		return unknown[0]
+	field, ok := errors.AsType[kjson.FieldError](faults[0])
+	if !ok || !strings.HasPrefix(field.Error(), "unknown") {
+		return faults[0]
 	}
 	parent, key := "", field.FieldPath()
 	if i := strings.LastIndexByte(key, '.'); i >= 0 {
@@ -82,7 +95,8 @@ func Decode[T any](document []byte, into *T) error {
 	for _, f := range fields(t) {
 		known = append(known, keyOf(f))
 	}
-	if err = suggest.Unknown("key", key, known); parent != "" {
+	err = suggest.Unknown("key", key, known)
+	if parent != "" {
 		err = fmt.Errorf("%s: %w", parent, err)
 	}
 	return err
@@ -90,7 +104,8 @@ func Decode[T any](document []byte, into *T) error {
 
 // child returns the type under a key of t, or nil.
 func child(t reflect.Type, key string) reflect.Type {
-	if t = element(t); t != nil && t.Kind() == reflect.Map {
+	t = element(t)
+	if t != nil && t.Kind() == reflect.Map {
 		return t.Elem()
 	}
 	for _, f := range fields(t) {
@@ -108,9 +123,10 @@ func element(t reflect.Type) reflect.Type {
 	return t
 }
 
-// fields returns those of a struct that have a key.
+// fields returns the struct's fields that have a JSON key.
 func fields(t reflect.Type) []reflect.StructField {
-	if t = element(t); t == nil || t.Kind() != reflect.Struct {
+	t = element(t)
+	if t == nil || t.Kind() != reflect.Struct {
 		return nil
 	}
 	return slices.DeleteFunc(reflect.VisibleFields(t), func(f reflect.StructField) bool { return keyOf(f) == "" || keyOf(f) == "-" })

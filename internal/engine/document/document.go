@@ -16,15 +16,12 @@ import (
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 )
 
-// lookahead is how far into a text the decoder looks for the brace that opens JSON.
-const lookahead = 4096
-
 // Read returns each document of a YAML or JSON stream as JSON, leaving out empty ones. Of a repeated key, the last counts.
 func Read(in io.Reader) ([][]byte, error) { return new(reader).read(in) }
 
 // reader reads one file.
 type reader struct {
-	// uniqueKeys makes a repeated key an error.
+	// uniqueKeys makes a repeated key in YAML an error. Decode finds those in JSON.
 	uniqueKeys bool
 
 	used      weight
@@ -81,25 +78,57 @@ func readText(in io.Reader) ([]byte, error) {
 	return text, nil
 }
 
-// decode takes what stands between two lines of "---": a YAML document, or JSON objects in a row.
+// decode takes what stands between two lines of "---": JSON values in a row, or a YAML document. These are the steps of
+// apimachinery's YAMLOrJSONDecoder, taken one by one because that decoder can be neither limited nor made strict.
 func (r *reader) decode(section []byte) error {
-	if err := r.admit(section); err != nil {
+	if err := r.spend(documentParts + countParts(section)); err != nil {
 		return err
 	}
-	decoder := utilyaml.NewYAMLOrJSONDecoder(bytes.NewReader(section), lookahead)
-	for {
-		var document json.RawMessage
-		err := decoder.Decode(&document)
-		switch {
-		case errors.Is(err, io.EOF):
-			return nil
-		case err != nil:
-			return err
-		case len(document) == 0 || string(document) == "null":
-			continue
-		case nesting(document) > maxNesting:
-			return errTooDeep
+	yaml := section
+	if utilyaml.IsJSONBuffer(section) {
+		decoder := json.NewDecoder(bytes.NewReader(section))
+		for {
+			var document json.RawMessage
+			if decoder.Decode(&document) != nil {
+				break // What is left is empty, or YAML, whose parser reports any fault.
+			}
+			if err := r.spend(documentParts); err != nil {
+				return err
+			}
+			r.keep(document)
+			yaml = bytes.TrimLeft(section[decoder.InputOffset():], " \t")
 		}
+	}
+	return r.decodeYAML(yaml)
+}
+
+func (r *reader) decodeYAML(yaml []byte) error {
+	parts := countParts(yaml)
+	if parts > maxYAMLParts {
+		return errYAMLParts
+	}
+	unmarshal := utilyaml.Unmarshal
+	if needsInspection(yaml) {
+		room := weight{bytes: Limit - r.used.bytes, parts: min(maxFileParts-r.used.parts, maxYAMLParts-parts)}
+		aliased, err := inspect(yaml, room, r.uniqueKeys)
+		if err != nil {
+			return err
+		}
+		r.used.add(aliased)
+	} else if r.uniqueKeys {
+		unmarshal = utilyaml.UnmarshalStrict
+	}
+	var document json.RawMessage
+	err := unmarshal(yaml, &document)
+	if repeated, ok := errors.AsType[*yamlv2.TypeError](err); ok {
+		return errors.New(repeated.Errors[0]) // The whole error has a line for each repeated key.
+	}
+	r.keep(document)
+	return err
+}
+
+func (r *reader) keep(document []byte) {
+	if len(document) > 0 && string(document) != "null" {
 		r.documents = append(r.documents, document)
 	}
 }

@@ -20,6 +20,11 @@ func outcome(text string) string {
 	if err != nil {
 		return "error: " + err.Error()
 	}
+	for _, document := range documents {
+		if _, err := Value(document); err != nil {
+			return "error: " + err.Error()
+		}
+	}
 	return string(bytes.Join(documents, []byte(" ")))
 }
 
@@ -118,7 +123,9 @@ func TestAClustersCRDsFit(t *testing.T) {
 func TestLoadRefusesRepeatedAndUnknownKeys(t *testing.T) {
 	for text, want := range map[string]string{
 		"a: &a {x: 1, z: 2}\nb: {<<: *a, z: 3}": "{map[x:1 z:2] map[x:1 z:3]} <nil>",
-		"a: {}\nb: {}\na: {}":                   `line 3: key "a" already set on line 1`,
+		"a: {}\nb: {}\na: {}":                   `line 3: key "a" already set`,
+		"a: &a {x: 1}\nb: {<<: *a, z: 1, z: 2}": `key "z" already set`,
+		"b: {<<: {x: 1}, x: 2}":                 "map[x:2]} <nil>",
 		"a: {x: 1, 'x': 2}":                     `key "x" already set`,
 		`{"a": {"x": 1, "x": 2}}`:               `duplicate field "a.x"`,
 		`{"a": {}} {"b": {}}`:                   "holds 2 documents",
@@ -135,6 +142,18 @@ func TestLoadRefusesRepeatedAndUnknownKeys(t *testing.T) {
 		err := Load(path, &into)
 		if got := fmt.Sprint(into, err); !strings.Contains(got, want) {
 			t.Errorf("%q: got %s, want %s", text, got, want)
+		}
+	}
+}
+
+func TestOrdinaryDocumentsAreParsedOnce(t *testing.T) {
+	for text, want := range map[string]bool{
+		"controllers: ['*', -job]\nrule: a && b * c\n": false,
+		"---\n# note\na: {b: 1}\n":                     false,
+		"a: &x 1\nb: *x\n":                             true,
+	} {
+		if got := needsInspection([]byte(text)); got != want {
+			t.Errorf("%q needs inspection: %t", text, got)
 		}
 	}
 }

@@ -6,12 +6,23 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 
 	yamlv3 "go.yaml.in/yaml/v3"
 )
 
-func mayHaveAliases(yaml []byte) bool {
-	return bytes.IndexByte(yaml, '&') >= 0 && bytes.IndexByte(yaml, '*') >= 0
+var (
+	anchorPattern = regexp.MustCompile(`&[\w-]`)
+	aliasPattern  = regexp.MustCompile(`\*[\w-]`)
+	mergePattern  = regexp.MustCompile(`<<[ \t]*:`)
+)
+
+// needsInspection reports whether the decoder alone might mishandle a YAML document. It does not limit the bytes that
+// aliases add, in strict mode it takes the override of a merged key for a repeat, and it ignores what follows the
+// document's end. Any other document is parsed only once.
+func needsInspection(yaml []byte) bool {
+	mayHaveAliases := anchorPattern.Match(yaml) && aliasPattern.Match(yaml)
+	return mayHaveAliases || mergePattern.Match(yaml) || mayEndEarly(yaml)
 }
 
 // mayEndEarly reports whether more could follow the first document, which the decoder would drop without a word.
@@ -58,7 +69,8 @@ type inspection struct {
 // visit follows aliases as the decoder will. It ends soon, since each node that it reaches by one uses up room.
 func (in *inspection) visit(node *yamlv3.Node, depth int, byAlias bool) error {
 	if node.Kind == yamlv3.AliasNode {
-		node, byAlias = node.Alias, true
+		node = node.Alias
+		byAlias = true
 	}
 	if depth > maxNesting+1 {
 		return errTooDeep
@@ -84,7 +96,7 @@ func (in *inspection) visit(node *yamlv3.Node, depth int, byAlias bool) error {
 	return nil
 }
 
-// weigh leaves out the node's children.
+// weigh returns the weight of the node, without its children.
 func weigh(node *yamlv3.Node) weight {
 	if node.Kind != yamlv3.ScalarNode {
 		return weight{parts: collectionParts}
@@ -93,7 +105,7 @@ func weigh(node *yamlv3.Node) weight {
 	return weight{bytes: len(quoted), parts: 1}
 }
 
-// repeatedKey allows a key to override one that was merged in.
+// repeatedKey returns an error if the mapping has a key twice. Keys that are merged in do not count.
 func repeatedKey(mapping *yamlv3.Node) error {
 	lines := map[string]int{}
 	for i := 0; i < len(mapping.Content); i += 2 {

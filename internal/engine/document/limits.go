@@ -2,12 +2,7 @@ package document
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
-	"unicode"
-
-	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
-	kjson "sigs.k8s.io/json"
 )
 
 // Limit is the size of the largest input in bytes, with its aliases written out.
@@ -39,53 +34,13 @@ func (w *weight) add(more weight) {
 	w.parts += more.parts
 }
 
-// admit refuses a section that the decoder should not be given. The decoder itself cannot be stopped.
-func (r *reader) admit(section []byte) error {
-	r.used.parts += documentParts + countParts(section)
+// spend counts parts against the file's limit. It comes before decoding, which cannot be stopped.
+func (r *reader) spend(parts int) error {
+	r.used.parts += parts
 	if r.used.parts > maxFileParts {
 		return errFileParts
 	}
-	yaml, err := r.skipJSON(section)
-	if err != nil {
-		return err
-	}
-	parts := countParts(yaml)
-	if parts > maxYAMLParts {
-		return errYAMLParts
-	}
-	if !r.uniqueKeys && !mayHaveAliases(yaml) && !mayEndEarly(yaml) {
-		return nil
-	}
-	room := weight{bytes: Limit - r.used.bytes, parts: min(maxFileParts-r.used.parts, maxYAMLParts-parts)}
-	aliased, err := inspect(yaml, room, r.uniqueKeys)
-	r.used.add(aliased)
-	return err
-}
-
-// skipJSON returns the end of a section that the decoder will read as YAML.
-func (r *reader) skipJSON(section []byte) ([]byte, error) {
-	if !utilyaml.IsJSONBuffer(section[:min(len(section), lookahead)]) {
-		return section, nil
-	}
-	decoder := json.NewDecoder(bytes.NewReader(section))
-	var end int64
-	for value := new(json.RawMessage); decoder.Decode(value) == nil; end = decoder.InputOffset() {
-		r.used.parts += documentParts
-		if r.used.parts > maxFileParts {
-			return nil, errFileParts
-		}
-		if !r.uniqueKeys {
-			continue
-		}
-		repeated, err := kjson.UnmarshalStrict(*value, new(any), kjson.DisallowDuplicateFields)
-		if err != nil {
-			return nil, err
-		}
-		if len(repeated) > 0 {
-			return nil, repeated[0]
-		}
-	}
-	return bytes.TrimLeftFunc(section[end:], func(c rune) bool { return c != '\n' && unicode.IsSpace(c) }), nil
+	return nil
 }
 
 // countParts estimates from punctuation alone, also that in strings and comments, so that it errs on the high side.
@@ -117,23 +72,3 @@ func countParts(text []byte) (parts int) {
 
 // isWord reports whether a dash before c is part of a word, and so begins no item.
 func isWord(c byte) bool { return c > ' ' && c <= '~' }
-
-// nesting returns the depth of valid JSON.
-func nesting(document []byte) (deepest int) {
-	depth, quoted := 0, false
-	for i := 0; i < len(document); i++ {
-		switch c := document[i]; {
-		case c == '\\':
-			i++
-		case c == '"':
-			quoted = !quoted
-		case quoted:
-		case c == '{' || c == '[':
-			depth++
-			deepest = max(deepest, depth)
-		case c == '}' || c == ']':
-			depth--
-		}
-	}
-	return deepest
-}
