@@ -1,4 +1,4 @@
-// Package forecast words the writes of a dry pass as changes to objects.
+// Package forecast describes the writes of a dry pass as changes to objects.
 package forecast
 
 import (
@@ -51,13 +51,17 @@ type Unknown struct {
 	Cause      string `json:"cause"`
 }
 
-// New words the forecasts of the slice's controllers, in the order of the objects' names.
+// New describes the forecasts of the slice's controllers, in the order of the objects' names.
 func New(slice loop.Slice, forecasts []loop.Forecast) Report {
 	r := Report{Controllers: []string{}, Changes: []Change{}, Unknown: []Unknown{}}
 	for _, f := range forecasts {
 		r.Controllers = append(r.Controllers, f.Controller)
+		moved := endpointsAfter(f.Writes)
 		for _, w := range f.Writes {
 			change, err := describe(w)
+			if service, isSlice := serviceOf(w); isSlice {
+				change.Withdraws = slices.DeleteFunc(change.Withdraws, moved[service].Has)
+			}
 			if err != nil {
 				r.Unknown = append(r.Unknown, Unknown{f.Controller, change.Object(), "cannot tell which fields would change: " + err.Error()})
 			}

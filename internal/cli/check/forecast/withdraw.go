@@ -16,10 +16,12 @@ import (
 	"k8s.io/component-helpers/auth/rbac/validation"
 	"k8s.io/utils/ptr"
 
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 )
 
-// withdrawn words the rights and ready endpoints that an object of the resource has before an update and not after it.
+// withdrawn describes the rights and ready endpoints that an object of the resource has before an update and not after it.
 func withdrawn(resource string, before, after []byte) ([]string, error) {
 	switch resource {
 	case "clusterroles.rbac.authorization.k8s.io", "roles.rbac.authorization.k8s.io":
@@ -45,7 +47,7 @@ func lost[T any](before, after []byte, between func(old, changed T) []string) ([
 	return slices.Compact(slices.Sorted(slices.Values(words))), nil
 }
 
-// without compares two objects by what each offers.
+// without returns a comparison that lists what the old object offers and the changed one does not.
 func without[T any](offers func(T) []string) func(old, changed T) []string {
 	return func(old, changed T) []string {
 		kept := sets.New(offers(changed)...)
@@ -54,7 +56,7 @@ func without[T any](offers func(T) []string) func(old, changed T) []string {
 }
 
 func lostRules(old, changed rbacv1.ClusterRole) (words []string) {
-	// Each rule that it returns has one verb and one target.
+	// Each uncovered rule has one verb and one target.
 	_, uncovered := validation.Covers(changed.Rules, old.Rules)
 	for _, rule := range uncovered {
 		target := strings.Join(slices.Concat(rule.Resources, rule.NonResourceURLs), "")
@@ -73,7 +75,7 @@ func subjects(binding rbacv1.RoleBinding) (words []string) {
 	return words
 }
 
-// endpoint words an address with one port, or with none if port is 0.
+// endpoint describes an address with one port, or with none if port is 0.
 func endpoint(address string, port int32, protocol corev1.Protocol) string {
 	if port == 0 {
 		return "the endpoint " + address
@@ -109,10 +111,35 @@ func readyEndpoints(slice discoveryv1.EndpointSlice) (words []string) {
 	return words
 }
 
-// validToken heeds the label with which the API server refuses a Secret's token.
+// validToken is empty if the Secret has the label that makes the API server refuse its token.
 func validToken(secret metav1.PartialObjectMetadata) []string {
 	if _, invalid := secret.Labels["kubernetes.io/legacy-token-invalid-since"]; invalid {
 		return nil
 	}
 	return []string{"the validity of its token"}
+}
+
+// serviceOf returns the Service whose EndpointSlice the write is for.
+func serviceOf(w client.Write) (service loop.Key, isSlice bool) {
+	obj := cmp.Or(w.Old, w.New)
+	if obj == nil || w.Resource != kind.EndpointSlice.Source().Resource {
+		return loop.Key{}, false
+	}
+	return loop.Key{Namespace: w.Namespace, Name: obj.GetLabels()[discoveryv1.LabelServiceName]}, true
+}
+
+// endpointsAfter returns, by Service, the ready endpoints of the EndpointSlices that the writes create or update.
+// An endpoint that one slice loses and another has is not withdrawn.
+func endpointsAfter(writes []client.Write) map[loop.Key]sets.Set[string] {
+	byService := map[loop.Key]sets.Set[string]{}
+	for _, w := range writes {
+		service, isSlice := serviceOf(w)
+		if slice, sent := w.New.(*discoveryv1.EndpointSlice); isSlice && sent {
+			if byService[service] == nil {
+				byService[service] = sets.New[string]()
+			}
+			byService[service].Insert(readyEndpoints(*slice)...)
+		}
+	}
+	return byService
 }

@@ -3,6 +3,12 @@ package forecast
 import (
 	"strings"
 	"testing"
+
+	discoveryv1 "k8s.io/api/discovery/v1"
+
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
 )
 
 func TestWithdrawn(t *testing.T) {
@@ -35,5 +41,35 @@ func TestWithdrawn(t *testing.T) {
 				t.Errorf("got %q, %v; want %q", got, err, tt.want)
 			}
 		})
+	}
+}
+
+func TestAnEndpointThatMovesIsNotWithdrawn(t *testing.T) {
+	slice := func(service string, ready bool, addresses ...string) *discoveryv1.EndpointSlice {
+		s := &discoveryv1.EndpointSlice{}
+		s.Labels = map[string]string{discoveryv1.LabelServiceName: service}
+		for _, address := range addresses {
+			s.Endpoints = append(s.Endpoints, discoveryv1.Endpoint{Addresses: []string{address}, Conditions: discoveryv1.EndpointConditions{Ready: &ready}})
+		}
+		return s
+	}
+	resource := kind.EndpointSlice.Source().Resource
+	loses := client.Write{Verb: "update", Resource: resource, Namespace: "a", Name: "1", Old: slice("web", true, "x", "y"), New: slice("web", true, "x")}
+	for name, tt := range map[string]struct {
+		other client.Write
+		want  int
+	}{
+		"to another slice":           {client.Write{Verb: "update", Namespace: "a", Old: slice("web", true), New: slice("web", true, "y")}, 0},
+		"to a new slice":             {client.Write{Verb: "create", Namespace: "a", New: slice("web", true, "y")}, 0},
+		"and turns unready":          {client.Write{Verb: "create", Namespace: "a", New: slice("web", false, "y")}, 1},
+		"to another Service":         {client.Write{Verb: "create", Namespace: "a", New: slice("api", true, "y")}, 1},
+		"to another namespace":       {client.Write{Verb: "create", Namespace: "b", New: slice("web", true, "y")}, 1},
+		"to a slice that is deleted": {client.Write{Verb: "delete", Namespace: "a", Old: slice("web", true, "y")}, 1},
+	} {
+		tt.other.Resource = resource
+		report := New(loop.Slice{}, []loop.Forecast{{Writes: []client.Write{loses, tt.other}}})
+		if got := report.Withdrawals(); got != tt.want || len(report.Unknown) > 0 {
+			t.Errorf("%s: got %d withdrawals, want %d: %+v", name, got, tt.want, report)
+		}
 	}
 }
