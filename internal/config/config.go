@@ -1,9 +1,9 @@
-// Package config holds every setting, with its default and its check. A Config and a way to the cluster are
-// all that a process starts from.
+// Package config holds every setting, with its default and its check. A Config is all that a process starts from.
 package config
 
 import (
 	"fmt"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -15,6 +15,13 @@ import (
 type Config struct {
 	metav1.TypeMeta `json:",inline"`
 	Slices          []SliceConfig `json:"slices"`
+	Cluster         Cluster       `json:"cluster,omitzero"`
+	Serve           ServeSettings `json:"serve,omitzero"`
+	Log             LogSettings   `json:"log,omitzero"`
+	// LibraryGates are feature gates of Kubernetes' libraries for serving and logging, such as ComponentFlagz: --feature-gates.
+	LibraryGates map[string]bool `json:"libraryGates,omitempty"`
+	// SkipCRDs installs no CRDs: the opposite of --install-crds.
+	SkipCRDs bool `json:"skipCRDs,omitempty"`
 	// LeaseDuration is how long a process that falls silent keeps its claims.
 	LeaseDuration metav1.Duration `json:"leaseDuration,omitzero"`
 	// RenewDeadline is how long a process writes without a renewal of its Lease; four fifths of leaseDuration.
@@ -32,8 +39,8 @@ type Config struct {
 	// Workers says, by a controller's name or alias, how many objects it syncs at once: --concurrent-deployment-syncs and the like.
 	Workers map[string]int `json:"workers,omitempty"`
 	Client  ClientSettings `json:"client,omitzero"`
-	// Unwanted names controllers of an incumbent's that the cluster is to do without. While any other is not run, flyball
-	// leaves that program its Lease. It takes the terms of a slice's controllers, and counts for none that a slice chooses.
+	// Unwanted names the controllers that the cluster is to do without, in the terms of a slice's controllers. flyball leaves an
+	// incumbent its Lease while any other controller of that program is not run. A family or "*" leaves out what a slice runs.
 	Unwanted []string `json:"unwanted,omitempty"`
 	Settings `json:",inline"`
 }
@@ -54,10 +61,10 @@ type SliceConfig struct {
 	Exclude []string `json:"exclude,omitempty"`
 	// BesideIncumbent names controllers that are switched off in the program that they replace.
 	BesideIncumbent []string `json:"besideIncumbent,omitempty"`
-	// Incumbents are Leases that controllers stand behind in place of the usual one. Each one's program is
-	// taken to run just those controllers. Of two that choose a controller, the first counts.
+	// Incumbents are Leases that controllers wait for in place of the usual Lease. The program that holds such a Lease is
+	// taken to run just those controllers. If two entries choose a controller, the first counts.
 	Incumbents []Incumbent `json:"incumbents,omitempty"`
-	// IgnoreAPIServices is for an identity that may not watch them. A new aggregated API is then noticed within 30 s.
+	// IgnoreAPIServices is for an identity that may not watch APIServices. A new aggregated API is then noticed within 30 s.
 	IgnoreAPIServices bool `json:"ignoreAPIServices,omitempty"`
 }
 
@@ -74,8 +81,24 @@ type Settings struct {
 	Cloud       CloudSettings       `json:"cloud,omitzero"`
 	Composition CompositionSettings `json:"composition,omitzero"`
 	Federation  FederationSettings  `json:"federation,omitzero"`
-	// OpenShift also does, if it is given, what OpenShift's build of kube-controller-manager adds: --openshift-config.
+	// OpenShift switches on what OpenShift's build of kube-controller-manager adds: --openshift-config.
 	OpenShift *OpenShiftSettings `json:"openShift,omitempty"`
+}
+
+// Slice returns the named slice, or nil.
+func (c *Config) Slice(name string) *SliceConfig {
+	if i := slices.Index(c.SliceNames(), name); i >= 0 {
+		return &c.Slices[i]
+	}
+	return nil
+}
+
+// SliceNames returns the names of the slices, in their order.
+func (c *Config) SliceNames() (names []string) {
+	for _, s := range c.Slices {
+		names = append(names, s.Name)
+	}
+	return names
 }
 
 // FileType is the apiVersion and kind of a config file.

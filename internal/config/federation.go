@@ -37,6 +37,8 @@ type FederationSettings struct {
 	Hub string `json:"hub,omitempty"`
 	// Kinds adds resources to those federated by default or, after "-", takes one away: --federate.
 	Kinds []string `json:"kinds,omitempty"`
+	// Required names resources, such as jobs.batch, that the hub must serve for the process to start.
+	Required []string `json:"required,omitempty"`
 	// HubOnlyNamespace is never federated: --federation-only-namespace, federation-only.
 	HubOnlyNamespace string `json:"hubOnlyNamespace,omitempty"`
 	// Adopt lets every copy take over a member's own object of the same name: --adopt.

@@ -23,7 +23,9 @@ type Incumbent struct {
 	Namespace string `json:"namespace"`
 	// Name is the Lease's.
 	Name string `json:"name"`
-	// Controllers chooses those of the slice that stand behind it.
+	// CreateNamespace creates the Lease's namespace at start, if it is missing.
+	CreateNamespace bool `json:"createNamespace,omitempty"`
+	// Controllers chooses the slice's controllers that wait for the Lease.
 	Controllers []string `json:"controllers"`
 	// LeaseDuration is that program's; 15s.
 	LeaseDuration metav1.Duration `json:"leaseDuration,omitzero"`
@@ -33,7 +35,7 @@ type Incumbent struct {
 	RetryPeriod metav1.Duration `json:"retryPeriod,omitzero"`
 }
 
-// NewIncumbent puts the controllers behind the Lease.
+// NewIncumbent has the controllers wait for the Lease.
 func NewIncumbent(lease claim.Incumbent, controllers []string) Incumbent {
 	return Incumbent{
 		Namespace: lease.Namespace, Name: lease.Name, Controllers: controllers,
@@ -43,7 +45,7 @@ func NewIncumbent(lease claim.Incumbent, controllers []string) Incumbent {
 	}
 }
 
-// Lease returns it with the defaults filled in.
+// Lease returns the Lease, with the defaults filled in.
 func (in Incumbent) Lease() claim.Incumbent {
 	usual := claim.IncumbentTiming
 	return claim.Incumbent{Namespace: in.Namespace, Name: in.Name, Timing: claim.Timing{

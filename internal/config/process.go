@@ -66,7 +66,7 @@ type ClientSettings struct {
 	// ContentType is application/vnd.kubernetes.protobuf, the default, or application/json: --kube-api-content-type.
 	ContentType string `json:"contentType,omitempty"`
 	// StockAccounts lets each core controller write as its own ServiceAccount in kube-system: --use-service-account-credentials.
-	// It suits the identity system:kube-controller-manager; a generated role does not allow it.
+	// A generated role then allows asking for those accounts' tokens.
 	StockAccounts bool `json:"stockAccounts,omitempty"`
 }
 

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 
+	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/flyball-io/flyball/internal/engine/claim"
@@ -53,4 +55,18 @@ func (s SliceConfig) Validate() error {
 		}
 	}
 	return ValidateMounts(s.Mounts)
+}
+
+// ParseFlags takes arguments that are all flags. It passes over empty ones, which templates leave behind.
+func ParseFlags(fs *pflag.FlagSet, args []string) error {
+	fs.SetOutput(io.Discard)
+	if err := fs.Parse(args); err != nil {
+		return err
+	}
+	for _, arg := range fs.Args() {
+		if arg != "" {
+			return fmt.Errorf("unexpected argument %q", arg)
+		}
+	}
+	return nil
 }

@@ -3,31 +3,18 @@ package frontend
 
 import (
 	"fmt"
-	"io"
+	"time"
 
-	"github.com/spf13/pflag"
-
-	"github.com/flyball-io/flyball/internal/config"
-	"github.com/flyball-io/flyball/internal/frontend/flags"
+	"github.com/flyball-io/flyball/internal/engine/claim"
 )
 
-// Translation is what another program's command line would run, and where.
-type Translation struct {
-	// Config has one slice.
-	Config  *config.Config
-	Cluster flags.Cluster
-}
-
-// Parse takes a command line that has only flags. It passes over empty arguments, which templates leave behind.
-func Parse(fs *pflag.FlagSet, args []string) error {
-	fs.SetOutput(io.Discard)
-	if err := fs.Parse(args); err != nil {
-		return err
+// CheckElection checks the leader election flags PREFIX-retry-period, PREFIX-renew-deadline and PREFIX-lease-duration.
+func CheckElection(prefix string, timing claim.Timing) error {
+	if err := timing.Validate(); err != nil {
+		return fmt.Errorf("%[1]s-retry-period, %[1]s-renew-deadline and %[1]s-lease-duration: %[2]w", prefix, err)
 	}
-	for _, arg := range fs.Args() {
-		if arg != "" {
-			return fmt.Errorf("unexpected argument %q", arg)
-		}
+	if timing.Duration < time.Second {
+		return fmt.Errorf("%s-lease-duration must be at least 1s", prefix)
 	}
 	return nil
 }

@@ -37,6 +37,18 @@ func withRemedy(controller loop.Controller, remedy string) loop.Controller {
 	return controller
 }
 
+// withGate names the feature gate by which kube-controller-manager switches a controller off.
+func withGate(controller loop.Controller, gate string) loop.Controller {
+	controller.FeatureGate = gate
+	return controller
+}
+
+// byName is the remedy for a controller that no setting switches on.
+const byName = "name it in a slice's controllers"
+
+// OnlyByName reports whether a controller is opt-in whatever the settings are. Other opt-in controllers lack a setting.
+func OnlyByName(c loop.Controller) bool { return c.Remedy == byName }
+
 var families = []string{string(loop.Core), string(loop.Composition), string(loop.Federation)}
 
 // Select returns the controllers that the terms choose, in the catalog's order. A term is a name, an
@@ -47,12 +59,13 @@ func Select(catalog []loop.Controller, terms []string) ([]loop.Controller, error
 	for _, term := range terms {
 		name, minus := strings.CutPrefix(strings.TrimSpace(term), "-")
 		if name != "*" && !slices.Contains(families, name) {
-			c, err := Find(catalog, name)
+			c, err := Find(catalog, name, families...)
 			if err != nil {
 				return nil, err
 			}
 			name = c.Name
 		}
+		// Leaving out outranks choosing, in either order.
 		if on, seen := verdicts[name]; !seen || on {
 			verdicts[name] = !minus
 		}
@@ -63,16 +76,21 @@ func Select(catalog []loop.Controller, terms []string) ([]loop.Controller, error
 		if c.OptIn {
 			scopes = scopes[:1]
 		}
-		if i := slices.IndexFunc(scopes, func(scope string) bool { _, said := verdicts[scope]; return said }); i >= 0 && verdicts[scopes[i]] {
-			chosen = append(chosen, c)
+		for _, scope := range scopes {
+			if on, mentioned := verdicts[scope]; mentioned {
+				if on {
+					chosen = append(chosen, c)
+				}
+				break
+			}
 		}
 	}
 	return chosen, nil
 }
 
-// Find returns the controller with the name or alias.
-func Find(catalog []loop.Controller, name string) (loop.Controller, error) {
-	known := slices.Clone(families)
+// Find returns the controller with the name or alias. An error may also suggest one of otherNames.
+func Find(catalog []loop.Controller, name string, otherNames ...string) (loop.Controller, error) {
+	known := slices.Clone(otherNames)
 	for _, c := range catalog {
 		if c.Name == name || slices.Contains(c.Aliases, name) {
 			return c, nil

@@ -28,23 +28,22 @@ func identityControllers(c *config.Config) []loop.Controller {
 	// A slice that has been told nothing of tokens gets no right to Secrets on their account.
 	legacy.OptIn = s.ServiceAccountKeyFile == "" && s.LegacyTokenCleanUpPeriod.Duration == 0
 	const withKey = "run it with identity.serviceAccountKeyFile in the config file"
-	const byName = "name it in a slice's controllers"
 	signer := csrsigner.Controller(s.Authorities(), cmp.Or(s.SigningDuration.Duration, config.DefaultSigningDuration))
 	return []loop.Controller{
 		serviceaccount.Controller,
 		rootca.Controller(s.RootCAFile),
-		withRemedy(trustbundle.Controller(s.RootCAFile), "run it with identity.rootCAFile in the config file"),
+		withRemedy(withGate(trustbundle.Controller(s.RootCAFile), "ClusterTrustBundle"), "run it with identity.rootCAFile in the config file"),
 		withRemedy(accounttoken.Controller(s.ServiceAccountKeyFile, s.RootCAFile, serviceCAFile(c)), withKey),
 		withRemedy(legacy, withKey),
 		withRemedy(signer, "run it with identity.signingCA in the config file"),
 		csrapprover.Controller,
 		csrcleaner.Controller,
-		podcertcleaner.Controller(podcertcleaner.Keep),
+		withGate(podcertcleaner.Controller(podcertcleaner.Keep), "PodCertificateRequest"),
 		withRemedy(bootstrapsigner.Controller, byName),
 		withRemedy(tokencleaner.Controller, byName),
 		aggregation.Controller,
 		policystatus.Controller,
-		migrator.Controller,
-		storageversiongc.Controller,
+		withGate(migrator.Controller, "StorageVersionMigrator"),
+		withGate(storageversiongc.Controller, "StorageVersionAPI"),
 	}
 }

@@ -16,7 +16,10 @@ func storageControllers(c *config.Config) []loop.Controller {
 	return []loop.Controller{
 		binder.Controller(binder.Options{StaticOnly: c.Storage.DisableDynamicProvisioning}),
 		attachdetach.Controller(attachdetach.Options{NeverForce: c.Storage.DisableForceDetachOnTimeout}),
-		expander.Controller, ephemeral.Controller, protection.Claims, protection.Volumes, protection.Classes, protection.PodGroups,
-		resourceclaim.Controller, devicetaint.Controller,
+		expander.Controller, ephemeral.Controller, protection.Claims, protection.Volumes,
+		withGate(protection.Classes, "VolumeAttributesClass"),
+		withGate(protection.PodGroups, "GenericWorkload"),
+		withGate(resourceclaim.Controller, "DynamicResourceAllocation"),
+		withGate(devicetaint.Controller, "DRADeviceTaints"),
 	}
 }

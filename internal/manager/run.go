@@ -5,49 +5,81 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/url"
 	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/server/flagz"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 
 	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
 	"github.com/flyball-io/flyball/internal/engine/signal"
 	"github.com/flyball-io/flyball/internal/engine/version"
+	"github.com/flyball-io/flyball/internal/manager/logging"
 	"github.com/flyball-io/flyball/kit"
 )
 
 // startTimeout bounds the checks at start, so that a server that never answers gives an error.
 const startTimeout = 30 * time.Second
 
-// Process is one slice, about to run. A controller names the CRDs that it needs in loop.Controller.CRDs.
+// Process is one slice, about to run. All that it does follows from Config; the fields below Config only word what it says.
 type Process struct {
 	loop.Options
-	// InstallCRDs creates or updates the CRDs that the controllers declare.
-	InstallCRDs bool
+	Config config.Config
 	// Remedy says how to grant rights that are missing.
 	Remedy string
-	// config is where the process's client, start and stop are set.
-	config config.Config
+	// Warnings are logged at start.
+	Warnings []Warning
+	// Flags are the command line, as /flagz shows it.
+	Flags flagz.Reader
+
+	sliceConfig config.SliceConfig
 }
 
-// NewProcess resolves the named slice. The caller adds REST and Log.
+// Warning is a line for the log, whose cause is found before the log is set up.
+type Warning struct {
+	Message string
+	Details []any
+}
+
+// NewProcess resolves the named slice.
 func NewProcess(c *config.Config, name string) (Process, error) {
 	slice, err := Slice(c, name)
 	if err != nil {
 		return Process{}, err
 	}
-	return Process{Options: loop.Options{Slice: slice, Timing: c.Timing(), QPS: c.Client.QPS, Burst: c.Client.Burst}, config: *c}, nil
+	return Process{
+		Options:     loop.Options{Slice: slice, Timing: c.Timing(), QPS: c.Client.QPS, Burst: c.Client.Burst},
+		Config:      *c,
+		Flags:       flagz.NamedFlagSetsReader{},
+		sliceConfig: *c.Slice(name),
+	}, nil
 }
 
-// Run is the life of every process: it starts, calls serve with the engine, and works until ctx ends.
-// What serve returns is called once the controllers have stopped.
-func (p Process) Run(ctx context.Context, serve func(*loop.Engine) (stop func(), _ error)) error {
+// Run sets up the log, the client and the ports, reaches the cluster, and runs the controllers until ctx ends.
+func (p Process) Run(ctx context.Context, stdout, stderr io.Writer) (err error) {
+	if err := utilfeature.DefaultMutableFeatureGate.SetFromMap(p.Config.LibraryGates); err != nil {
+		return err
+	}
+	p.Log, err = logging.Start(p.Config.Log, stdout, stderr)
+	if err != nil {
+		return err
+	}
+	defer klog.Flush()
+	p.LogWarnings(p.Log)
 	if err := p.setUpClient(); err != nil {
+		return err
+	}
+	var ports ports
+	defer ports.close()
+	if err := ports.open(p); err != nil {
 		return err
 	}
 	engine, err := p.preparePatiently(ctx)
@@ -57,18 +89,24 @@ func (p Process) Run(ctx context.Context, serve func(*loop.Engine) (stop func(),
 	if err != nil {
 		return err
 	}
-	stopServing, err := serve(engine)
-	if err != nil {
-		return err
-	}
-	defer stopServing()
+	ports.show(engine)
 	return p.work(ctx, engine)
 }
 
-func (p *Process) setUpClient() error {
-	p.REST = rest.CopyConfig(p.REST)
-	p.REST.ContentType = cmp.Or(p.config.Client.ContentType, p.REST.ContentType)
-	if !p.config.Client.StockAccounts {
+// LogWarnings logs the Warnings.
+func (p Process) LogWarnings(log *slog.Logger) {
+	for _, w := range p.Warnings {
+		log.Warn(w.Message, w.Details...)
+	}
+}
+
+func (p *Process) setUpClient() (err error) {
+	p.REST, err = p.Config.Cluster.REST()
+	if err != nil {
+		return err
+	}
+	p.REST.ContentType = cmp.Or(p.Config.Client.ContentType, p.REST.ContentType)
+	if !p.Config.Client.StockAccounts {
 		return nil
 	}
 	p.REST.UserAgent = "flyball/" + version.String()
@@ -82,7 +120,7 @@ func (p *Process) setUpClient() error {
 
 // preparePatiently tries Prepare for as long as the config allows.
 func (p Process) preparePatiently(ctx context.Context) (*loop.Engine, error) {
-	var told string
+	var lastLogged string
 	since := time.Now()
 	for {
 		engine, err := p.Prepare(ctx)
@@ -90,13 +128,13 @@ func (p Process) preparePatiently(ctx context.Context) (*loop.Engine, error) {
 			return engine, err
 		}
 		_, unreachable := errors.AsType[*url.Error](err)
-		if unreachable && p.config.WaitForServer {
+		if unreachable && p.Config.WaitForServer {
 			since = time.Now()
-		} else if time.Since(since) >= p.config.StartPatience.Duration {
+		} else if time.Since(since) >= p.Config.StartPatience.Duration {
 			return nil, err
 		}
-		if err.Error() != told {
-			told = err.Error()
+		if err.Error() != lastLogged {
+			lastLogged = err.Error()
 			p.Log.Warn("cannot start yet", "cause", err)
 		}
 		signal.Sleep(ctx, time.Second, nil)
@@ -112,7 +150,7 @@ func (p Process) work(ctx context.Context, engine *loop.Engine) error {
 	}()
 	<-ctx.Done()
 	var late <-chan time.Time
-	timeout := p.config.ShutdownTimeout
+	timeout := p.Config.ShutdownTimeout
 	if timeout != nil {
 		if timeout.Duration == 0 {
 			return nil
@@ -131,6 +169,9 @@ func (p Process) work(ctx context.Context, engine *loop.Engine) error {
 func (p Process) Prepare(ctx context.Context) (*loop.Engine, error) {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
+	if err := p.prepareCluster(ctx); err != nil {
+		return nil, err
+	}
 	engine, err := loop.New(ctx, p.Options)
 	if err != nil {
 		return nil, err
@@ -142,12 +183,12 @@ func (p Process) Prepare(ctx context.Context) (*loop.Engine, error) {
 	if len(missing) > 0 {
 		return nil, fmt.Errorf("missing permission to %s; %s", describe(missing), p.Remedy)
 	}
-	if p.InstallCRDs {
+	if !p.Config.SkipCRDs {
 		if err := engine.InstallCRDs(ctx); err != nil {
 			return nil, fmt.Errorf("%w; %s", err, p.Remedy)
 		}
 	}
-	cmp.Or(p.Log, slog.Default()).Info("starting", "version", version.String(), "slice", p.Name, "controllers", len(p.Controllers), "server", p.REST.Host)
+	engine.Log.Info("starting", "version", version.String(), "slice", p.Name, "controllers", len(p.Controllers), "server", p.REST.Host)
 	return engine, nil
 }
 

@@ -8,10 +8,14 @@ import (
 	"slices"
 	"strings"
 
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
+
 	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/discovery"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/suggest"
+	"github.com/flyball-io/flyball/internal/manager/https"
+	"github.com/flyball-io/flyball/internal/manager/logging"
 )
 
 // Load reads and checks a config file.
@@ -29,7 +33,7 @@ func Load(path string) (*config.Config, error) {
 // Validate checks every slice, not only the one that is about to run.
 func Validate(c *config.Config) error {
 	if len(c.Slices) == 0 {
-		return c.ValidateSettings()
+		return validateSettings(c)
 	}
 	seen := map[string]bool{}
 	for _, s := range c.Slices {
@@ -50,22 +54,35 @@ func Validate(c *config.Config) error {
 
 // Slice resolves the named slice. It may be empty, as a front end's is when its flags switch everything off.
 func Slice(c *config.Config, name string) (loop.Slice, error) {
-	var names []string
-	for _, s := range c.Slices {
-		if s.Name == name {
-			slice, err := resolve(c, s)
-			if err != nil {
-				return loop.Slice{}, fmt.Errorf("slice %s: %w", name, err)
-			}
-			return slice, nil
-		}
-		names = append(names, s.Name)
+	s := c.Slice(name)
+	if s == nil {
+		return loop.Slice{}, suggest.Unknown("slice", name, c.SliceNames())
 	}
-	return loop.Slice{}, suggest.Unknown("slice", name, names)
+	slice, err := resolve(c, *s)
+	if err != nil {
+		return loop.Slice{}, fmt.Errorf("slice %s: %w", name, err)
+	}
+	return slice, nil
+}
+
+// validateSettings adds the checks that need the libraries for logging and serving.
+func validateSettings(c *config.Config) error {
+	if err := logging.Validate(c.Log); err != nil {
+		return fmt.Errorf("log: %w", err)
+	}
+	if c.Serve.HTTPS != nil {
+		if _, err := https.Parse(*c.Serve.HTTPS); err != nil {
+			return fmt.Errorf("serve.https: %w", err)
+		}
+	}
+	if err := utilfeature.DefaultFeatureGate.DeepCopy().SetFromMap(c.LibraryGates); err != nil {
+		return fmt.Errorf("libraryGates (--feature-gates): %w", err)
+	}
+	return c.ValidateSettings()
 }
 
 func resolve(c *config.Config, s config.SliceConfig) (loop.Slice, error) {
-	if err := cmp.Or(s.Validate(), c.ValidateSettings()); err != nil {
+	if err := cmp.Or(s.Validate(), validateSettings(c)); err != nil {
 		return loop.Slice{}, err
 	}
 	catalog := Catalog(c)
@@ -85,7 +102,7 @@ func resolve(c *config.Config, s config.SliceConfig) (loop.Slice, error) {
 	slice := loop.Slice{
 		Name: s.Name, Controllers: controllers, Shards: s.Shards, Exclude: exclude,
 		Incumbents: leases, Duties: duties(c, catalog), Unwanted: notWanted, Remedies: remedies(catalog),
-		LeaseNamespace: c.LeaseNamespace, IgnoreAPIServices: s.IgnoreAPIServices,
+		LeaseNamespace: c.LeaseNamespace, IgnoreAPIServices: s.IgnoreAPIServices, StartRights: startRights(c, s, controllers),
 	}
 	for _, named := range s.Incumbents {
 		// With no entry, a Lease's duties are exactly the controllers behind it.

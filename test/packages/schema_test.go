@@ -94,7 +94,7 @@ func (d definitions) podValues() map[string]schema {
 
 func (d definitions) slice() schema {
 	names := []string{`\*`}
-	for _, c := range manager.Catalog(new(config.Config)) {
+	for _, c := range manager.Catalog(&config.Config{Settings: config.Settings{OpenShift: &config.OpenShiftSettings{}}}) {
 		names = slices.Concat(names, []string{c.Name, string(c.Family)}, c.Aliases)
 	}
 	slices.Sort(names)

@@ -11,30 +11,34 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/suggest"
-	"github.com/flyball-io/flyball/internal/frontend"
 	"github.com/flyball-io/flyball/internal/frontend/federation"
-	"github.com/flyball-io/flyball/internal/frontend/flags"
 	"github.com/flyball-io/flyball/internal/frontend/kcm"
 	"github.com/flyball-io/flyball/internal/frontend/kro"
 	"github.com/flyball-io/flyball/internal/manager"
 )
 
-var frontEnds = map[string]func(args []string, log *slog.Logger) (frontend.Translation, error){
+var frontEnds = map[string]func(args []string) (manager.Process, error){
 	"kube-controller-manager": kcm.Translate,
 	"kro":                     kro.Translate,
 	federation.Name:           federation.Translate,
 }
 
-// withFrontEnd are the flags that can come before a front end's command line. The others describe a slice, as that does.
+// withFrontEnd are the flags that can come before a front end's command line. The other flags describe a slice, which that command line does too.
 var withFrontEnd = []string{"kubeconfig", "context", "output", "timeout"}
 
-// choose returns the slice to check. A front end's command line also chooses the cluster, if no flag has.
+// choose returns the slice to check. It also sets f.cluster from the config file or the front end's command line, unless flags override that.
 func (f *checkFlags) choose(cmd *cobra.Command, args []string) (loop.Slice, error) {
 	if len(args) == 0 && cmd.ArgsLenAtDash() < 0 {
-		_, slice, err := f.slice.One()
-		return slice, err
+		cfg, slice, err := f.slice.One()
+		if err != nil {
+			return loop.Slice{}, err
+		}
+		f.cluster.Override(&cfg.Cluster)
+		f.cluster.Cluster = cfg.Cluster
+		return slice, nil
 	}
 	if len(args) == 0 || cmd.ArgsLenAtDash() != 0 {
 		return loop.Slice{}, errors.New("give a program's command line after --, as in `flyball check -- kube-controller-manager FLAGS`")
@@ -53,12 +57,15 @@ func (f *checkFlags) choose(cmd *cobra.Command, args []string) (loop.Slice, erro
 	if !known {
 		return loop.Slice{}, suggest.Unknown("program", program, slices.Sorted(maps.Keys(frontEnds)))
 	}
-	translation, err := translate(args[1:], slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
+	process, err := translate(args[1:])
 	if err != nil {
 		return loop.Slice{}, fmt.Errorf("%s: %w", program, err)
 	}
-	if f.cluster == (flags.Cluster{}) {
-		f.cluster = translation.Cluster
+	process.LogWarnings(slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
+	if f.cluster.Cluster == (config.Cluster{}) {
+		f.cluster.Cluster = process.Config.Cluster
+		// A command line without --kubeconfig is meant for a pod, and is checked from a shell.
+		f.cluster.IgnoreDefaultFiles = false
 	}
-	return manager.Slice(translation.Config, translation.Config.Slices[0].Name)
+	return process.Slice, nil
 }

@@ -81,7 +81,7 @@ func (f *checkFlags) pass(ctx context.Context, slice loop.Slice) (none forecast.
 	if err := f.mayWatch(ctx, slice); err != nil {
 		return none, err
 	}
-	config, err := f.cluster.Config()
+	config, err := f.cluster.REST()
 	if err != nil {
 		return none, err
 	}

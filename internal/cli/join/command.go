@@ -28,7 +28,7 @@ The member's address and credentials are stored in a Secret of the hub, so they 
 		Example: "  flyball join paris --kubeconfig hub.yaml --member-kubeconfig paris.yaml --label env=prod",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			hubConfig, err := hub.Config()
+			hubConfig, err := hub.REST()
 			if err != nil {
 				return err
 			}
@@ -65,7 +65,7 @@ func UnjoinCommand() *cobra.Command {
 		Short: "Remove a member cluster from the hub, and leave what runs there",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			hubConfig, err := hub.Config()
+			hubConfig, err := hub.REST()
 			if err != nil {
 				return err
 			}

@@ -3,7 +3,6 @@ package manifests
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"unicode"
 
@@ -54,7 +53,7 @@ priorityClassName and serviceMonitor: at the top for all slices, and under slice
 				return err
 			}
 			for _, slice := range chosen {
-				s := cfg.Slices[slices.IndexFunc(cfg.Slices, func(s config.SliceConfig) bool { return s.Name == slice.Name })]
+				s := cfg.Slice(slice.Name)
 				deployment := manifest.Deployment{Slice: slice, Config: text, Image: image, Replicas: s.Replicas, Mounts: s.Mounts, Values: values.For(s.Name)}
 				deployment.AnnotateAccount(objects)
 				objects = append(objects, deployment.Objects()...)
@@ -78,11 +77,7 @@ func loadValues(path string, cfg *config.Config) (manifest.ValuesFile, error) {
 	if err := document.Load(path, &values); err != nil {
 		return values, err
 	}
-	var names []string
-	for _, s := range cfg.Slices {
-		names = append(names, s.Name)
-	}
-	if err := values.Validate(names); err != nil {
+	if err := values.Validate(cfg.SliceNames()); err != nil {
 		return values, fmt.Errorf("%s: %w", path, err)
 	}
 	return values, nil

@@ -120,7 +120,7 @@ func (f *RoleFlags) Roles(cmd *cobra.Command) (cfg *config.Config, chosen []loop
 		}
 		// The policy goes first, so that the account is never without it.
 		if f.confine && manifest.OnlyCollects(slice) {
-			objects = append(objects, manifest.Confine(slice.Name)...)
+			objects = append(objects, manifest.Confine(slice)...)
 		}
 		objects = append(objects, needs.Objects(served)...)
 	}

@@ -26,7 +26,7 @@ func Command() *cobra.Command {
 		Long:  "Show, from the Leases, who holds each controller, who stands by, what nobody runs and what is degraded.",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			config, err := cluster.Config()
+			config, err := cluster.REST()
 			if err != nil {
 				return err
 			}

@@ -41,7 +41,7 @@ be told, and 1 for a mistake in the question.`,
 			if err != nil {
 				return err
 			}
-			config, err := cluster.Config()
+			config, err := cluster.REST()
 			if err != nil {
 				return err
 			}

@@ -66,6 +66,8 @@ type Controller struct {
 	Account string
 	// OptIn controllers run only when they are named.
 	OptIn bool
+	// FeatureGate is the gate of kube-controller-manager that switches it off, if there is one.
+	FeatureGate string
 	// Remedy says how to have it run, if that takes more than a slice of its family.
 	Remedy string
 	// Advisory controllers only warn, so a cluster is whole without them.

@@ -48,6 +48,8 @@ type Slice struct {
 	LeaseNamespace string
 	// IgnoreAPIServices is for an identity that may not watch them. A new aggregated API then shows at discovery's next periodic read.
 	IgnoreAPIServices bool
+	// StartRights are needed by the code that starts the engine. Needs includes them, and the engine does not check them.
+	StartRights []rbac.Right
 }
 
 func (s Slice) leaseNamespace() string { return cmp.Or(s.LeaseNamespace, claim.DefaultNamespace) }
@@ -66,7 +68,7 @@ func (s Slice) hints() []kind.Any {
 
 // Needs returns everything that the slice's identity must be allowed.
 func (s Slice) Needs() rbac.Needs {
-	n := rbac.Needs{Slice: s.Name, Exclude: s.Exclude, Fixed: append(s.ownRights(), s.installRights()...)}
+	n := rbac.Needs{Slice: s.Name, Exclude: s.Exclude, Fixed: slices.Concat(s.ownRights(), s.installRights(), s.StartRights)}
 	for _, c := range s.Controllers {
 		n.Fixed = slices.Concat(n.Fixed, c.WatchRights(), c.WriteRights())
 		n.Discovered = append(n.Discovered, c.Discovered...)

@@ -2,26 +2,15 @@
 package federation
 
 import (
-	"context"
-	"fmt"
 	"net"
-	"runtime"
-	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/rest"
 	cliflag "k8s.io/component-base/cli/flag"
 
 	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/claim"
-	"github.com/flyball-io/flyball/internal/engine/client"
-	"github.com/flyball-io/flyball/internal/engine/discovery"
-	"github.com/flyball-io/flyball/internal/engine/loop"
-	"github.com/flyball-io/flyball/internal/engine/wire"
-	"github.com/flyball-io/flyball/internal/federation/cluster"
 	"github.com/flyball-io/flyball/internal/frontend/flags"
 	"github.com/flyball-io/flyball/internal/manager"
 )
@@ -53,9 +42,9 @@ type federationFrontEnd struct {
 	flags    *pflag.FlagSet
 	native   flags.Federation
 	settings config.FederationSettings
-	log      flags.Log
+	log      config.LogSettings
 
-	hub                   flags.Cluster
+	hub                   config.Cluster
 	address               net.IP
 	port                  uint16
 	profiling, contention bool
@@ -66,6 +55,8 @@ type federationFrontEnd struct {
 	elect                 bool
 	election              claim.Timing
 	lock                  string
+
+	warnings []manager.Warning
 }
 
 // Command returns `flyball federation-controller-manager`.
@@ -77,7 +68,13 @@ func Command() *cobra.Command {
 		Long: `Run federation with the flags and defaults of Federation v1's controller manager. Every object of the hub is federated.
 A copy of flyball, or a link to it, that is named federation-controller-manager runs this command.`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			process, err := f.process()
+			if err != nil {
+				return err
+			}
+			return process.Run(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr())
+		},
 	}
 	f.add(cmd.Flags())
 	return cmd
@@ -87,7 +84,7 @@ func (f *federationFrontEnd) add(fs *pflag.FlagSet) {
 	f.flags = fs
 	fs.SetNormalizeFunc(cliflag.WordSepNormalizeFunc)
 	f.native.Add(fs, config.DedicatedHub)
-	f.log.Add(fs)
+	flags.AddLog(fs, &f.log)
 	fs.IntVarP(&f.verbosity, "v", "v", 0, "4 or more means --log-level=debug")
 	fs.Bool("logtostderr", true, "no effect")
 	fs.Duration("log-flush-frequency", 5*time.Second, "no effect")
@@ -99,7 +96,7 @@ func (f *federationFrontEnd) add(fs *pflag.FlagSet) {
 	fs.BoolVar(&f.contention, "contention-profiling", false, "also profile blocking")
 
 	fs.StringVar(&f.hub.Kubeconfig, "kubeconfig", "", "kubeconfig file of the hub")
-	fs.StringVar(&f.hub.Master, "master", "", "address of the hub, in place of the kubeconfig's")
+	fs.StringVar(&f.hub.Server, "master", "", "address of the hub, in place of the kubeconfig's")
 	fs.Float32Var(&f.qps, "federated-api-qps", 20, "requests a second to the hub, for each controller; binds only if it or the burst is given")
 	fs.IntVar(&f.burst, "federated-api-burst", 30, "burst of requests to the hub")
 	for flag, resource := range workerFlags {
@@ -117,66 +114,4 @@ func (f *federationFrontEnd) add(fs *pflag.FlagSet) {
 	fs.DurationVar(&f.election.Deadline, "leader-elect-renew-deadline", claim.IncumbentTiming.Deadline, "how long the leader works without a renewal")
 	fs.DurationVar(&f.election.Period, "leader-elect-retry-period", claim.IncumbentTiming.Period, "pause between renewals")
 	fs.StringVar(&f.lock, "leader-elect-resource-lock", "endpoints", "leases, or an old name that now means the same")
-}
-
-func (f *federationFrontEnd) run(cmd *cobra.Command) error {
-	if f.verbosity >= 4 {
-		f.log.Level = "debug"
-	}
-	log, err := f.log.Logger(cmd.ErrOrStderr())
-	if err != nil {
-		return err
-	}
-	process, err := f.process(log)
-	if err != nil {
-		return err
-	}
-	if process.REST, err = f.hub.Config(); err != nil {
-		return err
-	}
-	listener, err := net.Listen("tcp", net.JoinHostPort(f.address.String(), strconv.Itoa(int(f.port))))
-	if err != nil {
-		return fmt.Errorf("--address and --port: %w", err)
-	}
-	defer listener.Close()
-	if f.profiling && f.contention {
-		runtime.SetBlockProfileRate(1)
-	}
-	if err := f.prepareHub(cmd.Context(), process.REST); err != nil {
-		return err
-	}
-	return process.Run(cmd.Context(), func(engine *loop.Engine) (func(), error) {
-		log.Info("serving", "address", listener.Addr().String())
-		return manager.Serve(listener, manager.Routes(engine, f.profiling)), nil
-	})
-}
-
-// prepareHub checks that the hub serves what --controllers demands, and makes the lock's namespace.
-func (f *federationFrontEnd) prepareHub(ctx context.Context, config *rest.Config) error {
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
-	defer cancel()
-	conn, err := wire.Dial(config)
-	if err != nil {
-		return err
-	}
-	tracker, err := discovery.New(conn)
-	if err != nil {
-		return err
-	}
-	served, err := tracker.Refresh(ctx)
-	if err != nil {
-		return fmt.Errorf("cannot use the API server at %s: %w", config.Host, err)
-	}
-	for _, resource := range parseSwitches(f.controllers).demanded() {
-		if _, ok := served.Resource(schema.ParseGroupResource(resource)); !ok {
-			return fmt.Errorf("--controllers switches on %s, which the hub does not serve", resource)
-		}
-	}
-	if !f.elect {
-		return nil
-	}
-	if err := cluster.EnsureNamespace(ctx, client.New(client.Options{Conn: conn, Controller: "installer"}), f.settings.HubOnlyNamespace); err != nil {
-		return fmt.Errorf("create the namespace %s for the lock: %w", f.settings.HubOnlyNamespace, err)
-	}
-	return nil
 }

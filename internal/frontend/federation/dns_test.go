@@ -2,7 +2,6 @@ package federation
 
 import (
 	"fmt"
-	"log/slog"
 	"slices"
 	"strings"
 	"testing"
@@ -31,7 +30,7 @@ func TestServiceDNSRunsOnlyWithAProvider(t *testing.T) {
 		if err := f.flags.Parse(strings.Fields(args)); err != nil {
 			t.Fatal(err)
 		}
-		p, err := f.process(slog.New(slog.DiscardHandler))
+		p, err := f.process()
 		got := "off"
 		if err != nil {
 			got = err.Error()

@@ -37,7 +37,8 @@ func translateFederation(t *testing.T, args string) (_ manager.Process, log stri
 	if err := f.flags.Parse(strings.Fields("--controllers=service-dns=false " + args)); err != nil {
 		t.Fatal(err)
 	}
-	p, err := f.process(slog.New(slog.NewTextHandler(&out, nil)))
+	p, err := f.process()
+	p.LogWarnings(slog.New(slog.NewTextHandler(&out, nil)))
 	return p, out.String(), err
 }
 
@@ -50,9 +51,14 @@ func TestFederationFlags(t *testing.T) {
 	if err != nil || p.QPS != 5 || p.Burst != 30 || lock != "fed/"+federationLock || !strings.Contains(log, "the lock is a Lease") || !strings.Contains(log, "--log-flush-frequency") {
 		t.Errorf("got %+v, %q, %v", p, log, err)
 	}
+	p, _, err = translateFederation(t, "--controllers=-secrets,-jobs,services=true --federate=-secrets,statefulsets.apps")
+	s := p.Config.Federation
+	if got := strings.Join(append(s.Kinds, s.Required...), " "); err != nil || got != "-jobs.batch -secrets statefulsets.apps services" {
+		t.Errorf("the kinds and the required ones are %q, %v", got, err)
+	}
 	for args, want := range map[string]string{
 		"--leader-elect-resource-lock=secrets":             "must be leases",
-		"--leader-elect --leader-elect-renew-deadline=20s": "--leader-elect-*",
+		"--leader-elect --leader-elect-renew-deadline=20s": "--leader-elect-renew-deadline",
 		"--cluster-monitor-period=0":                       "must be positive",
 		"--hub=both":                                       "shared or dedicated",
 		"--federate=leases.coordination.k8s.io":            "cannot be federated",

@@ -15,14 +15,16 @@ const serviceDNS = "service-dns"
 
 // switches are the value of that flag, which takes both `secrets=false` and `*,-secrets`.
 type switches struct {
+	// said holds the keys that are named, and whether each is on.
 	said map[string]bool
-	// only means that a list names some and lacks "*".
+	// only means that keys which are not named are off, because the list names some plainly and lacks "*".
 	only    bool
 	unknown []string
 }
 
 func parseSwitches(terms []string) switches {
-	s, star := switches{said: map[string]bool{}}, false
+	s := switches{said: map[string]bool{}}
+	star := false
 	for _, term := range terms {
 		key, value, paired := strings.Cut(term, "=")
 		key, minus := strings.CutPrefix(strings.TrimSpace(key), "-")
@@ -34,7 +36,9 @@ func parseSwitches(terms []string) switches {
 			s.unknown = append(s.unknown, term)
 		default:
 			s.said[key] = !minus && strings.TrimSpace(value) != "false"
-			s.only = s.only || !paired && !minus
+			if !paired && !minus {
+				s.only = true
+			}
 		}
 	}
 	s.only = s.only && !star
@@ -42,8 +46,10 @@ func parseSwitches(terms []string) switches {
 }
 
 func (s switches) on(key string) bool {
-	on, said := s.said[key]
-	return on || !said && !s.only
+	if on, said := s.said[key]; said {
+		return on
+	}
+	return !s.only
 }
 
 // without returns the terms that take away the default resources which are off.

@@ -4,8 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"log/slog"
+	"net"
 	"slices"
+	"strconv"
 
 	"github.com/spf13/pflag"
 
@@ -18,74 +19,103 @@ import (
 )
 
 // Translate returns what the command would run with these arguments.
-func Translate(args []string, log *slog.Logger) (frontend.Translation, error) {
+func Translate(args []string) (manager.Process, error) {
 	var f federationFrontEnd
 	f.add(pflag.NewFlagSet(Name, pflag.ContinueOnError))
-	if err := frontend.Parse(f.flags, args); err != nil {
-		return frontend.Translation{}, err
+	if err := config.ParseFlags(f.flags, args); err != nil {
+		return manager.Process{}, err
 	}
-	cfg, err := f.translate(log)
-	return frontend.Translation{Config: cfg, Cluster: f.hub}, err
+	return f.process()
 }
 
-// process returns the process that the flags describe, but for its connection.
-func (f *federationFrontEnd) process(log *slog.Logger) (manager.Process, error) {
-	cfg, err := f.translate(log)
+// process returns the process that the flags describe.
+func (f *federationFrontEnd) process() (manager.Process, error) {
+	cfg, err := f.translate()
 	if err != nil {
 		return manager.Process{}, err
 	}
 	p, err := manager.NewProcess(cfg, federationSlice)
-	if err != nil {
-		return p, err
-	}
 	native := flags.Slice{SliceConfig: cfg.Slices[0], Federation: f.native}
-	p.Log, p.InstallCRDs, p.Remedy = log, true, native.Remedy(federationSlice)
-	return p, nil
+	p.Remedy = native.Remedy(federationSlice)
+	p.Warnings = f.warnings
+	return p, err
+}
+
+func (f *federationFrontEnd) warn(message string, details ...any) {
+	f.warnings = append(f.warnings, manager.Warning{Message: message, Details: details})
 }
 
 // translate turns the flags into a Config, and warns of those that do not mean what they did.
-func (f *federationFrontEnd) translate(log *slog.Logger) (*config.Config, error) {
-	if f.settings.ProbePeriod.Duration <= 0 || f.settings.AutoscalerWindow.Duration <= 0 {
-		return nil, errors.New("--cluster-monitor-period and --hpa-scale-forbidden-window must be positive")
-	}
-	if f.lock != "leases" && !slices.Contains(oldLocks, f.lock) {
-		return nil, fmt.Errorf("--leader-elect-resource-lock must be leases, not %q", f.lock)
-	}
-	switches := parseSwitches(f.controllers)
-	if len(switches.unknown) > 0 {
-		log.Warn("--controllers has unknown keys, which are ignored", "keys", switches.unknown)
-	}
-	cfg := &config.Config{Slices: []config.SliceConfig{{Name: federationSlice, Controllers: []string{string(loop.Federation)}}}}
-	s := &cfg.Federation
-	*s = f.settings
-	s.Kinds, s.Workers = switches.without(), map[string]int{}
-	f.native.Override(s)
-	s.Hub = cmp.Or(s.Hub, config.DedicatedHub)
-	if err := switches.applyToDNS(&s.DNS); err != nil {
+func (f *federationFrontEnd) translate() (*config.Config, error) {
+	settings, err := f.federationSettings()
+	if err != nil {
 		return nil, err
+	}
+	address := net.JoinHostPort(f.address.String(), strconv.Itoa(int(f.port)))
+	cfg := &config.Config{
+		Slices:   []config.SliceConfig{{Name: federationSlice, Controllers: []string{string(loop.Federation)}}},
+		Cluster:  f.hub,
+		Serve:    config.ServeSettings{Address: &address, Profiling: f.profiling, ContentionProfiling: f.contention},
+		Log:      f.log,
+		Settings: config.Settings{Federation: settings},
+	}
+	if f.verbosity >= 4 {
+		cfg.Log.Level = "debug"
+	}
+	if f.flags.Changed("federated-api-qps") || f.flags.Changed("federated-api-burst") {
+		cfg.Client = config.ClientSettings{QPS: max(f.qps, 0), Burst: max(f.burst, 0)}
 	}
 	f.flags.Visit(func(flag *pflag.Flag) {
 		if reason, inert := inertFederationFlags[flag.Name]; inert {
-			log.Warn("this flag has no effect", "flag", "--"+flag.Name, "reason", reason)
-		}
-		if resource, limits := workerFlags[flag.Name]; limits {
-			s.Workers[resource], _ = f.flags.GetInt(flag.Name) // It was defined as one.
+			f.warn("this flag has no effect", "flag", "--"+flag.Name, "reason", reason)
 		}
 	})
-	if f.flags.Changed("federated-api-qps") || f.flags.Changed("federated-api-burst") {
-		cfg.Client.QPS, cfg.Client.Burst = max(f.qps, 0), max(f.burst, 0)
+	return cfg, f.addElection(cfg)
+}
+
+func (f *federationFrontEnd) federationSettings() (config.FederationSettings, error) {
+	s := f.settings
+	if s.ProbePeriod.Duration <= 0 || s.AutoscalerWindow.Duration <= 0 {
+		return s, errors.New("--cluster-monitor-period and --hpa-scale-forbidden-window must be positive")
+	}
+	switches := parseSwitches(f.controllers)
+	if len(switches.unknown) > 0 {
+		f.warn("--controllers has unknown keys, which are ignored", "keys", switches.unknown)
+	}
+	f.native.Override(&s)
+	s.Hub = cmp.Or(s.Hub, config.DedicatedHub)
+	// The terms of --federate come last, so that they outrank --controllers. A term that both have is kept once.
+	switchedOff := slices.DeleteFunc(switches.without(), func(term string) bool { return slices.Contains(s.Kinds, term) })
+	s.Kinds = append(switchedOff, s.Kinds...)
+	s.Required = switches.demanded()
+	s.Workers = map[string]int{}
+	for flag, resource := range workerFlags {
+		if f.flags.Changed(flag) {
+			s.Workers[resource], _ = f.flags.GetInt(flag) // It was defined as an int.
+		}
+	}
+	err := switches.applyToDNS(&s.DNS)
+	return s, err
+}
+
+// addElection makes Federation v1's lock the incumbent's Lease, and gives the process's own Lease the same pace.
+func (f *federationFrontEnd) addElection(cfg *config.Config) error {
+	if f.lock != "leases" && !slices.Contains(oldLocks, f.lock) {
+		return fmt.Errorf("--leader-elect-resource-lock must be leases, not %q", f.lock)
 	}
 	if !f.elect {
-		return cfg, nil
+		return nil
 	}
-	if err := f.election.Validate(); err != nil {
-		return nil, fmt.Errorf("--leader-elect-*: %w", err)
+	if err := frontend.CheckElection("--leader-elect", f.election); err != nil {
+		return err
 	}
 	if f.lock != "leases" {
-		log.Warn("the lock is a Lease, which does not keep out a manager that holds an old one; stop that first", "lock", f.lock)
+		f.warn("the lock is a Lease, which does not keep out a manager that holds an old one; stop that first", "lock", f.lock)
 	}
 	cfg.SetTiming(f.election)
-	lock := claim.Incumbent{Namespace: s.HubOnlyNamespace, Name: federationLock, Timing: f.election}
-	cfg.Slices[0].Incumbents = []config.Incumbent{config.NewIncumbent(lock, cfg.Slices[0].Controllers)}
-	return cfg, nil
+	slice := &cfg.Slices[0]
+	lock := config.NewIncumbent(claim.Incumbent{Namespace: cfg.Federation.HubOnlyNamespace, Name: federationLock, Timing: f.election}, slice.Controllers)
+	lock.CreateNamespace = true
+	slice.Incumbents = []config.Incumbent{lock}
+	return nil
 }

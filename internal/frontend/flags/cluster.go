@@ -3,72 +3,42 @@ package flags
 
 import (
 	"context"
-	"errors"
-	"fmt"
 
 	"github.com/spf13/pflag"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/discovery"
 	"github.com/flyball-io/flyball/internal/engine/wire"
+	"github.com/flyball-io/flyball/internal/manager"
 )
 
-// Cluster says which cluster to reach, as kubectl's do.
+// KubeconfigUsage is the help of --kubeconfig.
+const KubeconfigUsage = "kubeconfig file; by default $KUBECONFIG, ~/.kube/config, or the pod's own account"
+
+// Cluster holds the flags that say which cluster to reach, as kubectl's do.
 type Cluster struct {
-	Kubeconfig, Context string
-	// Master is the API server's address in place of the kubeconfig's. Only front ends have a flag for it.
-	Master string
+	config.Cluster
+	flags *pflag.FlagSet
 }
 
 // Add defines the flags.
 func (f *Cluster) Add(fs *pflag.FlagSet) {
-	fs.StringVar(&f.Kubeconfig, "kubeconfig", "", "kubeconfig file; by default $KUBECONFIG, ~/.kube/config, or the pod's own account")
+	f.flags = fs
+	fs.StringVar(&f.Kubeconfig, "kubeconfig", "", KubeconfigUsage)
 	fs.StringVar(&f.Context, "context", "", "context of the kubeconfig to use")
 }
 
-func (f *Cluster) Loader() clientcmd.ClientConfig {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = f.Kubeconfig
-	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: f.Context})
-}
-
-// Config returns the way to the cluster.
-func (f *Cluster) Config() (*rest.Config, error) {
-	if f.Master != "" {
-		config, err := wire.Renewing(func() (*rest.Config, error) { return clientcmd.BuildConfigFromFlags(f.Master, f.Kubeconfig) })
-		if err != nil {
-			return nil, fmt.Errorf("--kubeconfig and --master: %w", err)
-		}
-		return config, nil
-	}
-	config, err := wire.Renewing(func() (*rest.Config, error) { return f.Loader().ClientConfig() })
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("no cluster is configured: pass --kubeconfig a file that names one, or set KUBECONFIG")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("--kubeconfig: %w", err)
-	}
-	return config, nil
+// Override applies the flags that were given.
+func (f *Cluster) Override(c *config.Cluster) {
+	Override(f.flags, "kubeconfig", &c.Kubeconfig, f.Kubeconfig)
+	Override(f.flags, "context", &c.Context, f.Context)
 }
 
 // Discover reaches the cluster and returns what it serves.
 func (f *Cluster) Discover(ctx context.Context) (*wire.Conn, *discovery.Snapshot, error) {
-	config, err := f.Config()
+	client, err := f.REST()
 	if err != nil {
 		return nil, nil, err
 	}
-	conn, err := wire.Dial(config)
-	if err != nil {
-		return nil, nil, err
-	}
-	tracker, err := discovery.New(conn)
-	if err != nil {
-		return nil, nil, err
-	}
-	served, err := tracker.Refresh(ctx)
-	if err != nil {
-		return nil, nil, fmt.Errorf("cannot use the API server at %s: %w", config.Host, err)
-	}
-	return conn, served, nil
+	return manager.Discover(ctx, client)
 }

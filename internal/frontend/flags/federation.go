@@ -2,7 +2,6 @@ package flags
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -43,7 +42,7 @@ func (f *Federation) Override(s *config.FederationSettings) {
 	Override(f.flags, "hub", &s.Hub, f.Hub)
 	Override(f.flags, "adopt", &s.Adopt, f.Adopt)
 	Override(f.flags, "failover-after", &s.FailoverAfter, f.FailoverAfter)
-	Override(f.flags, "federate", &s.Kinds, addKinds(s.Kinds, f.Kinds))
+	Override(f.flags, "federate", &s.Kinds, f.Kinds)
 	Override(f.flags, "dns-provider", &s.DNS.Provider, f.DNS.Provider)
 	Override(f.flags, "dns-provider-config", &s.DNS.ProviderConfig, f.DNS.ProviderConfig)
 	Override(f.flags, "federation-name", &s.DNS.Federation, f.DNS.Federation)
@@ -52,10 +51,4 @@ func (f *Federation) Override(s *config.FederationSettings) {
 	Override(f.flags, "service-dns-suffix", &s.DNS.Suffix, f.DNS.Suffix)
 	Override(f.flags, "dns-owner-id", &s.DNS.Owner, f.DNS.Owner)
 	Override(f.flags, "dns-refresh-period", &s.DNS.RefreshPeriod, f.DNS.RefreshPeriod)
-}
-
-// addKinds puts the flag's terms last, where they have the last word. A term that both have is kept once.
-func addKinds(terms, flag []string) []string {
-	kept := slices.DeleteFunc(slices.Clone(terms), func(term string) bool { return slices.Contains(flag, term) })
-	return append(kept, flag...)
 }

@@ -26,7 +26,7 @@ type Slice struct {
 	file  string
 	config.SliceConfig
 	unwanted   []string
-	lease      time.Duration
+	process    process
 	Federation Federation
 }
 
@@ -52,28 +52,27 @@ func (f *Slice) Add(cmd *cobra.Command) {
 	})
 }
 
-// AddLease adds the flag that only a running process needs.
-func (f *Slice) AddLease(fs *pflag.FlagSet) {
-	fs.DurationVar(&f.lease, "lease-duration", 0, fmt.Sprintf("how long this process keeps its claims if it falls silent (default %v)", loop.DefaultLease))
-}
+// AddProcess adds the flags that only a running process needs.
+func (f *Slice) AddProcess(fs *pflag.FlagSet) { f.process.add(fs) }
 
 // Config returns the configuration and the names of the slices chosen: one, or all of the file's if the flags name none.
 func (f *Slice) Config() (*config.Config, []string, error) {
-	if f.lease != 0 && f.lease < time.Second {
+	if lease := f.process.lease; lease != 0 && lease < time.Second {
 		return nil, nil, errors.New("--lease-duration must be at least 1s")
 	}
 	cfg := &config.Config{TypeMeta: config.FileType}
 	var fileErr error
 	if f.file != "" {
 		var err error
-		if cfg, err = config.Read(f.file); err != nil {
+		cfg, err = config.Read(f.file)
+		if err != nil {
 			return nil, nil, fmt.Errorf("--config: %w", err)
 		}
 		fileErr = manager.Validate(cfg)
 	}
 	names := f.choose(cfg)
 	f.override(cfg, names)
-	// A flag may mend the file, so its fault counts only if it remains.
+	// A flag may mend the file, so the file is blamed only for an error that remains.
 	err := manager.Validate(cfg)
 	if err != nil && fileErr != nil && err.Error() == fileErr.Error() {
 		return nil, nil, fmt.Errorf("--config: %s: %w", f.file, err)
@@ -89,10 +88,7 @@ func (f *Slice) Config() (*config.Config, []string, error) {
 
 // choose returns the names of the slices that the flags ask for, and adds the one that they describe.
 func (f *Slice) choose(cfg *config.Config) []string {
-	var names []string
-	for _, s := range cfg.Slices {
-		names = append(names, s.Name)
-	}
+	names := cfg.SliceNames()
 	described := f.Controllers != nil || len(names) == 0
 	if f.Name == "" && !described {
 		return names
@@ -107,7 +103,7 @@ func (f *Slice) choose(cfg *config.Config) []string {
 func (f *Slice) override(cfg *config.Config, names []string) {
 	f.Federation.Override(&cfg.Federation)
 	Override(f.flags, "unwanted", &cfg.Unwanted, f.unwanted)
-	Override(f.flags, "lease-duration", &cfg.LeaseDuration.Duration, f.lease)
+	f.process.override(f.flags, cfg)
 	for i := range cfg.Slices {
 		if s := &cfg.Slices[i]; slices.Contains(names, s.Name) {
 			Override(f.flags, "controllers", &s.Controllers, f.Controllers)
@@ -148,7 +144,8 @@ func (f *Slice) Remedy(slice string) string {
 		{"federate", strings.Join(f.Federation.Kinds, ",")}, {"dns-provider", f.Federation.DNS.Provider},
 		{"federation-name", f.Federation.DNS.Federation}, {"zone-name", f.Federation.DNS.ZoneName}, {"zone-id", f.Federation.DNS.ZoneID},
 	} {
-		if name, value := flag[0], flag[1]; strings.ContainsAny(value, "*?[]{}()<>|&;$`\\\"' \t") {
+		name, value := flag[0], flag[1]
+		if strings.ContainsAny(value, "*?[]{}()<>|&;$`\\\"' \t") {
 			words = append(words, "--"+name+"='"+strings.ReplaceAll(value, "'", `'\''`)+"'")
 		} else if value != "" || given(f.flags, name) {
 			words = append(words, "--"+name+"="+value)

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// within has the flag's value refused unless it lies between the bounds. It is for what upstream refuses too.
+// within refuses a value of the flag that is outside the bounds. It is for values that upstream refuses too.
 func within[T cmp.Ordered](o *options, flag string, value *T, least, most T) {
 	o.checks = append(o.checks, func() error {
 		if *value >= least && *value <= most {
@@ -16,7 +16,7 @@ func within[T cmp.Ordered](o *options, flag string, value *T, least, most T) {
 	})
 }
 
-// raisedTo has the bound used in place of a value that is less, or that is no number.
+// raisedTo replaces a value of the flag that is below the bound, or is no number, by the bound.
 func raisedTo[T cmp.Ordered](o *options, flag string, value *T, least T) {
 	o.checks = append(o.checks, func() error {
 		if cmp.Less(*value, least) {
@@ -26,7 +26,7 @@ func raisedTo[T cmp.Ordered](o *options, flag string, value *T, least T) {
 	})
 }
 
-// positive has the default used in place of a period of zero or less, with which upstream would spin, or fail every Node.
+// positive replaces a period of zero or less by the default. With such a period upstream would spin, or fail every Node.
 func positive(o *options, flag string, value *time.Duration) {
 	byDefault := *value
 	o.checks = append(o.checks, func() error {

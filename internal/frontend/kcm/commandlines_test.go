@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -94,7 +93,7 @@ func TestOddCommandLines(t *testing.T) {
 			o, _ := accepted(t, line)
 			var warned string
 			for _, w := range o.warnings {
-				warned += fmt.Sprintln(w.details...)
+				warned += fmt.Sprintln(w.Details...)
 			}
 			if !strings.Contains(warned, want) || (want == "") != (warned == "") {
 				t.Errorf("warned of %q, want %q", warned, want)
@@ -127,19 +126,6 @@ func TestFlagzHidesAPassword(t *testing.T) {
 		o, _ := accepted(t, "--master="+master)
 		if got := o.shownFlags().GetFlagz()["master"]; got != want {
 			t.Errorf("%s shows as %s", master, got)
-		}
-	}
-}
-
-func TestOverrun(t *testing.T) {
-	var o overrun
-	start := time.Now()
-	for _, step := range []struct {
-		second              time.Duration
-		overrunning, failed bool
-	}{{0, true, false}, {20, true, false}, {21, true, true}, {22, false, false}, {50, true, false}} {
-		if err := o.check(step.overrunning, start.Add(step.second*time.Second)); (err != nil) != step.failed {
-			t.Errorf("at second %d: %v", step.second, err)
 		}
 	}
 }

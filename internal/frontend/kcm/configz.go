@@ -40,8 +40,9 @@ func (o *options) inForce(opts loop.Options) *configuration {
 }
 
 func (o *options) describeProcess(c *configuration, opts loop.Options) {
-	g, e := &c.Generic, o.election
-	g.Address, g.Port = o.serving.secure.BindAddress.String(), int32(o.serving.secure.BindPort)
+	g := &c.Generic
+	e := o.election
+	g.Address, g.Port = o.https.Secure.BindAddress.String(), int32(o.https.Secure.BindPort)
 	// To client-go, a negative rate means no limit.
 	g.ClientConnection = v1alpha1.ClientConnectionConfiguration{Kubeconfig: o.kubeconfig, ContentType: o.contentType, QPS: -1}
 	if opts.QPS > 0 {
@@ -54,7 +55,7 @@ func (o *options) describeProcess(c *configuration, opts loop.Options) {
 	m, _ := o.migration() // The translation has refused a bad one.
 	g.LeaderMigrationEnabled = o.migrate
 	g.LeaderMigration = cmconfig.LeaderMigrationConfiguration(m)
-	g.Debugging = v1alpha1.DebuggingConfiguration{EnableProfiling: &o.serving.profiling, EnableContentionProfiling: &o.serving.contention}
+	g.Debugging = v1alpha1.DebuggingConfiguration{EnableProfiling: &o.serve.Profiling, EnableContentionProfiling: &o.serve.ContentionProfiling}
 	for _, controller := range opts.Controllers {
 		g.Controllers = append(g.Controllers, controller.Name)
 	}
@@ -106,23 +107,23 @@ func (o *options) describeNodes(c *configuration) {
 }
 
 func (o *options) describeOthers(c *configuration) {
-	batch, network, policy, storage := o.settings.Batch, o.settings.Network, o.settings.Policy, o.settings.Storage
+	s := o.settings
 	c.HPAController = kcmconfig.HPAControllerConfiguration{
-		HorizontalPodAutoscalerSyncPeriod:                   batch.AutoscalerSyncPeriod,
-		HorizontalPodAutoscalerTolerance:                    *batch.AutoscalerTolerance,
-		HorizontalPodAutoscalerDownscaleStabilizationWindow: *batch.AutoscalerDownscaleStabilization,
-		HorizontalPodAutoscalerCPUInitializationPeriod:      *batch.AutoscalerCPUInitializationPeriod,
-		HorizontalPodAutoscalerInitialReadinessDelay:        *batch.AutoscalerInitialReadinessDelay,
+		HorizontalPodAutoscalerSyncPeriod:                   s.Batch.AutoscalerSyncPeriod,
+		HorizontalPodAutoscalerTolerance:                    *s.Batch.AutoscalerTolerance,
+		HorizontalPodAutoscalerDownscaleStabilizationWindow: *s.Batch.AutoscalerDownscaleStabilization,
+		HorizontalPodAutoscalerCPUInitializationPeriod:      *s.Batch.AutoscalerCPUInitializationPeriod,
+		HorizontalPodAutoscalerInitialReadinessDelay:        *s.Batch.AutoscalerInitialReadinessDelay,
 	}
-	c.EndpointController.EndpointUpdatesBatchPeriod = network.EndpointsBatchPeriod
-	c.EndpointSliceController.EndpointUpdatesBatchPeriod = network.EndpointSliceBatchPeriod
-	c.EndpointSliceController.MaxEndpointsPerSlice = network.MaxEndpointsPerSlice
-	c.EndpointSliceMirroringController.MirroringEndpointUpdatesBatchPeriod = network.MirroringBatchPeriod
-	c.EndpointSliceMirroringController.MirroringMaxEndpointsPerSubset = network.MirroringMaxEndpointsPerSubset
-	c.PodGCController.TerminatedPodGCThreshold = *policy.TerminatedPodThreshold
-	c.ResourceQuotaController.ResourceQuotaSyncPeriod = policy.QuotaSyncPeriod
-	c.AttachDetachController.DisableForceDetachOnTimeout = storage.DisableForceDetachOnTimeout
-	c.PersistentVolumeBinderController.VolumeConfiguration.EnableDynamicProvisioning = new(!storage.DisableDynamicProvisioning)
+	c.EndpointController.EndpointUpdatesBatchPeriod = s.Network.EndpointsBatchPeriod
+	c.EndpointSliceController.EndpointUpdatesBatchPeriod = s.Network.EndpointSliceBatchPeriod
+	c.EndpointSliceController.MaxEndpointsPerSlice = s.Network.MaxEndpointsPerSlice
+	c.EndpointSliceMirroringController.MirroringEndpointUpdatesBatchPeriod = s.Network.MirroringBatchPeriod
+	c.EndpointSliceMirroringController.MirroringMaxEndpointsPerSubset = s.Network.MirroringMaxEndpointsPerSubset
+	c.PodGCController.TerminatedPodGCThreshold = *s.Policy.TerminatedPodThreshold
+	c.ResourceQuotaController.ResourceQuotaSyncPeriod = s.Policy.QuotaSyncPeriod
+	c.AttachDetachController.DisableForceDetachOnTimeout = s.Storage.DisableForceDetachOnTimeout
+	c.PersistentVolumeBinderController.VolumeConfiguration.EnableDynamicProvisioning = new(!s.Storage.DisableDynamicProvisioning)
 }
 
 func describeWorkers(c *configuration, running []loop.Controller) {

@@ -17,7 +17,8 @@ func (o *options) addAutoscalerFlags(fs *pflag.FlagSet) {
 		raisedTo(o, prefix+name, &d.Duration, 0)
 		return d
 	}
-	s, usual := &o.settings.Batch, autoscaler.Defaults
+	s := &o.settings.Batch
+	usual := autoscaler.Defaults
 	s.AutoscalerDownscaleStabilization = duration("downscale-stabilization", usual.DownscaleStabilization, "How long a higher recommendation holds off a lower one.")
 	s.AutoscalerCPUInitializationPeriod = duration("cpu-initialization-period", usual.CPUInitializationPeriod, "How long a new pod's CPU samples count only once it is ready.")
 	s.AutoscalerInitialReadinessDelay = duration("initial-readiness-delay", usual.InitialReadinessDelay, "How soon after its start an unready pod counts as never having been ready.")

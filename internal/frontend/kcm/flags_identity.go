@@ -11,11 +11,6 @@ import (
 	"github.com/flyball-io/flyball/internal/core/identity/csrsigner"
 )
 
-const (
-	certificateSigner  = "certificatesigningrequest-signing-controller"
-	legacyTokenCleaner = "legacy-serviceaccount-token-cleaner-controller"
-)
-
 func (o *options) addIdentityFlags(fs *pflag.FlagSet) {
 	s := &o.settings.Identity
 	fs.StringVar(&s.RootCAFile, "root-ca-file", "", "PEM certificates by which pods verify the API server; by default those of --kubeconfig.")
@@ -42,7 +37,7 @@ func (o *options) addIdentityFlags(fs *pflag.FlagSet) {
 	})
 }
 
-// fitIdentity judges the settings of the controllers that run, and drops the others', which upstream does not look at.
+// fitIdentity checks the settings of the controllers that run. It drops those of other controllers, as upstream ignores them.
 func (o *options) fitIdentity(running []string) error {
 	s := &o.settings.Identity
 	if !slices.Contains(running, certificateSigner) {

@@ -4,12 +4,11 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+
+	"github.com/flyball-io/flyball/internal/manager/https"
 )
 
-const (
-	followsServer     = "The controllers follow the kinds and fields that the API server serves."
-	hiddenMetricsFlag = "show-hidden-metrics-for-version"
-)
+const followsServer = "The controllers follow the kinds and fields that the API server serves."
 
 // addInertFlags adds the flags that tune a mechanism that flyball lacks. Each one's usage is the reason.
 func (o *options) addInertFlags(fs *pflag.FlagSet) {
@@ -23,7 +22,7 @@ func (o *options) addInertFlags(fs *pflag.FlagSet) {
 	fs.Duration("controller-start-interval", 0, "Controllers are not started in turn. Each starts when its caches are full, and requests in flight are capped.")
 	fs.StringSlice("emulated-version", nil, followsServer)
 	fs.StringSlice("min-compatibility-version", nil, followsServer)
-	fs.String(hiddenMetricsFlag, "", "No metric is hidden.")
+	fs.String(https.HiddenMetricsFlag, "", "No metric is hidden.")
 	fs.Int32("concurrent-service-syncs", 1, noCloud)
 	fs.String("cloud-config", "", noCloud)
 	fs.String("external-cloud-volume-plugin", "", noCloud)
@@ -39,11 +38,10 @@ func (o *options) addInertFlags(fs *pflag.FlagSet) {
 	})
 }
 
-func (o *options) inertGiven() (given []*pflag.Flag) {
+func (o *options) warnOfInertFlags() {
 	o.all.VisitAll(func(f *pflag.Flag) {
-		if f.Changed && o.inert[f.Name] != "" {
-			given = append(given, f)
+		if reason := o.inert[f.Name]; f.Changed && reason != "" {
+			o.warn("this flag has no effect", "flag", "--"+f.Name, "reason", reason)
 		}
 	})
-	return given
 }

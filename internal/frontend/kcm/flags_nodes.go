@@ -11,8 +11,6 @@ import (
 	"github.com/flyball-io/flyball/internal/core/node/lifecycle"
 )
 
-const rangeAllocator = "node-ipam-controller"
-
 func (o *options) addNodeFlags(fs *pflag.FlagSet) {
 	s := &o.settings.Nodes
 	fs.BoolVar(&s.AllocateCIDRs, "allocate-node-cidrs", false, "Give each Node a part of --cluster-cidr for its pods.")

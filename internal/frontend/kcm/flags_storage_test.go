@@ -17,7 +17,7 @@ func TestStorageFlags(t *testing.T) {
 	if want := (config.StorageSettings{DisableDynamicProvisioning: true, DisableForceDetachOnTimeout: true}); o.settings.Storage != want {
 		t.Errorf("got %+v, want %+v", o.settings.Storage, want)
 	}
-	if warned := o.inertGiven(); len(warned) != 1 || warned[0].Name != "pv-recycler-minimum-timeout-nfs" {
+	if warned := o.warnings; len(warned) != 1 || warned[0].Details[1] != "--pv-recycler-minimum-timeout-nfs" {
 		t.Errorf("warnings go to %v, want only the recycler's flag", warned)
 	}
 }

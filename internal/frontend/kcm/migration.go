@@ -2,11 +2,13 @@ package kcm
 
 import (
 	"errors"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 	cmconfig "k8s.io/controller-manager/config/v1alpha1"
 
 	"github.com/flyball-io/flyball/internal/engine/document"
+	"github.com/flyball-io/flyball/internal/engine/loop"
 )
 
 // migration is a LeaderMigrationConfiguration. It lists controllers that are moving between this program
@@ -32,9 +34,9 @@ func (o *options) migration() (m migration, _ error) {
 }
 
 // lists reports whether the controller is migrating and, if so, whether this program may run it.
-func (m migration) lists(controller string) (listed, here bool) {
+func (m migration) lists(c loop.Controller) (listed, here bool) {
 	for _, leader := range m.ControllerLeaders {
-		if u, err := findUpstream(leader.Name); err == nil && u.name == controller {
+		if leader.Name == c.Name || slices.Contains(c.Aliases, leader.Name) {
 			return true, leader.Component == name || leader.Component == "*"
 		}
 	}

@@ -25,7 +25,7 @@ var openShiftExclusions = []string{
 	"groups.user.openshift.io", "identities.user.openshift.io", "users.user.openshift.io",
 }
 
-// openShiftConfig is what counts of that file. OpenShift's operator repeats its extendedArguments as flags.
+// openShiftConfig holds the keys that flyball reads of --openshift-config. OpenShift's operator repeats extendedArguments as flags.
 type openShiftConfig struct {
 	ProjectConfig struct {
 		DefaultNodeSelector string `json:"defaultNodeSelector"`
@@ -41,7 +41,8 @@ func (o *options) addOpenShiftFlags(fs *pflag.FlagSet) {
 		if *file == "" {
 			return nil
 		}
-		if o.settings.OpenShift, err = readOpenShiftConfig(*file); err != nil {
+		o.settings.OpenShift, err = readOpenShiftConfig(*file)
+		if err != nil {
 			return fmt.Errorf("--%s: %w", openShiftFlag, err)
 		}
 		o.exclude = openShiftExclusions

@@ -1,7 +1,6 @@
 package kcm
 
 import (
-	"log/slog"
 	"strings"
 	"time"
 
@@ -11,11 +10,12 @@ import (
 	"k8s.io/apiserver/pkg/server/flagz"
 	cliflag "k8s.io/component-base/cli/flag"
 	baseconfig "k8s.io/component-base/config"
-	baseoptions "k8s.io/component-base/config/options"
 	logsapi "k8s.io/component-base/logs/api/v1"
 
 	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/claim"
+	"github.com/flyball-io/flyball/internal/manager"
+	"github.com/flyball-io/flyball/internal/manager/https"
 )
 
 // options hold the command line.
@@ -26,7 +26,7 @@ type options struct {
 	inert map[string]string
 	// checks refuse or replace what a flag's type lets through.
 	checks   []func() error
-	warnings []warning
+	warnings []manager.Warning
 
 	kubeconfig, master, contentType string
 	qps                             float32
@@ -44,20 +44,21 @@ type options struct {
 	settings        config.Settings
 	exclude         []string
 
-	serving *serving
-	logs    *logsapi.LoggingConfiguration
-	version string
+	https     *https.Options
+	serve     config.ServeSettings
+	klogFlags []string
+	version   string
 }
 
 func newOptions() *options {
 	o := &options{
 		all: pflag.NewFlagSet(name, pflag.ContinueOnError), inert: map[string]string{},
-		gates: gates{}, workers: map[string]*int32{}, serving: newServing(), logs: logsapi.NewLoggingConfiguration(),
+		gates: gates{}, workers: map[string]*int32{},
+		serve: config.ServeSettings{Address: new(""), HTTPS: &config.HTTPSSettings{}},
 	}
+	o.addLibraryFlags()
 	o.addGenericFlags(o.sections.FlagSet("generic"))
 	o.addElectionFlags(o.sections.FlagSet("leader election"))
-	o.serving.addFlags(&o.sections)
-	logsapi.AddFlags(o.logs, o.sections.FlagSet("logs"))
 	o.addWorkerFlags(o.sections.FlagSet("worker"))
 	o.addAutoscalerFlags(o.sections.FlagSet("autoscaler"))
 	o.addNetworkFlags(o.sections.FlagSet("service"))
@@ -74,6 +75,33 @@ func newOptions() *options {
 	return o
 }
 
+// addLibraryFlags adds the flags of Kubernetes' libraries for serving and logging, which the Config takes as they are given.
+func (o *options) addLibraryFlags() {
+	o.https = https.NewOptions(&o.sections)
+	for _, fs := range o.sections.FlagSets {
+		record(fs, &o.serve.HTTPS.Flags)
+	}
+	logs := o.sections.FlagSet("logs")
+	logsapi.AddFlags(logsapi.NewLoggingConfiguration(), logs)
+	record(logs, &o.klogFlags)
+}
+
+// record has each use of one of the set's flags appended to args, as --NAME=VALUE.
+func record(fs *pflag.FlagSet, args *[]string) {
+	fs.VisitAll(func(f *pflag.Flag) { f.Value = recordedValue{f.Value, f.Name, args} })
+}
+
+type recordedValue struct {
+	pflag.Value
+	flag string
+	args *[]string
+}
+
+func (v recordedValue) Set(text string) error {
+	*v.args = append(*v.args, "--"+v.flag+"="+text)
+	return v.Value.Set(text)
+}
+
 func (o *options) addGenericFlags(fs *pflag.FlagSet) {
 	fs.StringVar(&o.kubeconfig, "kubeconfig", "", "Kubeconfig file of the process's own identity; by default the pod's account.")
 	fs.StringVar(&o.master, "master", "", "Address of the API server, in place of the kubeconfig's.")
@@ -84,17 +112,21 @@ func (o *options) addGenericFlags(fs *pflag.FlagSet) {
 	fs.StringSliceVar(&o.controllers, "controllers", []string{"*"}, "Controllers to run: * for all that are on by default, NAME to add one, -NAME to leave one out. See 'flyball controllers core'.")
 	fs.Var(o.gates, "feature-gates", "Pairs such as Name=true or kube:Name=false. Gates of serving and logging, and those that switch a controller, are obeyed.")
 	fs.DurationVar(&o.shutdownTimeout, "controller-shutdown-timeout", 10*time.Second, "How long to wait for the controllers to stop before exiting; 0 means no limit.")
+	fs.BoolVar(&o.serve.Profiling, "profiling", true, "Serve /debug/pprof/ and /debug/flags/v.")
+	fs.BoolVar(&o.serve.ContentionProfiling, "contention-profiling", false, "Also record where goroutines block, with --profiling.")
 	fs.StringVar(&o.version, "version", "false", "Print flyball's version and exit.")
 	fs.Lookup("version").NoOptDefVal = "true"
 }
 
 func (o *options) addElectionFlags(fs *pflag.FlagSet) {
-	pace := claim.IncumbentTiming
-	o.election = baseconfig.LeaderElectionConfiguration{
-		LeaderElect: true, ResourceLock: "leases", ResourceNamespace: metav1.NamespaceSystem, ResourceName: config.CoreLease,
-		LeaseDuration: metav1.Duration{Duration: pace.Duration}, RenewDeadline: metav1.Duration{Duration: pace.Deadline}, RetryPeriod: metav1.Duration{Duration: pace.Period},
-	}
-	baseoptions.BindLeaderElectionFlags(&o.election, fs)
+	e := &o.election
+	fs.BoolVar(&e.LeaderElect, "leader-elect", true, "Hold the Lease while working, and wait while another program holds it.")
+	fs.DurationVar(&e.LeaseDuration.Duration, "leader-elect-lease-duration", claim.IncumbentTiming.Duration, "How long others wait for a renewal.")
+	fs.DurationVar(&e.RenewDeadline.Duration, "leader-elect-renew-deadline", claim.IncumbentTiming.Deadline, "How long the leader works without a renewal.")
+	fs.DurationVar(&e.RetryPeriod.Duration, "leader-elect-retry-period", claim.IncumbentTiming.Period, "Pause between renewals.")
+	fs.StringVar(&e.ResourceLock, "leader-elect-resource-lock", "leases", "There is no other type of lock.")
+	fs.StringVar(&e.ResourceName, "leader-elect-resource-name", config.CoreLease, "Name of the Lease.")
+	fs.StringVar(&e.ResourceNamespace, "leader-elect-resource-namespace", metav1.NamespaceSystem, "Namespace of the Lease, and of flyball's claims.")
 	fs.BoolVar(&o.migrate, "enable-leader-migration", false, "Run the controllers that --leader-migration-config lists under its Lease.")
 	fs.StringVar(&o.migrationFile, "leader-migration-config", "", "File with a LeaderMigrationConfiguration. The default one lists only cloud controllers.")
 }
@@ -107,18 +139,6 @@ func (o *options) shownFlags() flagz.Reader {
 	return flagz.NamedFlagSetsReader{FlagSets: o.sections}
 }
 
-// warning is a line for the log, which may not be set up when the cause is found.
-type warning struct {
-	message string
-	details []any
-}
-
 func (o *options) warn(message string, details ...any) {
-	o.warnings = append(o.warnings, warning{message, details})
-}
-
-func (o *options) logWarnings(log *slog.Logger) {
-	for _, w := range o.warnings {
-		log.Warn(w.message, w.details...)
-	}
+	o.warnings = append(o.warnings, manager.Warning{Message: message, Details: details})
 }

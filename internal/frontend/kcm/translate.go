@@ -1,38 +1,34 @@
 package kcm
 
 import (
-	"errors"
 	"fmt"
-	"log/slog"
-	"maps"
 	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	cliflag "k8s.io/component-base/cli/flag"
 
 	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/claim"
+	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/frontend"
-	"github.com/flyball-io/flyball/internal/frontend/flags"
 	"github.com/flyball-io/flyball/internal/manager"
 )
 
 // Translate returns what the command would run with these arguments.
-func Translate(args []string, log *slog.Logger) (frontend.Translation, error) {
+func Translate(args []string) (manager.Process, error) {
 	o := newOptions()
 	o.all.SetNormalizeFunc(cliflag.WordSepNormalizeFunc)
-	if err := frontend.Parse(o.all, args); err != nil {
-		return frontend.Translation{}, err
+	if err := config.ParseFlags(o.all, args); err != nil {
+		return manager.Process{}, err
 	}
-	cfg, err := o.translate()
-	o.logWarnings(log)
-	return frontend.Translation{Config: cfg, Cluster: flags.Cluster{Kubeconfig: o.kubeconfig, Master: o.master}}, err
+	return o.process()
 }
 
-// process returns the process that the flags describe, but for its connection and its log.
+// process returns the process that the flags describe.
 func (o *options) process() (manager.Process, error) {
 	cfg, err := o.translate()
 	if err != nil {
@@ -40,6 +36,8 @@ func (o *options) process() (manager.Process, error) {
 	}
 	p, err := manager.NewProcess(cfg, name)
 	p.Remedy = "run as system:kube-controller-manager with --use-service-account-credentials, or grant what `flyball rbac --controllers=core` prints"
+	p.Warnings = o.warnings
+	p.Flags = o.shownFlags()
 	return p, err
 }
 
@@ -59,7 +57,8 @@ func (o *options) translate() (*config.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--leader-migration-config: %w", err)
 	}
-	running, err := o.choose(migration)
+	controllers := o.nameable()
+	running, err := o.choose(controllers, migration)
 	if err != nil {
 		return nil, fmt.Errorf("--controllers: %w", err)
 	}
@@ -68,7 +67,16 @@ func (o *options) translate() (*config.Config, error) {
 	if err := o.fitIdentity(running); err != nil {
 		return nil, err
 	}
+	o.warnOfInertFlags()
+	libraryGates, idleGates := o.gates.split(utilfeature.DefaultMutableFeatureGate.GetAll(), controllers)
+	if len(idleGates) > 0 {
+		o.warn("these feature gates have no effect", "gates", idleGates, "reason", followsServer)
+	}
 	cfg := &config.Config{
+		Cluster:       config.Cluster{Kubeconfig: o.kubeconfig, Server: o.master, IgnoreDefaultFiles: true},
+		Serve:         o.serve,
+		Log:           config.LogSettings{Format: config.KlogLog, KlogFlags: o.klogFlags},
+		LibraryGates:  libraryGates,
 		Slices:        []config.SliceConfig{{Name: name, Controllers: running, Exclude: o.exclude}},
 		Settings:      o.settings,
 		Workers:       o.givenWorkers(running),
@@ -83,23 +91,23 @@ func (o *options) translate() (*config.Config, error) {
 	if o.shutdownTimeout > 0 {
 		cfg.ShutdownTimeout = &metav1.Duration{Duration: o.shutdownTimeout}
 	}
-	return cfg, o.elect(cfg, migration)
+	return cfg, o.elect(cfg, controllers, migration)
 }
 
 // elect makes the Lease of the leader election flags the incumbent's, and gives the process's own the same pace.
-func (o *options) elect(cfg *config.Config, m migration) error {
-	e, slice := o.election, &cfg.Slices[0]
+func (o *options) elect(cfg *config.Config, controllers []loop.Controller, m migration) error {
+	e := o.election
+	slice := &cfg.Slices[0]
 	if !e.LeaderElect {
 		cfg.SetTiming(claim.IncumbentTiming)
 		slice.BesideIncumbent = slice.Controllers
 		return nil
 	}
 	timing := claim.Timing{Duration: e.LeaseDuration.Duration, Deadline: e.RenewDeadline.Duration, Period: e.RetryPeriod.Duration}
-	switch err := timing.Validate(); {
-	case err != nil:
-		return fmt.Errorf("--leader-elect-retry-period, --leader-elect-renew-deadline and --leader-elect-lease-duration: %w", err)
-	case timing.Duration < time.Second:
-		return errors.New("--leader-elect-lease-duration must be at least 1s")
+	if err := frontend.CheckElection("--leader-elect", timing); err != nil {
+		return err
+	}
+	switch {
 	case e.ResourceLock != "leases":
 		return fmt.Errorf("--leader-elect-resource-lock must be leases, not %q", e.ResourceLock)
 	case len(validation.IsDNS1123Subdomain(e.ResourceName)) > 0:
@@ -110,17 +118,25 @@ func (o *options) elect(cfg *config.Config, m migration) error {
 	// That is the one namespace in which the identity is known to have rights to Leases.
 	cfg.LeaseNamespace = e.ResourceNamespace
 	cfg.SetTiming(timing)
-	byLease := map[string][]string{}
-	for _, controller := range slice.Controllers {
-		lease := e.ResourceName
-		if listed, _ := m.lists(controller); listed {
-			lease = m.LeaderName
+	var usual, migrating []string
+	for _, c := range controllers {
+		if !slices.Contains(slice.Controllers, c.Name) {
+			continue
 		}
-		byLease[lease] = append(byLease[lease], controller)
+		if listed, _ := m.lists(c); listed && m.LeaderName != e.ResourceName {
+			migrating = append(migrating, c.Name)
+		} else {
+			usual = append(usual, c.Name)
+		}
 	}
-	for _, leaseName := range slices.Sorted(maps.Keys(byLease)) {
-		lease := claim.Incumbent{Namespace: e.ResourceNamespace, Name: leaseName, Timing: timing}
-		slice.Incumbents = append(slice.Incumbents, config.NewIncumbent(lease, byLease[leaseName]))
+	addLease := func(name string, controllers []string) {
+		if len(controllers) > 0 {
+			lease := claim.Incumbent{Namespace: e.ResourceNamespace, Name: name, Timing: timing}
+			slice.Incumbents = append(slice.Incumbents, config.NewIncumbent(lease, controllers))
+		}
 	}
+	// The first Lease names the election in the metrics.
+	addLease(e.ResourceName, usual)
+	addLease(m.LeaderName, migrating)
 	return nil
 }

@@ -61,6 +61,9 @@ func TestChoice(t *testing.T) {
 		{"--feature-gates=GenericWorkload=true", "podgroup-protection-controller", true},
 		{"--feature-gates=:GenericWorkload=false", "podgroup-protection-controller", false},
 		{"--concurrent-gc-syncs=0", collector, false},
+		{"", trustBundlePublisher, true},
+		{"", legacyTokenCleaner, true},
+		{"--controllers=serviceaccount-token", "serviceaccount-token-controller", false},
 		{"", "service-ca-certificate-publisher-controller", false},
 	}
 	for _, tt := range tests {
@@ -70,26 +73,65 @@ func TestChoice(t *testing.T) {
 	}
 }
 
+// testdata/controllers.txt has each controller of kube-controller-manager 1.34 to 1.37 and of OpenShift's build, with its alias and gate.
 func TestCatalogMatchesUpstream(t *testing.T) {
-	catalog := manager.Catalog(&config.Config{Settings: config.Settings{OpenShift: &config.OpenShiftSettings{}}})
-	for _, c := range catalog {
-		if c.Family != loop.Core || manager.IsCloud(c) {
-			continue
+	text, err := os.ReadFile("testdata/controllers.txt")
+	if err != nil {
+		t.Fatal(err)
+	}
+	controllers := newOptions().nameable()
+	for line := range strings.Lines(string(text)) {
+		fields := strings.Fields(line)
+		name, alias, gate := fields[0], strings.Trim(fields[1], "-"), strings.Trim(fields[2], "-")
+		c, err := manager.Find(controllers, name)
+		if err != nil || c.Name != name || c.FeatureGate != gate {
+			t.Errorf("%s is %q with the gate %q: %v", line, c.Name, c.FeatureGate, err)
 		}
-		u, err := findUpstream(c.Name)
-		if err != nil || u.name != c.Name || u.absence != "" || u.alias != "" && !slices.Contains(c.Aliases, u.alias) {
-			t.Errorf("%s %q is not upstream's %+v: %v", c.Name, c.Aliases, u, err)
+		if alias != "" && !slices.Contains(c.Aliases, alias) {
+			t.Errorf("%s lacks the alias %s", name, alias)
 		}
 	}
-	for _, u := range inventory {
-		if _, err := manager.Find(catalog, u.name); err != nil && u.absence == "" {
-			t.Error(err)
-		}
-	}
+	named := []string{collector, certificateSigner, legacyTokenCleaner, rangeAllocator, serviceCAPublisher, trustBundlePublisher}
 	for _, f := range workerFlags {
-		if u, _ := findUpstream(f.controller); u.name != f.controller {
-			t.Errorf("--%s is for no controller", f.name)
+		named = append(named, f.controller)
+	}
+	for _, name := range named {
+		if c, _ := manager.Find(controllers, name); c.Name != name {
+			t.Errorf("no controller is named %s", name)
 		}
+	}
+}
+
+func TestANewControllerNeedsNoSecondListing(t *testing.T) {
+	added := loop.Controller{Name: "new-controller", Aliases: []string{"new"}, FeatureGate: "New", New: func(*loop.Env) (loop.Syncer, error) { return nil, nil }}
+	for line, want := range map[string]bool{"": true, "--controllers=new": true, "--controllers=*,-new": false, "--feature-gates=New=false": false} {
+		o := newOptions()
+		if err := o.all.Parse(strings.Fields(line)); err != nil {
+			t.Fatal(err)
+		}
+		running, err := o.choose(append(o.nameable(), added), migration{})
+		if err != nil || slices.Contains(running, added.Name) != want {
+			t.Errorf("%q: runs %q, %v", line, running, err)
+		}
+	}
+}
+
+func TestServingAndLoggingReachTheConfig(t *testing.T) {
+	p, err := Translate(strings.Fields(`--kubeconfig=file --master=https://api --secure_port 1 --tls-sni-cert-key=a,b:c --tls-sni-cert-key=d,e
+		--authentication-skip-lookup --profiling=false -v 4 --feature-gates=ComponentFlagz=false`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := config.Config{Cluster: p.Config.Cluster, Serve: p.Config.Serve, Log: p.Config.Log, LibraryGates: p.Config.LibraryGates}
+	var want config.Config
+	if err := document.Decode([]byte(`{
+		"cluster": {"kubeconfig": "file", "server": "https://api", "ignoreDefaultFiles": true},
+		"serve": {"address": "", "https": {"flags": ["--secure-port=1", "--tls-sni-cert-key=a,b:c", "--tls-sni-cert-key=d,e", "--authentication-skip-lookup=true"]}},
+		"log": {"format": "klog", "klogFlags": ["--v=4"]}, "libraryGates": {"ComponentFlagz": false}}`), &want); err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
 
@@ -167,7 +209,6 @@ func TestBadFlags(t *testing.T) {
 		"--controllers=*,-replicaste":                           `did you mean "replicaset"`,
 		"--controllers=federation":                              "unknown controller",
 		"--controllers=*,":                                      "unknown controller",
-		"--controllers=cloud-node-controller":                   "unknown controller",
 		"--cloud-provider=static":                               "must be empty or external",
 		"--concurrent-job-syncs=0":                              "--concurrent-job-syncs must be at least 1",
 		"--openshift-config=/":                                  "--openshift-config",
@@ -186,13 +227,9 @@ func TestBadFlags(t *testing.T) {
 }
 
 func TestGates(t *testing.T) {
-	libraries := featuregate.NewFeatureGate()
-	err := libraries.Add(map[featuregate.Feature]featuregate.FeatureSpec{"Open": {PreRelease: featuregate.Alpha}, "Locked": {Default: true, LockToDefault: true}})
-	if err != nil {
-		t.Fatal(err)
-	}
-	idle, err := gates{"Open": true, "Locked": false, "OfTheKubelet": true, "DRADeviceTaints": false}.apply(libraries)
-	if err != nil || !libraries.Enabled("Open") || !slices.Equal(idle, []string{"Locked", "OfTheKubelet"}) {
-		t.Errorf("idle %q, Open %t, error %v", idle, libraries.Enabled("Open"), err)
+	known := map[featuregate.Feature]featuregate.FeatureSpec{"Open": {PreRelease: featuregate.Alpha}, "Locked": {Default: true, LockToDefault: true}}
+	libraries, idle := gates{"Open": true, "Locked": false, "OfTheKubelet": true, "DRADeviceTaints": false}.split(known, newOptions().nameable())
+	if !cmp.Equal(libraries, map[string]bool{"Open": true}) || !slices.Equal(idle, []string{"Locked", "OfTheKubelet"}) {
+		t.Errorf("the libraries get %v, and %q are idle", libraries, idle)
 	}
 }

@@ -1,22 +1,12 @@
-// Package kro is the front end that turns kro's command line into a Config, and serves that program's ports.
+// Package kro is the front end that turns kro's command line into a Config.
 package kro
 
 import (
-	"context"
 	"errors"
 	"flag"
 	"fmt"
-	"io"
-	"log/slog"
-	"net"
-	"net/http"
 
 	"github.com/spf13/cobra"
-	"k8s.io/klog/v2"
-
-	"github.com/flyball-io/flyball/internal/engine/loop"
-	"github.com/flyball-io/flyball/internal/frontend/flags"
-	"github.com/flyball-io/flyball/internal/manager"
 )
 
 const name = "kro"
@@ -37,7 +27,11 @@ func Command() *cobra.Command {
 			} else if err != nil {
 				return fmt.Errorf("%w; see `flyball kro --help`", err)
 			}
-			return o.run(cmd.Context(), cmd.ErrOrStderr())
+			process, err := o.process(podNamespace())
+			if err != nil {
+				return err
+			}
+			return process.Run(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},
 	}
 	cmd.SetHelpFunc(func(cmd *cobra.Command, _ []string) {
@@ -47,46 +41,4 @@ func Command() *cobra.Command {
 		fs.PrintDefaults()
 	})
 	return cmd
-}
-
-func (o *options) run(ctx context.Context, stderr io.Writer) error {
-	log, libraries := o.log.loggers(stderr)
-	klog.SetLoggerWithOptions(libraries, klog.ContextualLogger(true))
-	process, err := o.process(podNamespace())
-	if err != nil {
-		return err
-	}
-	if inert := o.inertGiven(); len(inert) > 0 {
-		log.Warn("these flags have no effect, because flyball waits on events", "flags", inert)
-	}
-	if process.REST, err = (&flags.Cluster{Kubeconfig: o.kubeconfig}).Config(); err != nil {
-		return err
-	}
-	process.Log = log
-	return process.Run(ctx, func(engine *loop.Engine) (func(), error) { return o.serve(engine, log) })
-}
-
-// serve opens kro's ports.
-func (o *options) serve(engine *loop.Engine, log *slog.Logger) (stop func(), _ error) {
-	var stops []func()
-	stop = func() {
-		for _, stopPort := range stops {
-			stopPort()
-		}
-	}
-	routes := manager.Routes(engine, true)
-	for _, port := range o.ports() {
-		listener, err := net.Listen("tcp", port.address)
-		if err != nil {
-			stop()
-			return nil, fmt.Errorf("--%s: %w; choose another address, or 0 for none", port.flag, err)
-		}
-		mux := http.NewServeMux()
-		for _, path := range port.paths {
-			mux.Handle(path, routes)
-		}
-		stops = append(stops, manager.Serve(listener, manager.DetailsFor(mux, func(*http.Request) bool { return port.details })))
-		log.Info("serving", "address", listener.Addr().String(), "paths", port.paths)
-	}
-	return stop, nil
 }

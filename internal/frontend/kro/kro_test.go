@@ -11,8 +11,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
 
 	"github.com/flyball-io/flyball/internal/config"
+	"github.com/flyball-io/flyball/internal/manager/logging"
 )
 
 func parsed(t *testing.T, args string) *options {
@@ -87,7 +89,7 @@ func TestProcess(t *testing.T) {
 		{args: "--leader-elect --leader-election-namespace other", pod: "own", claims: "other", lease: "other/controller.kro.run"},
 	} {
 		p, err := parsed(t, tt.args).process(tt.pod)
-		if err != nil || p.InstallCRDs || len(p.Controllers) != 3 || p.LeaseNamespace != tt.claims || p.QPS != tt.qps {
+		if err != nil || !p.Config.SkipCRDs || len(p.Controllers) != 3 || p.LeaseNamespace != tt.claims || p.QPS != tt.qps {
 			t.Errorf("%q: got %+v, %v", tt.args, p, err)
 		}
 		for _, c := range p.Controllers {
@@ -128,10 +130,8 @@ func TestPortsAndInertFlags(t *testing.T) {
 		"--metrics-bind-address 0 --pprof-bind-address :1 --rgd-progress-requeue-delay 1s --client-qps 1": ":8079 :1 --rgd-progress-requeue-delay",
 	} {
 		o := parsed(t, args)
-		var got []string
-		for _, p := range o.ports() {
-			got = append(got, p.address)
-		}
+		s := o.serveSettings()
+		got := strings.Fields(*s.Address + " " + s.MetricsAddress + " " + s.ProbeAddress + " " + s.ProfileAddress)
 		if got := strings.Join(append(got, o.inertGiven()...), " "); got != want {
 			t.Errorf("%q: got %q, want %q", args, got, want)
 		}
@@ -148,11 +148,18 @@ func TestLog(t *testing.T) {
 		"--zap-encoder json --zap-log-level info --zap-time-encoding nano --zap-stacktrace-level info": `^{"level":"warn","ts":\d{19},"msg":"look","key":1,"stacktrace":`,
 	} {
 		var out bytes.Buffer
-		log, libraries := parsed(t, args).log.loggers(&out)
+		p, err := parsed(t, args).process("")
+		if err != nil {
+			t.Fatal(err)
+		}
+		log, err := logging.Start(p.Config.Log, nil, &out)
+		if err != nil {
+			t.Fatal(err)
+		}
 		log = log.With("key", 1)
 		log.Debug("why")
 		log.Warn("look")
-		libraries.V(3).Info("detail")
+		klog.Background().V(3).Info("detail")
 		if !regexp.MustCompile(want).Match(out.Bytes()) {
 			t.Errorf("%q: got %q, want %s", args, &out, want)
 		}

@@ -11,12 +11,13 @@ import (
 	"github.com/flyball-io/flyball/internal/composition/graph"
 	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/claim"
+	"github.com/flyball-io/flyball/internal/frontend/flags"
 )
 
 // options hold kro's flags.
 type options struct {
 	flags *flag.FlagSet
-	log   logFlags
+	zap   config.ZapSettings
 
 	kubeconfig, gates      string
 	metrics, probes, pprof string
@@ -55,9 +56,14 @@ func newOptions() *options {
 	fs := flag.NewFlagSet(name, flag.ContinueOnError)
 	fs.SetOutput(io.Discard)
 	o := &options{flags: fs}
-	o.log.add(fs)
 
-	fs.StringVar(&o.kubeconfig, "kubeconfig", "", "kubeconfig file; by default $KUBECONFIG, ~/.kube/config, or the pod's own account")
+	fs.BoolVar(&o.zap.Devel, "zap-devel", true, "default to the console encoder and the debug level, and not to json and info")
+	fs.StringVar(&o.zap.Encoder, "zap-encoder", "", "json or console")
+	fs.StringVar(&o.zap.Level, "zap-log-level", "", "debug, info, error, panic, or a verbosity from 1, which is debug")
+	fs.StringVar(&o.zap.StacktraceLevel, "zap-stacktrace-level", "", "level from which an entry has a stack trace: info, error or panic (default error)")
+	fs.StringVar(&o.zap.TimeEncoding, "zap-time-encoding", "", "epoch, millis, nano, iso8601, rfc3339 or rfc3339nano (default rfc3339)")
+
+	fs.StringVar(&o.kubeconfig, "kubeconfig", "", flags.KubeconfigUsage)
 	fs.Float64Var(&o.qps, qpsFlag, 100, "requests a second, for each of the three controllers; binds only if it or the burst is given; 0 for no limit")
 	fs.IntVar(&o.burst, burstFlag, 150, "burst of requests")
 	fs.StringVar(&o.gates, "feature-gates", "", "Name=true or Name=false, with commas between: "+strings.Join([]string{omitGate, eventsGate, metricsGate}, ", ")+", or AllAlpha for all three")
@@ -119,21 +125,16 @@ func (o *options) inertGiven() (names []string) {
 	return names
 }
 
-// port is an address to listen on, and the paths that it answers.
-type port struct {
-	flag, address string
-	paths         []string
-	// details lets /readyz?verbose be answered. Whoever can reach the probes need not be allowed the metrics.
-	details bool
-}
-
-func (o *options) ports() []port {
-	ports := []port{
-		{flag: "metrics-bind-address", address: o.metrics, paths: []string{"/metrics", "/readyz"}, details: true},
-		{flag: "health-probe-bind-address", address: o.probes, paths: []string{"/healthz", "/livez", "/readyz"}},
+func (o *options) serveSettings() config.ServeSettings {
+	address := func(flag string) string {
+		if flag == "0" {
+			return ""
+		}
+		return flag
 	}
+	s := config.ServeSettings{Address: new(""), MetricsAddress: address(o.metrics), ProbeAddress: address(o.probes)}
 	if o.given(pprofFlag) {
-		ports = append(ports, port{flag: pprofFlag, address: o.pprof, paths: []string{"/debug/pprof/"}})
+		s.ProfileAddress = address(o.pprof)
 	}
-	return slices.DeleteFunc(ports, func(p port) bool { return p.address == "0" || p.address == "" })
+	return s
 }

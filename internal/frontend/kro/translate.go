@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"log/slog"
 	"math"
 	"os"
 	"strings"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -18,7 +16,6 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/claim"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/frontend"
-	"github.com/flyball-io/flyball/internal/frontend/flags"
 	"github.com/flyball-io/flyball/internal/manager"
 )
 
@@ -35,17 +32,16 @@ func podNamespace() string {
 	return strings.TrimSpace(string(text))
 }
 
-// Translate returns what the command would run with these arguments. Outside a pod, it takes that to be in kro's usual namespace.
-func Translate(args []string, _ *slog.Logger) (frontend.Translation, error) {
+// Translate returns what the command would run with these arguments. Outside a pod, it assumes kro's usual namespace.
+func Translate(args []string) (manager.Process, error) {
 	o := newOptions()
 	if err := o.parse(args); err != nil {
-		return frontend.Translation{}, err
+		return manager.Process{}, err
 	}
-	cfg, err := o.translate(cmp.Or(podNamespace(), config.DefaultCompositionNamespace))
-	return frontend.Translation{Config: cfg, Cluster: flags.Cluster{Kubeconfig: o.kubeconfig}}, err
+	return o.process(cmp.Or(podNamespace(), config.DefaultCompositionNamespace))
 }
 
-// process returns the process that the flags describe, but for its connection and its log.
+// process returns the process that the flags describe.
 func (o *options) process(podNamespace string) (manager.Process, error) {
 	cfg, err := o.translate(podNamespace)
 	if err != nil {
@@ -53,6 +49,9 @@ func (o *options) process(podNamespace string) (manager.Process, error) {
 	}
 	p, err := manager.NewProcess(cfg, name)
 	p.Remedy = "run under a role of kro's chart, or grant what `flyball rbac --controllers=composition` prints"
+	if inert := o.inertGiven(); len(inert) > 0 {
+		p.Warnings = []manager.Warning{{Message: "these flags have no effect, because flyball waits on events", Details: []any{"flags", inert}}}
+	}
 	return p, err
 }
 
@@ -61,10 +60,16 @@ func (o *options) translate(podNamespace string) (*config.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	cfg := &config.Config{Slices: []config.SliceConfig{{
-		Name: name, Controllers: []string{string(loop.Composition)},
-		IgnoreAPIServices: true, // The chart's aggregated role has no right to them.
-	}}}
+	cfg := &config.Config{
+		Slices: []config.SliceConfig{{
+			Name: name, Controllers: []string{string(loop.Composition)},
+			IgnoreAPIServices: true, // The chart's aggregated role has no right to them.
+		}},
+		Cluster:  config.Cluster{Kubeconfig: o.kubeconfig},
+		Serve:    o.serveSettings(),
+		Log:      config.LogSettings{Format: config.ZapLog, Zap: o.zap},
+		SkipCRDs: true,
+	}
 	cfg.Composition = settings
 	if o.given(qpsFlag, burstFlag) && o.qps > 0 {
 		cfg.Client.QPS, cfg.Client.Burst = float32(o.qps), max(o.burst, 0)
@@ -78,7 +83,10 @@ func (o *options) translate(podNamespace string) (*config.Config, error) {
 func (o *options) settings() (config.CompositionSettings, error) {
 	alpha := featuregate.FeatureSpec{PreRelease: featuregate.Alpha}
 	gates := featuregate.NewFeatureGate()
-	if err := cmp.Or(gates.Add(map[featuregate.Feature]featuregate.FeatureSpec{omitGate: alpha, eventsGate: alpha, metricsGate: alpha}), gates.Set(o.gates)); err != nil {
+	if err := gates.Add(map[featuregate.Feature]featuregate.FeatureSpec{omitGate: alpha, eventsGate: alpha, metricsGate: alpha}); err != nil {
+		return config.CompositionSettings{}, err
+	}
+	if err := gates.Set(o.gates); err != nil {
 		return config.CompositionSettings{}, fmt.Errorf("--feature-gates: %w", err)
 	}
 	var faults []error
@@ -125,13 +133,11 @@ func (o *options) addElection(cfg *config.Config, namespace string) error {
 		slice.BesideIncumbent = slice.Controllers
 		return nil
 	}
-	switch err := o.election.Validate(); {
-	case namespace == "":
+	if namespace == "" {
 		return errors.New("outside a pod, --leader-elect needs --leader-election-namespace")
-	case err != nil:
-		return fmt.Errorf("--leader-election-retry-period, --leader-election-renew-deadline and --leader-election-lease-duration: %w", err)
-	case o.election.Duration < time.Second:
-		return errors.New("--leader-election-lease-duration must be at least 1s")
+	}
+	if err := frontend.CheckElection("--leader-election", o.election); err != nil {
+		return err
 	}
 	cfg.SetTiming(o.election)
 	lease := claim.Incumbent{Namespace: namespace, Name: config.CompositionLease, Timing: o.election}

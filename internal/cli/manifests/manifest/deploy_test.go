@@ -12,7 +12,7 @@ import (
 )
 
 func TestOnlyTheInitialiserRunsOnNodesThatWaitForIt(t *testing.T) {
-	for name, want := range map[string]bool{nodeinit.Name: true, Collector: false} {
+	for name, want := range map[string]bool{nodeinit.Name: true, collector: false} {
 		tolerations := Deployment{Slice: loop.Slice{Controllers: []loop.Controller{{Name: name}}}}.pod("p").Spec.Tolerations
 		got := slices.ContainsFunc(tolerations, func(t corev1.Toleration) bool { return t.Key == cloudapi.TaintExternalCloudProvider })
 		if got != want {

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"fmt"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -13,12 +14,11 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/rbac"
 )
 
-// Collector is the name of the garbage collector in the catalog.
-const Collector = "garbage-collector-controller"
+const collector = "garbage-collector-controller"
 
 // OnlyCollects reports whether the garbage collector is all that the slice runs.
 func OnlyCollects(slice loop.Slice) bool {
-	return len(slice.Controllers) == 1 && slice.Controllers[0].Name == Collector
+	return len(slice.Controllers) == 1 && slice.Controllers[0].Name == collector
 }
 
 // sameBut is a CEL expression: the maps a and b are equal, but for the listed keys.
@@ -26,9 +26,20 @@ func sameBut(a, b, keys string) string {
 	return fmt.Sprintf("%[1]s.all(k, k in %[3]s || (k in %[2]s && %[1]s[k] == %[2]s[k])) && %[2]s.all(k, k in %[3]s || k in %[1]s)", a, b, keys)
 }
 
+// isOwnLease is a CEL expression: the request is for one of flyball's Leases, or for that of the collector's incumbent.
+// The names are validated, so they need no escaping.
+func isOwnLease(s loop.Slice) string {
+	own := fmt.Sprintf("(request.namespace == '%s' && request.name.startsWith('flyball-'))", cmp.Or(s.LeaseNamespace, claim.DefaultNamespace))
+	if in, ok := s.Incumbents[collector]; ok {
+		own += fmt.Sprintf(" || (request.namespace == '%s' && request.name == '%s')", in.Namespace, in.Name)
+	}
+	return "request.resource.group == 'coordination.k8s.io' && request.resource.resource == 'leases' && (" + own + ")"
+}
+
 // Confine returns an admission policy and its binding, which let the slice's account change nothing
 // in an object but its owner references and finalizers. RBAC cannot say that.
-func Confine(slice string) []kind.Object {
+func Confine(s loop.Slice) []kind.Object {
+	slice := s.Name
 	name := rbac.Account(slice) + "-patches"
 	typed := func(k string) metav1.TypeMeta {
 		return metav1.TypeMeta{APIVersion: admissionv1.SchemeGroupVersion.String(), Kind: k}
@@ -50,9 +61,7 @@ func Confine(slice string) []kind.Object {
 			MatchConditions: []admissionv1.MatchCondition{
 				{Name: "by-the-collector", Expression: fmt.Sprintf("request.userInfo.username == '%s'", user)},
 				{Name: "not-an-event", Expression: "!(request.resource.group == '' && request.resource.resource == 'events')"},
-				{Name: "not-its-leases", Expression: fmt.Sprintf(
-					"!(request.resource.group == 'coordination.k8s.io' && request.resource.resource == 'leases' && request.namespace == '%s' && "+
-						"(request.name.startsWith('flyball-') || request.name == 'kube-controller-manager'))", claim.DefaultNamespace)},
+				{Name: "not-its-leases", Expression: "!(" + isOwnLease(s) + ")"},
 			},
 			Validations: []admissionv1.Validation{
 				{Expression: sameBut("object", "oldObject", "['metadata']"), Message: refusal, Reason: new(metav1.StatusReasonForbidden)},

@@ -1,15 +1,13 @@
 package manager
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"io"
-	"net"
+	"maps"
 	"net/http"
 	"net/http/pprof"
+	"slices"
 	"strings"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
@@ -56,19 +54,6 @@ func Routes(engine *loop.Engine, profiling bool) *http.ServeMux {
 	return mux
 }
 
-// DetailsFor has a verbose probe answered as a plain one unless the caller is allowed more. Anyone may
-// probe, but the details name controllers, objects and errors.
-func DetailsFor(next http.Handler, allowed func(*http.Request) bool) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if query := r.URL.Query(); query.Has("verbose") && !allowed(r) {
-			query.Del("verbose")
-			r = r.Clone(r.Context())
-			r.URL.RawQuery = query.Encode()
-		}
-		next.ServeHTTP(w, r)
-	})
-}
-
 // readiness fails for what a rollout should wait on: no Lease, caches that are filling, a stuck
 // controller, a key that has never been read. What is only degraded is listed and passes, since a new replica would fare no better.
 func readiness(joined error, reports []health.Report) (ready bool, details string) {
@@ -77,7 +62,8 @@ func readiness(joined error, reports []health.Report) (ready bool, details strin
 	line := func(ok bool, name, text string) {
 		mark := "[+]"
 		if !ok {
-			mark, ready = "[-]", false
+			mark = "[-]"
+			ready = false
 		}
 		fmt.Fprintf(&b, "%s%s %s\n", mark, name, text)
 	}
@@ -102,18 +88,14 @@ func readiness(joined error, reports []health.Report) (ready bool, details strin
 	return ready, b.String()
 }
 
-// Serve answers on the listener until stop is called.
-func Serve(listener net.Listener, handler http.Handler) (stop func()) {
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			loop.Log(context.Background()).Error("stopped serving", "address", listener.Addr(), "cause", err)
+// missingDetails lists, for /readyz?verbose, the incumbents' controllers that nobody runs. They do not fail
+// the check: the process that could run them is often another, and a rollout would wait for ever.
+func missingDetails(byLease map[string][]loop.Missing) string {
+	var b strings.Builder
+	for _, lease := range slices.Sorted(maps.Keys(byLease)) {
+		for _, m := range byLease[lease] {
+			fmt.Fprintf(&b, "[!]%s missing for Lease %s: %s; %s\n", m.Controller, lease, m.Reason, m.Remedy)
 		}
-	}()
-	return func() {
-		_ = server.Close()
-		<-done
 	}
+	return b.String()
 }

@@ -1,4 +1,4 @@
-package kcm
+package https
 
 import (
 	"fmt"
@@ -36,7 +36,7 @@ func (l leadership) Collect(out chan<- prometheus.Metric) {
 	for _, r := range l.engine.Reports() {
 		if r.State == health.Active {
 			leading = 1
-			out <- prometheus.MustNewConstMetric(managed, prometheus.GaugeValue, 1, name, r.Controller)
+			out <- prometheus.MustNewConstMetric(managed, prometheus.GaugeValue, 1, component, r.Controller)
 		}
 	}
 	out <- prometheus.MustNewConstMetric(leaderStatus, prometheus.GaugeValue, leading, l.lease)
@@ -88,7 +88,7 @@ func (f metricFilter) Gather() ([]*dto.MetricFamily, error) {
 func constrain(series []*dto.Metric, allowed map[string][]string) (kept []*dto.Metric) {
 	seen := map[string]*dto.Metric{}
 	for _, m := range series {
-		// The labels belong to the collector.
+		// The collector still uses the original labels.
 		m.Label = slices.Clone(m.Label)
 		var key string
 		for i, label := range m.Label {
@@ -100,7 +100,8 @@ func constrain(series []*dto.Metric, allowed map[string][]string) (kept []*dto.M
 		if sum := seen[key]; sum != nil {
 			add(sum, m)
 		} else {
-			seen[key], kept = m, append(kept, m)
+			seen[key] = m
+			kept = append(kept, m)
 		}
 	}
 	return kept

@@ -1,11 +1,9 @@
-package kcm
+package https
 
 import (
 	"io"
 	"net/http"
-	"sync/atomic"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/apiserver/pkg/server/flagz"
 	"k8s.io/apiserver/pkg/server/mux"
@@ -21,32 +19,23 @@ import (
 
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	flyballversion "github.com/flyball-io/flyball/internal/engine/version"
-	"github.com/flyball-io/flyball/internal/manager"
 )
-
-// server answers from before the engine exists.
-type server struct {
-	electing bool
-	overrun  overrun
-	own      *prometheus.Registry
-	running  atomic.Pointer[running]
-	stop     func()
-}
 
 // running is the engine, once there is one.
 type running struct {
 	engine *loop.Engine
-	routes *http.ServeMux
+	probes http.Handler
 }
 
-func (s *server) show(engine *loop.Engine, lease string) {
-	s.own.MustRegister(leadership{engine, lease})
-	s.running.Store(&running{engine: engine, routes: manager.Routes(engine, false)})
+// Show has the port tell about the engine. probes answers /livez and /readyz.
+func (s *Server) Show(engine *loop.Engine, probes http.Handler) {
+	s.registry.MustRegister(leadership{engine, s.process.Lease})
+	s.running.Store(&running{engine: engine, probes: probes})
 }
 
 // routes returns upstream's paths, from upstream's libraries, with /livez and /readyz.
-func (s *server) routes(metrics http.Handler, flags flagz.Reader, profiling bool) http.Handler {
-	m := mux.NewPathRecorderMux(name)
+func (s *Server) routes(metrics http.Handler) http.Handler {
+	m := mux.NewPathRecorderMux(component)
 	m.HandleFunc("/healthz", s.serveHealthz)
 	m.UnlistedHandlePrefix("/healthz/", http.HandlerFunc(s.serveHealthz))
 	m.HandleFunc("/livez", s.serveLivez)
@@ -54,42 +43,42 @@ func (s *server) routes(metrics http.Handler, flags flagz.Reader, profiling bool
 	m.Handle("/metrics", metrics)
 	slis.SLIMetricsWithReset{}.Install(m)
 	configz.InstallHandler(m)
-	if profiling {
+	if s.process.Profiling {
 		routes.Profiling{}.Install(m)
 		routes.DebugFlags{}.Install(m, "v", routes.StringFlagPutHandler(logs.GlogSetter))
 	}
 	if utilfeature.DefaultFeatureGate.Enabled(zpages.ComponentFlagz) {
-		flagz.Install(m, name, flags)
+		flagz.Install(m, component, s.process.Flags)
 	}
 	if utilfeature.DefaultFeatureGate.Enabled(zpages.ComponentStatusz) {
-		versions := standIn{utilcompatibility.DefaultBuildEffectiveVersion()}
-		statusz.Install(m, name, statusz.NewRegistry(versions, statusz.WithListedPaths(m.ListedPaths())))
+		versions := effectiveVersion{utilcompatibility.DefaultBuildEffectiveVersion()}
+		statusz.Install(m, component, statusz.NewRegistry(versions, statusz.WithListedPaths(m.ListedPaths())))
 	}
 	return m
 }
 
-func (s *server) serveLivez(w http.ResponseWriter, r *http.Request) {
+func (s *Server) serveLivez(w http.ResponseWriter, r *http.Request) {
 	running := s.running.Load()
 	if running == nil {
 		_, _ = io.WriteString(w, "ok")
 		return
 	}
-	running.routes.ServeHTTP(w, r)
+	running.probes.ServeHTTP(w, r)
 }
 
-func (s *server) serveReadyz(w http.ResponseWriter, r *http.Request) {
+func (s *Server) serveReadyz(w http.ResponseWriter, r *http.Request) {
 	running := s.running.Load()
 	if running == nil {
 		http.Error(w, "waiting for the API server", http.StatusServiceUnavailable)
 		return
 	}
-	running.routes.ServeHTTP(w, r)
+	running.probes.ServeHTTP(w, r)
 }
 
-// standIn gives flyball's version as the binary's, and the release of Kubernetes that it was built for as the emulated one.
-type standIn struct{ compatibility.EffectiveVersion }
+// effectiveVersion gives flyball's version as the binary's, and the release of Kubernetes that it was built for as the emulated one.
+type effectiveVersion struct{ compatibility.EffectiveVersion }
 
-func (standIn) BinaryVersion() *version.Version {
+func (effectiveVersion) BinaryVersion() *version.Version {
 	own := flyballversion.String()
 	// A build from between releases may be named by its commit alone.
 	for _, text := range []string{own, "0.0.0+" + own} {

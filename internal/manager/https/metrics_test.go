@@ -1,4 +1,4 @@
-package kcm
+package https
 
 import (
 	"log/slog"

@@ -1,4 +1,4 @@
-package kcm
+package https
 
 import (
 	"fmt"
@@ -11,7 +11,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/health"
 )
 
-// overrunLimit is upstream's.
+// overrunLimit is how long kube-controller-manager stays healthy after its Lease has expired.
 const overrunLimit = 20 * time.Second
 
 // overrun times how long controllers have gone on without the process's Lease. They cannot write, but only a
@@ -37,7 +37,7 @@ func (o *overrun) check(overrunning bool, now time.Time) error {
 
 // serveHealthz has upstream's checks: one for the election, and one that passes for each controller at work.
 // The library records their results for /metrics/slis.
-func (s *server) serveHealthz(w http.ResponseWriter, r *http.Request) {
+func (s *Server) serveHealthz(w http.ResponseWriter, r *http.Request) {
 	var checks []healthz.HealthChecker
 	overrunning := false
 	if running := s.running.Load(); running != nil {
@@ -48,7 +48,7 @@ func (s *server) serveHealthz(w http.ResponseWriter, r *http.Request) {
 		}
 		overrunning = len(checks) > 0 && running.engine.Joined() != nil
 	}
-	if s.electing {
+	if s.process.Electing {
 		election := healthz.NamedCheck("leaderElection", func(*http.Request) error { return s.overrun.check(overrunning, time.Now()) })
 		checks = append([]healthz.HealthChecker{election}, checks...)
 	}
