@@ -78,3 +78,39 @@ func TestCheckFailsOnAWithdrawal(t *testing.T) {
 	testbed.Must(t, err)
 	contains(t, check("endpoint").exits(t, 1).out, "withdraws the endpoint 10.1.2.3:80/TCP", "0 to create, 0 to delete")
 }
+
+func TestCheckPassesAnEndpointThatChangesSlices(t *testing.T) {
+	bed := testbed.Private(t, "--nodes=0")
+	endpoints := bed.Apply(t, "default", `
+{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{name: a, port: 80}, {name: b, port: 81}]}}
+---
+apiVersion: v1
+kind: Endpoints
+metadata: {name: web}
+subsets:
+  - {addresses: [{ip: 10.1.0.1}], ports: [{name: a, port: 80}]}
+  - {addresses: [{ip: 10.1.0.2}, {ip: 10.1.0.3}], ports: [{name: a, port: 80}, {name: b, port: 81}]}
+`)[1]
+	mirror := func(name, ports, members string) {
+		bed.Apply(t, "default", fmt.Sprintf(`
+apiVersion: discovery.k8s.io/v1
+kind: EndpointSlice
+metadata:
+  name: %s
+  labels: {kubernetes.io/service-name: web, endpointslice.kubernetes.io/managed-by: endpointslicemirroring-controller.k8s.io}
+  ownerReferences: [{apiVersion: v1, kind: Endpoints, name: web, uid: %q, controller: true, blockOwnerDeletion: true}]
+addressType: IPv4
+ports: %s
+endpoints: %s
+`, name, endpoints.GetUID(), ports, members))
+	}
+	check := func() result {
+		return flyball(t, "check", "--controllers=endpointslicemirroring", "--kubeconfig", bed.Kubeconfig)
+	}
+	mirror("web-1", "[{name: a, port: 80}]", "[{addresses: [10.1.0.1]}, {addresses: [10.1.0.2]}]")
+	mirror("web-2", "[{name: a, port: 80}, {name: b, port: 81}]", "[{addresses: [10.1.0.3]}]")
+	contains(t, check().exits(t, 0).out, "0 to create, 0 to delete, 2 to update")
+
+	mirror("web-1", "[{name: a, port: 80}]", "[{addresses: [10.1.0.1]}, {addresses: [10.1.0.2]}, {addresses: [10.1.0.9]}]")
+	contains(t, check().exits(t, 1).out, "withdraws the endpoint 10.1.0.9:80/TCP")
+}

@@ -91,21 +91,24 @@ func rulesOf(rights []rbac.Right) rulesByNamespace {
 
 // rulesBySetting returns what each setting adds to the needs of a slice of cfg.
 func rulesBySetting(t *testing.T, cfg config.Config, plain loop.Slice) map[string]rulesByNamespace {
-	held := rulesOf(plain.Needs().Fixed)
-	bySetting := map[string]rulesByNamespace{}
-	for setting, set := range map[string]func(*config.Config){
-		"leaseNamespace":       func(c *config.Config) { c.LeaseNamespace = "the-lease-namespace" },
-		"client.stockAccounts": func(c *config.Config) { c.Client.StockAccounts = true },
-		"openShift":            func(c *config.Config) { c.OpenShift = &config.OpenShiftSettings{} },
-		"serve.https":          func(c *config.Config) { c.Serve.HTTPS = &config.HTTPSSettings{} },
-	} {
+	added := func(base loop.Slice, set func(*config.Config)) (loop.Slice, rulesByNamespace) {
 		changed := cfg
 		set(&changed)
 		slice, err := manager.Slice(&changed, plain.Name)
 		testbed.Must(t, err)
-		if added := slices.DeleteFunc(rbac.Split(slice.Needs().Fixed), held.allow); len(added) > 0 {
-			bySetting[setting] = rulesOf(added)
-		}
+		return slice, rulesOf(slices.DeleteFunc(rbac.Split(slice.Needs().Fixed), rulesOf(base.Needs().Fixed).allow))
 	}
+	bySetting := map[string]rulesByNamespace{}
+	var stock loop.Slice
+	stock, bySetting["client.stockAccounts"] = added(plain, func(c *config.Config) { c.Client.StockAccounts = true })
+	_, bySetting["leaseNamespace"] = added(plain, func(c *config.Config) { c.LeaseNamespace = "the-lease-namespace" })
+	_, bySetting["serve.https"] = added(plain, func(c *config.Config) { c.Serve.HTTPS = &config.HTTPSSettings{} })
+	_, bySetting["openShift"] = added(plain, func(c *config.Config) { c.OpenShift = &config.OpenShiftSettings{} })
+	// OpenShift's controller has a stock account of its own.
+	_, bySetting["openShift with client.stockAccounts"] = added(stock, func(c *config.Config) {
+		c.OpenShift = &config.OpenShiftSettings{}
+		c.Client.StockAccounts = true
+	})
+	maps.DeleteFunc(bySetting, func(_ string, rules rulesByNamespace) bool { return len(rules) == 0 })
 	return bySetting
 }

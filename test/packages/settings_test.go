@@ -13,6 +13,9 @@ import (
 func TestChartRolesCoverTheSettings(t *testing.T) {
 	bed := testbed.Private(t, "--nodes=0")
 	bed.Kubectl(t, "create", "namespace", "leases")
+	// OpenShift has such a role for the stock account.
+	bed.Kubectl(t, "create", "clusterrole", "service-ca", "--resource=configmaps", "--verb=get,create,update")
+	bed.Kubectl(t, "create", "clusterrolebinding", "service-ca", "--clusterrole=service-ca", "--serviceaccount=kube-system:service-ca-cert-publisher")
 	values := save(t, `
 slices:
   gc: {enabled: true}

@@ -410,6 +410,27 @@ core:
       - list
       - update
       - watch
+  openShift with client.stockAccounts:
+    "":
+    - apiGroups:
+      - ""
+      resourceNames:
+      - openshift-service-ca.crt
+      resources:
+      - configmaps
+      verbs:
+      - list
+      - update
+      - watch
+    kube-system:
+    - apiGroups:
+      - ""
+      resourceNames:
+      - service-ca-cert-publisher
+      resources:
+      - serviceaccounts/token
+      verbs:
+      - create
   serve.https:
     "":
     - apiGroups:

@@ -6,6 +6,7 @@
   "client.stockAccounts" (dig "client" "stockAccounts" false $settings)
   "openShift" (kindIs "map" $settings.openShift)
   "serve.https" (kindIs "map" (dig "serve" "https" false $settings)) }}
+{{- $_ := set $given "openShift with client.stockAccounts" (and $given.openShift (get $given "client.stockAccounts")) }}
 {{- $generated := .Files.Get "roles/by_setting.yaml" | fromYaml }}
 {{- range $name, $slice := .Values.slices }}
 {{- if and $slice.enabled (not $slice.roles) }}
