@@ -28,7 +28,7 @@ type BatchSettings struct {
 	AutoscalerInitialReadinessDelay *metav1.Duration `json:"autoscalerInitialReadinessDelay,omitempty"`
 }
 
-// Autoscaler returns its options, with the defaults filled in.
+// Autoscaler returns the autoscaler's options, with the defaults filled in.
 func (s BatchSettings) Autoscaler() autoscaler.Options {
 	d := autoscaler.Defaults
 	duration := func(set *metav1.Duration, otherwise time.Duration) time.Duration {

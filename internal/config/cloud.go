@@ -18,9 +18,9 @@ import (
 
 // CloudSettings set up the cloud controllers. The flags are a cloud-controller-manager's.
 type CloudSettings struct {
-	// Provider is static, or one that the program's main has registered: --cloud-provider. Without it the controllers are off.
+	// Provider is static, or a provider that the program's main has registered: --cloud-provider. Without it the controllers are off.
 	Provider string `json:"provider,omitempty"`
-	// ConfigFile is the provider's own: --cloud-config. Only a process that runs a cloud controller opens it.
+	// ConfigFile is the provider's own file: --cloud-config. Only a process that runs a cloud controller opens it.
 	ConfigFile string `json:"configFile,omitempty"`
 	// ClusterName marks the cloud's resources as this cluster's: --cluster-name, kubernetes.
 	ClusterName string `json:"clusterName,omitempty"`

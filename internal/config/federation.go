@@ -71,7 +71,8 @@ func (s FederationSettings) validate() error {
 	if problems := validation.IsDNS1123Label(cmp.Or(s.HubOnlyNamespace, DefaultHubOnlyNamespace)); len(problems) > 0 {
 		return fmt.Errorf("hubOnlyNamespace: %s", strings.Join(problems, "; "))
 	}
-	if min(s.ProbePeriod.Duration, s.ProbeTimeout.Duration, s.FailoverAfter.Duration, s.UnschedulableAfter.Duration, s.AutoscalerWindow.Duration) < 0 || s.ProbeFailures < 0 {
+	shortest := min(s.ProbePeriod.Duration, s.ProbeTimeout.Duration, s.FailoverAfter.Duration, s.UnschedulableAfter.Duration, s.AutoscalerWindow.Duration)
+	if shortest < 0 || s.ProbeFailures < 0 {
 		return errors.New("durations and probeFailures must not be negative")
 	}
 	if err := s.DNS.Validate(); err != nil {
@@ -80,9 +81,9 @@ func (s FederationSettings) validate() error {
 	return nil
 }
 
-// Propagation returns its settings, with the defaults filled in.
+// Propagation returns the propagation controller's settings, with the defaults filled in.
 func (s FederationSettings) Propagation() propagation.Settings {
-	resources, _ := kinds.Choose(s.Kinds) // No slice resolves until they are valid.
+	resources, _ := kinds.Choose(s.Kinds) // validate refuses bad kinds.
 	workers := map[string]int{}
 	for name, n := range s.Workers {
 		name, _ = kinds.Default(name)

@@ -19,19 +19,19 @@ const (
 
 // Incumbent is the Lease of a program that a slice replaces.
 type Incumbent struct {
-	// Namespace is the Lease's.
+	// Namespace is the Lease's namespace.
 	Namespace string `json:"namespace"`
-	// Name is the Lease's.
+	// Name is the Lease's name.
 	Name string `json:"name"`
 	// CreateNamespace creates the Lease's namespace at start, if it is missing.
 	CreateNamespace bool `json:"createNamespace,omitempty"`
 	// Controllers chooses the slice's controllers that wait for the Lease.
 	Controllers []string `json:"controllers"`
-	// LeaseDuration is that program's; 15s.
+	// LeaseDuration is that program's setting; 15s.
 	LeaseDuration metav1.Duration `json:"leaseDuration,omitzero"`
-	// RenewDeadline is that program's; 10s.
+	// RenewDeadline is that program's setting; 10s.
 	RenewDeadline metav1.Duration `json:"renewDeadline,omitzero"`
-	// RetryPeriod is that program's; 2s.
+	// RetryPeriod is that program's setting; 2s.
 	RetryPeriod metav1.Duration `json:"retryPeriod,omitzero"`
 }
 

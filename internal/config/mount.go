@@ -13,9 +13,9 @@ const PodDirectory = "/etc/flyball"
 
 // Mount shows the keys of a Secret or a ConfigMap in flyball's namespace as the files of a folder.
 type Mount struct {
-	// Secret names one in flyball-system.
+	// Secret names a Secret in flyball-system.
 	Secret string `json:"secret,omitempty"`
-	// ConfigMap names one, in place of a Secret.
+	// ConfigMap names a ConfigMap there, in place of a Secret.
 	ConfigMap string `json:"configMap,omitempty"`
 	// Path is the folder in which its keys appear.
 	Path string `json:"path"`

@@ -43,7 +43,7 @@ type NodeSettings struct {
 	MaskSizeIPv6 int32 `json:"maskSizeIPv6,omitempty"`
 }
 
-// Lifecycle returns its options, with the defaults filled in.
+// Lifecycle returns the node lifecycle controller's options, with the defaults filled in.
 func (s NodeSettings) Lifecycle() lifecycle.Options {
 	d := lifecycle.Defaults
 	return lifecycle.Options{
@@ -57,7 +57,7 @@ func (s NodeSettings) Lifecycle() lifecycle.Options {
 	}
 }
 
-// Ranges returns what Nodes are given parts of.
+// Ranges returns the address ranges from which Nodes' ranges are allocated.
 func (s NodeSettings) Ranges() (ipam.Ranges, error) {
 	if !s.AllocateCIDRs {
 		return ipam.Ranges{}, nil

@@ -18,7 +18,7 @@ func cleanupControllers(c *config.Config) []loop.Controller {
 
 // roleFollower returns the follower of every slice's role. others is the rest of the catalog.
 func roleFollower(c *config.Config, others []loop.Controller) loop.Controller {
-	// The slices may name the follower itself. One with no targets stands in, since it has no discovered kinds either way.
+	// The slices may name the follower itself. A follower without targets can stand in for it here, since neither has discovered kinds.
 	catalog := append(slices.Clip(others), rolefollower.Controller())
 	var targets []rbac.Needs
 	for _, s := range c.Slices {

@@ -17,7 +17,7 @@ import (
 func cloudControllers(c *config.Config) []loop.Controller {
 	s := c.Cloud
 	source := &provider.Source{Name: s.Provider, Cluster: cmp.Or(s.ClusterName, config.DefaultClusterName), Build: s.Build}
-	ranges, _ := ipam.ParsePrefixes(c.Nodes.ClusterCIDR) // With a provider, no slice resolves while they are bad.
+	ranges, _ := ipam.ParsePrefixes(c.Nodes.ClusterCIDR) // ValidateSettings refuses bad ranges if there is a provider.
 	routes := route.Controller(source, ranges, cmp.Or(s.RoutePeriod.Duration, config.DefaultRoutePeriod))
 	controllers := []loop.Controller{
 		nodeinit.Controller(source, cmp.Or(s.AddressPeriod.Duration, config.DefaultAddressPeriod)),
@@ -39,7 +39,7 @@ func IsCloud(c loop.Controller) bool { return c.FieldManager == cloudProgram }
 
 // checkCloud checks that the settings suffice for the cloud controllers among those chosen.
 func checkCloud(c *config.Config, chosen []loop.Controller) error {
-	ranges, _ := ipam.ParsePrefixes(c.Nodes.ClusterCIDR) // With a provider, no slice resolves while they are bad.
+	ranges, _ := ipam.ParsePrefixes(c.Nodes.ClusterCIDR) // ValidateSettings refuses bad ranges if there is a provider.
 	for _, controller := range chosen {
 		if IsCloud(controller) && c.Cloud.Provider == "" {
 			return fmt.Errorf("%s needs cloud.provider in the config file", controller.Name)

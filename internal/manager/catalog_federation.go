@@ -25,7 +25,7 @@ func federationControllers(c *config.Config) []loop.Controller {
 	}
 }
 
-// leaveToMembers has the controllers that declare a kind to skip pass over what the members are to run.
+// leaveToMembers makes the controllers that declare Skip ignore the federated objects, which the members run.
 func leaveToMembers(c *config.Config, catalog []loop.Controller) {
 	s := c.Federation.Propagation()
 	federated := func(obj metav1.Object) bool {

@@ -25,7 +25,7 @@ import (
 func identityControllers(c *config.Config) []loop.Controller {
 	s := c.Identity
 	legacy := legacytoken.Controller(cmp.Or(s.LegacyTokenCleanUpPeriod.Duration, config.DefaultLegacyTokenCleanUpPeriod))
-	// A slice that has been told nothing of tokens gets no right to Secrets on their account.
+	// Without a setting for tokens the cleaner is off, so that the slice needs no right to Secrets.
 	legacy.OptIn = s.ServiceAccountKeyFile == "" && s.LegacyTokenCleanUpPeriod.Duration == 0
 	const withKey = "run it with identity.serviceAccountKeyFile in the config file"
 	signer := csrsigner.Controller(s.Authorities(), cmp.Or(s.SigningDuration.Duration, config.DefaultSigningDuration))

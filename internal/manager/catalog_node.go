@@ -10,7 +10,7 @@ import (
 )
 
 func nodeControllers(c *config.Config) []loop.Controller {
-	ranges, _ := c.Nodes.Ranges() // No slice resolves while they are bad.
+	ranges, _ := c.Nodes.Ranges() // ValidateSettings refuses bad ranges.
 	return []loop.Controller{
 		lifecycle.Controller(c.Nodes.Lifecycle()),
 		tainteviction.Controller,

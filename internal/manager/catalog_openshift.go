@@ -20,7 +20,7 @@ func daemonSetController(c *config.Config) loop.Controller {
 	if c.OpenShift == nil {
 		return daemonset.Controller
 	}
-	selector, _ := labels.Parse(c.OpenShift.DefaultNodeSelector) // No slice resolves while it is bad.
+	selector, _ := labels.Parse(c.OpenShift.DefaultNodeSelector) // ValidateSettings refuses a bad selector.
 	return daemonset.OnOpenShift(selector)
 }
 

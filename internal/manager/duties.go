@@ -8,8 +8,8 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/loop"
 )
 
-// duties returns, by Lease, what each incumbent is taken to run. Its command line cannot be seen, so that is
-// every controller of its that matters, but for those that a slice says are switched off in it.
+// duties returns, by Lease, the controllers that each incumbent is assumed to run. Its command line cannot be seen, so
+// these are all of its controllers, except the advisory ones and those that a slice lists in besideIncumbent.
 func duties(c *config.Config, catalog []loop.Controller) map[string][]string {
 	switchedOff := chosenByAny(c, catalog, func(s config.SliceConfig) []string { return s.BesideIncumbent })
 	byLease := map[string][]string{}
@@ -22,7 +22,7 @@ func duties(c *config.Config, catalog []loop.Controller) map[string][]string {
 	return byLease
 }
 
-// unwanted returns the controllers that Unwanted names. A family takes in its opt-in controllers, and leaves out those that a slice runs.
+// unwanted returns the controllers that Unwanted names. A family includes its opt-in controllers, and excludes those that a slice runs.
 func unwanted(c *config.Config, catalog []loop.Controller) ([]string, error) {
 	named, err := Select(withoutOptIn(catalog), c.Unwanted)
 	if err != nil {

@@ -12,7 +12,8 @@ const (
 	// leastHeadroom is how far a small heap may grow between collections.
 	leastHeadroom = 32 << 20
 	// Collecting is costly once it has run mostExcess CPU-seconds ahead of cheapShare of one core.
-	cheapShare, mostExcess = 0.03, 3
+	cheapShare = 0.03
+	mostExcess = 3
 )
 
 // PaceHeap lets the heap grow by half between collections, or double while collecting is costly, and grow by at least
@@ -24,7 +25,7 @@ func PaceHeap() {
 	}
 }
 
-// pacer keeps the account of what collecting has cost, in CPU-seconds.
+// pacer tracks what collecting has cost, in CPU-seconds.
 type pacer struct {
 	at            time.Time
 	spent, excess float64
@@ -34,7 +35,7 @@ func (p *pacer) pace() {
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/cpu/classes/gc/total:cpu-seconds"}}
 	metrics.Read(samples)
 	debug.SetGCPercent(p.percent(time.Now(), samples[0].Value.Uint64(), samples[1].Value.Float64()))
-	// The next collection finds this unreachable.
+	// Nothing refers to this object, so the next collection calls pace again.
 	runtime.AddCleanup(new(*byte), (*pacer).pace, p)
 }
 

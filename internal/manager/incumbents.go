@@ -24,7 +24,7 @@ func usualIncumbent(c *config.Config, controller loop.Controller) (claim.Incumbe
 	return claim.Incumbent{}, false
 }
 
-// incumbents returns the Lease that each of the chosen controllers stands behind.
+// incumbents returns the Lease that each of the chosen controllers waits for.
 func incumbents(c *config.Config, s config.SliceConfig, catalog, chosen []loop.Controller) (map[string]claim.Incumbent, error) {
 	leases := map[string]claim.Incumbent{}
 	for _, controller := range chosen {
@@ -56,7 +56,7 @@ func incumbents(c *config.Config, s config.SliceConfig, catalog, chosen []loop.C
 	return leases, nil
 }
 
-// withoutOptIn returns a catalog in which a family, or "*", takes in its opt-in controllers.
+// withoutOptIn returns a catalog in which a family, or "*", includes its opt-in controllers.
 func withoutOptIn(catalog []loop.Controller) []loop.Controller {
 	all := slices.Clone(catalog)
 	for i := range all {

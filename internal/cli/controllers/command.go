@@ -39,7 +39,8 @@ PARTITION says how a controller's work can be divided between processes.`,
 		RunE: func(cmd *cobra.Command, terms []string) (err error) {
 			catalog := manager.Catalog(new(config.Config))
 			if len(terms) > 0 {
-				if catalog, err = manager.Select(catalog, terms); err != nil {
+				catalog, err = manager.Select(catalog, terms)
+				if err != nil {
 					return err
 				}
 			}

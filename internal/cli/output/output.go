@@ -41,7 +41,7 @@ func (f *Flag) Set(format string) error {
 	return nil
 }
 
-// Print prints the report as JSON, or as text puts it.
+// Print prints the report as JSON if the flag asks for that, and otherwise calls text.
 func Print[T any](w io.Writer, f Flag, report T, text func(*Page, T)) error {
 	if f.format == "json" {
 		encoder := json.NewEncoder(w)
@@ -90,17 +90,23 @@ func Printable(s string) string {
 
 // EscapeControls keeps what an error quotes out of the terminal's controls. An error may have several lines.
 func EscapeControls(s string) string {
+	return Escape(s, func(r rune) bool { return !unicode.IsControl(r) || r == '\n' || r == '\t' })
+}
+
+// Escape writes each character that is not harmless as Go would, such as \x1b.
+func Escape(s string, harmless func(rune) bool) string {
 	var out strings.Builder
 	for _, r := range s {
-		if unicode.IsControl(r) && r != '\n' && r != '\t' {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		} else {
+		if harmless(r) {
 			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		}
 	}
 	return out.String()
 }
 
+// Count returns the number with the noun, in the plural unless the number is 1.
 func Count(n int, noun string) string {
 	if n != 1 {
 		noun += "s"

@@ -34,7 +34,7 @@ func (f *auditFlags) add(cmd *cobra.Command) {
 	cmd.MarkFlagsMutuallyExclusive("user", "service-account")
 }
 
-func (f *auditFlags) whom(slice string) (audit.Identity, error) {
+func (f *auditFlags) audited(slice string) (audit.Identity, error) {
 	id := f.identity
 	switch {
 	case f.account != "":
@@ -54,7 +54,7 @@ func (f *auditFlags) run(cmd *cobra.Command, cluster *flags.Cluster, chosen *fla
 	if err != nil {
 		return err
 	}
-	id, err := f.whom(slice.Name)
+	id, err := f.audited(slice.Name)
 	if err != nil {
 		return err
 	}
@@ -68,8 +68,11 @@ func (f *auditFlags) run(cmd *cobra.Command, cluster *flags.Cluster, chosen *fla
 	if err != nil {
 		return err
 	}
-	if err := output.Print(cmd.OutOrStdout(), f.output, report, auditText); err != nil || len(report.Missing) == 0 {
+	if err := output.Print(cmd.OutOrStdout(), f.output, report, auditText); err != nil {
 		return err
+	}
+	if len(report.Missing) == 0 {
+		return nil
 	}
 	if f.account != "" || f.identity.User != "" {
 		return errors.New("rights are missing")

@@ -111,7 +111,8 @@ func (f *RoleFlags) Roles(cmd *cobra.Command) (cfg *config.Config, chosen []loop
 		needs := slice.Needs()
 		if len(needs.Discovered) > 0 {
 			if served == nil {
-				if _, served, err = f.cluster.Discover(cmd.Context()); err != nil {
+				_, served, err = f.cluster.Discover(cmd.Context())
+				if err != nil {
 					return nil, nil, nil, fmt.Errorf("the role of slice %s lists the kinds that the cluster serves: %w", slice.Name, err)
 				}
 				warnOfUndiscovered(cmd.ErrOrStderr(), served)
@@ -133,7 +134,7 @@ func warnOfUndiscovered(w io.Writer, served *discovery.Snapshot) {
 	}
 }
 
-// warnOfExclusions catches a misspelt one, which would leave the role with what it was meant to shed.
+// warnOfExclusions catches a misspelt exclusion, which would leave the role with rights that it was not meant to have.
 // It is no error, since the kind may be installed later.
 func warnOfExclusions(w io.Writer, slice loop.Slice, served *discovery.Snapshot) {
 	var known []string

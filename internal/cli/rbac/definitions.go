@@ -32,7 +32,7 @@ func (f *RoleFlags) least(cmd *cobra.Command, cfg *config.Config) (rights.Least,
 }
 
 // narrow gives the slices' instance controller what --definitions need, in place of rights to every kind. It
-// returns the roles that the slices' needs then lack.
+// returns the further roles to print, which do not follow from the slices' needs.
 func (f *RoleFlags) narrow(cmd *cobra.Command, cfg *config.Config, chosen []loop.Slice) (roles []kind.Object, _ error) {
 	if len(f.definitions) == 0 {
 		return nil, nil
@@ -47,8 +47,11 @@ func (f *RoleFlags) narrow(cmd *cobra.Command, cfg *config.Config, chosen []loop
 		if i < 0 {
 			continue
 		}
+		found = true
 		c := &slice.Controllers[i]
-		found, c.Discovered, c.FollowsDiscovery, c.Rights = true, nil, true, slices.Concat(c.Rights, least.Controller)
+		c.Discovered = nil
+		c.FollowsDiscovery = true
+		c.Rights = slices.Concat(c.Rights, least.Controller)
 		if len(slice.Needs().Discovered) == 0 {
 			// Applying this takes back what an earlier, wider role gave.
 			roles = append(roles, clusterRole(rbac.DiscoveredRole(slice.Name), map[string]string{rbac.SliceLabel: slice.Name}, nil))

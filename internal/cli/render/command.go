@@ -79,7 +79,8 @@ func (f *renderFlags) run(cmd *cobra.Command) (err error) {
 	}
 	cfg := &config.Config{}
 	if f.config != "" {
-		if cfg, err = manager.Load(f.config); err != nil {
+		cfg, err = manager.Load(f.config)
+		if err != nil {
 			return fmt.Errorf("--config: %w", err)
 		}
 	}
@@ -141,7 +142,7 @@ func printDocument(out io.Writer, comment string, object map[string]any) error {
 	return err
 }
 
-// remark says what the output cannot.
+// remark lists what was ignored, and the values that only a cluster can know.
 func remark(w io.Writer, r *offline.Rendering) {
 	for _, o := range r.Ignored {
 		fmt.Fprintln(w, output.Printable(fmt.Sprintf("ignored: %s: nothing in the input describes %s in %s", o.File, o.GetKind(), o.GetAPIVersion())))

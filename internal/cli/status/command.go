@@ -12,6 +12,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/cli/output"
 	"github.com/flyball-io/flyball/internal/engine/claim"
+	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/frontend/flags"
 )
 
@@ -19,7 +20,8 @@ import (
 func Command() *cobra.Command {
 	var cluster flags.Cluster
 	var format output.Flag
-	var namespace, served string
+	var served string
+	var expected func() (loop.Slice, error)
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show which process runs each controller, and what is degraded",
@@ -30,11 +32,10 @@ func Command() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			_, everything, err := new(flags.Slice).One()
+			everything, err := expected()
 			if err != nil {
 				return err
 			}
-			everything.LeaseNamespace = namespace
 			ctx, cancel := context.WithTimeout(cmd.Context(), 30*time.Second)
 			defer cancel()
 			report, err := Read(ctx, config, everything)
@@ -48,10 +49,20 @@ func Command() *cobra.Command {
 		},
 	}
 	cluster.Add(cmd.Flags())
-	cmd.Flags().StringVar(&namespace, "lease-namespace", claim.DefaultNamespace, "namespace of the Leases, if a front end was given another")
+	expected = AddLeaseNamespace(cmd)
 	cmd.Flags().StringVarP(&served, "namespace", "n", "", "show only the holders that serve this namespace")
 	format.Add(cmd, "table", "json")
 	return cmd
+}
+
+// AddLeaseNamespace defines --lease-namespace. expected returns the slice of all default controllers, with its Leases there.
+func AddLeaseNamespace(cmd *cobra.Command) (expected func() (loop.Slice, error)) {
+	namespace := cmd.Flags().String("lease-namespace", claim.DefaultNamespace, "namespace of the Leases, if a front end was given another")
+	return func() (loop.Slice, error) {
+		_, everything, err := new(flags.Slice).One()
+		everything.LeaseNamespace = *namespace
+		return everything, err
+	}
 }
 
 func statusText(p *output.Page, r Report) {
@@ -88,7 +99,7 @@ func statusText(p *output.Page, r Report) {
 	}
 }
 
-// missingText names the controllers of an incumbent's that flyball does not run, and says what follows from that.
+// missingText names the incumbent's controllers that flyball does not run, and says what follows from that.
 func missingText(p *output.Page, in Incumbent) {
 	if len(in.Missing) == 0 {
 		return
@@ -143,7 +154,8 @@ func holderLines(holders []string, slice map[string]string) (lines, inSlices []s
 			}
 			line += fmt.Sprintf(" (%s of %d)", strings.Join(ranges, ","), len(holders))
 		}
-		lines, inSlices = append(lines, line), append(inSlices, slice[holder])
+		lines = append(lines, line)
+		inSlices = append(inSlices, slice[holder])
 	}
 	return lines, inSlices
 }

@@ -22,7 +22,10 @@ import (
 func Read(ctx context.Context, config *rest.Config, expected loop.Slice) (Report, error) {
 	clock := &serverClock{now: time.Now()}
 	config = rest.CopyConfig(config)
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { clock.next = next; return clock })
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		clock.next = next
+		return clock
+	})
 	conn, err := wire.Dial(config)
 	if err != nil {
 		return Report{}, err

@@ -104,7 +104,7 @@ type Process struct {
 	State    State     `json:"state"`
 	Joined   time.Time `json:"joined"`
 	Renewed  time.Time `json:"renewed"`
-	// Shards is its own setting. Claims counts the ranges and singletons that it holds.
+	// Shards is the process's own setting. Claims counts the ranges and singletons that it holds.
 	Shards int `json:"shards"`
 	Claims int `json:"claims"`
 
@@ -171,7 +171,8 @@ func incumbent(lease *coordinationv1.Lease, processes []Process, now time.Time) 
 	case in.Holder == "":
 		in.State = Free
 	case standing == claim.Open && guarded:
-		in.State, in.Open = Ours, true
+		in.State = Ours
+		in.Open = true
 	case expired(lease, now):
 		in.State = Expired
 	case standing != claim.Foreign:
@@ -180,7 +181,7 @@ func incumbent(lease *coordinationv1.Lease, processes []Process, now time.Time) 
 	return in
 }
 
-// controllers covers the expected controllers and any other that a live process names, as one of a later release may.
+// controllers reports on the expected controllers, and on any other that a live process names, as a process of a later release may.
 func controllers(expected loop.Slice, leases []*coordinationv1.Lease, r Report) []Controller {
 	live := slices.DeleteFunc(slices.Clone(r.Processes), func(p Process) bool { return p.State != Live })
 	claims := map[string][]string{}
@@ -237,17 +238,20 @@ func controller(name string, claimed []string, live []Process) Controller {
 	}
 	switch configured := len(c.Standbys) + len(c.Waiting); {
 	case held == 0 && configured == 0:
-		c.State, c.Holders = NotRun, nil
+		c.State = NotRun
 	case held == 0 && configured == dormant:
-		c.State, c.Holders = Dormant, nil
+		c.State = Dormant
 	case held == 0:
-		c.State, c.Holders = Waiting, nil
+		c.State = Waiting
 	case held < len(claimed):
 		c.State = Partial
 	case slices.ContainsFunc(c.Problems, func(p Problem) bool { return slices.Contains(c.Holders, p.Process) }):
 		c.State = Degraded
 	default:
 		c.State = Active
+	}
+	if held == 0 {
+		c.Holders = nil
 	}
 	return c
 }

@@ -13,8 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
 	"github.com/flyball-io/flyball/internal/cli/output"
+	"github.com/flyball-io/flyball/internal/cli/status"
 	"github.com/flyball-io/flyball/internal/cli/why/diagnosis"
-	"github.com/flyball-io/flyball/internal/engine/claim"
+	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/frontend/flags"
 )
 
@@ -25,7 +26,8 @@ const whyTimeout = time.Minute
 func Command() *cobra.Command {
 	var cluster flags.Cluster
 	var format output.Flag
-	var namespace, leaseNamespace string
+	var namespace string
+	var expected func() (loop.Slice, error)
 	cmd := &cobra.Command{
 		Use:   "why KIND/NAME",
 		Short: "Show what an object is waiting for, and what to do about it",
@@ -45,18 +47,20 @@ be told, and 1 for a mistake in the question.`,
 			if err != nil {
 				return err
 			}
-			if q.Namespace = namespace; namespace == "" {
-				if q.Namespace, _, err = cluster.Loader().Namespace(); err != nil {
+			q.Namespace = namespace
+			if namespace == "" {
+				q.Namespace, _, err = cluster.Loader().Namespace()
+				if err != nil {
 					return fmt.Errorf("--kubeconfig: %w", err)
 				}
 			}
 			if problems := content.IsDNS1123Label(q.Namespace); len(problems) > 0 {
 				return fmt.Errorf("--namespace: %q is not the name of a namespace", q.Namespace)
 			}
-			if _, q.Expected, err = new(flags.Slice).One(); err != nil {
+			q.Expected, err = expected()
+			if err != nil {
 				return err
 			}
-			q.Expected.LeaseNamespace = leaseNamespace
 			ctx, cancel := context.WithTimeout(cmd.Context(), whyTimeout)
 			defer cancel()
 			answer, err := Explain(ctx, config, q)
@@ -72,7 +76,7 @@ be told, and 1 for a mistake in the question.`,
 	}
 	cluster.Add(cmd.Flags())
 	cmd.Flags().StringVarP(&namespace, "namespace", "n", "", "namespace of the object; by default the context's")
-	cmd.Flags().StringVar(&leaseNamespace, "lease-namespace", claim.DefaultNamespace, "namespace of the Leases, if a front end was given another")
+	expected = status.AddLeaseNamespace(cmd)
 	format.Add(cmd, "text", "json")
 	return cmd
 }

@@ -50,8 +50,8 @@ func (g *gatherer) examine(ctx context.Context, lead diagnosis.Lead) diagnosis.F
 	case obj.GetDeletionTimestamp() != nil:
 		return g.deleting(ctx, r, obj)
 	case lead.Member == "" && v1alpha1.Federated(obj):
-		away := g.away(ctx, obj)
-		return r.withEvent(ctx, obj, func(last diagnosis.Event) diagnosis.Finding { return diagnosis.Federated(obj, away, last) })
+		unready := g.unreadyMembers(ctx, obj)
+		return r.withEvent(ctx, obj, func(last diagnosis.Event) diagnosis.Finding { return diagnosis.Federated(obj, unready, last) })
 	}
 	return g.local(ctx, r, obj)
 }
@@ -76,7 +76,7 @@ func (g *gatherer) local(ctx context.Context, r *reader, obj object) diagnosis.F
 	switch gk := diagnosis.RefOf(obj).GroupKind().String(); gk {
 	case "Deployment.apps":
 		replicaSets, _ := owned(kind.ReplicaSet)
-		return doubting(diagnosis.Deployment(obj, replicaSets), unread)
+		return withCauses(diagnosis.Deployment(obj, replicaSets), unread)
 	case "ReplicaSet.apps", "StatefulSet.apps", "DaemonSet.apps", "ReplicationController":
 		pods.Items, pods.All = owned(kind.Pod)
 		if diagnosis.DeletesFailedPods(obj) && diagnosis.Replicated(obj, pods, diagnosis.Event{}, g.now).State != diagnosis.Healthy {
@@ -102,7 +102,8 @@ func (g *gatherer) local(ctx context.Context, r *reader, obj object) diagnosis.F
 		judge = func(last diagnosis.Event) diagnosis.Finding { return diagnosis.Address(obj, last) }
 		if selector := selectorOf(obj); selector != "" {
 			endpoints, _ := list(kind.EndpointSlice, discoveryv1.LabelServiceName+"="+obj.GetName())
-			if pods.Items, _ = list(kind.Pod, selector); len(unread) == 0 {
+			pods.Items, _ = list(kind.Pod, selector)
+			if len(unread) == 0 {
 				judge = func(last diagnosis.Event) diagnosis.Finding {
 					return diagnosis.Service(obj, endpoints, pods.Items, last)
 				}
@@ -111,12 +112,12 @@ func (g *gatherer) local(ctx context.Context, r *reader, obj object) diagnosis.F
 	case "Cluster.flyball.io":
 		return diagnosis.Cluster(obj)
 	default:
-		return g.unserved(ctx, r, obj, r.other(ctx, obj))
+		return g.withMissingController(ctx, r, obj, r.other(ctx, obj))
 	}
-	return doubting(r.withEvent(ctx, obj, judge), unread)
+	return withCauses(r.withEvent(ctx, obj, judge), unread)
 }
 
-func doubting(f diagnosis.Finding, unread []diagnosis.Finding) diagnosis.Finding {
+func withCauses(f diagnosis.Finding, unread []diagnosis.Finding) diagnosis.Finding {
 	f.Causes = append(f.Causes, unread...)
 	return f
 }
@@ -136,8 +137,8 @@ func selectorOf(obj object) string {
 	return parsed.String()
 }
 
-// operated are the kinds among which to look for what an operator has made.
-var operated = []kind.Any{kind.Deployment, kind.StatefulSet, kind.DaemonSet, kind.Job, kind.Pod, kind.PersistentVolumeClaim}
+// commonlyOwned are the kinds that are searched for objects that a custom resource owns.
+var commonlyOwned = []kind.Any{kind.Deployment, kind.StatefulSet, kind.DaemonSet, kind.Job, kind.Pod, kind.PersistentVolumeClaim}
 
 // other examines a kind that has no diagnosis of its own.
 func (r *reader) other(ctx context.Context, obj object) diagnosis.Finding {
@@ -150,7 +151,7 @@ func (r *reader) other(ctx context.Context, obj object) diagnosis.Finding {
 		return f
 	}
 	var sources []kind.Source
-	for _, k := range operated {
+	for _, k := range commonlyOwned {
 		sources = append(sources, kind.Source{Resource: k.Source().Resource, Form: kind.MetadataOnly, Namespace: obj.GetNamespace()})
 	}
 	return diagnosis.Owning(f, r.search(ctx, sources, func(o object) bool { return metav1.IsControlledBy(o, obj) }))

@@ -18,7 +18,7 @@ func (g *gatherer) deleting(ctx context.Context, r *reader, obj object) diagnosi
 	var finalizers []diagnosis.Finding
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(diagnosis.Finalizers(obj)))) {
 		if name == v1alpha1.FederationFinalizer && r == g.clusters[""].reader {
-			finalizers = append(finalizers, diagnosis.Leaving(obj, g.away(ctx, obj)))
+			finalizers = append(finalizers, diagnosis.Leaving(obj, g.unreadyMembers(ctx, obj)))
 		} else {
 			finalizers = append(finalizers, diagnosis.Finalizer(obj, name, r.remains(ctx, obj, name)))
 		}
@@ -27,7 +27,7 @@ func (g *gatherer) deleting(ctx context.Context, r *reader, obj object) diagnosi
 }
 
 // remains finds the objects that a finalizer may wait for.
-func (r *reader) remains(ctx context.Context, obj object, finalizer string) diagnosis.Remains {
+func (r *reader) remains(ctx context.Context, obj object, finalizer string) diagnosis.SearchResult {
 	switch finalizer {
 	case diagnosis.NamespaceContent:
 		remains := r.search(ctx, r.deletable(obj.GetName()), anything)
@@ -40,7 +40,7 @@ func (r *reader) remains(ctx context.Context, obj object, finalizer string) diag
 			})
 		})
 	case metav1.FinalizerOrphanDependents:
-		return diagnosis.Remains{Undiscovered: r.served.Failed}
+		return diagnosis.SearchResult{Undiscovered: r.served.Failed}
 	case convention.Finalizer:
 		return r.children(ctx, obj)
 	case diagnosis.ClaimProtection:
@@ -50,14 +50,17 @@ func (r *reader) remains(ctx context.Context, obj object, finalizer string) diag
 			return r.search(ctx, []kind.Source{{Resource: api.Resource, Form: kind.MetadataOnly}}, anything)
 		}
 	}
-	return diagnosis.Remains{}
+	return diagnosis.SearchResult{}
 }
 
-// deletable addresses the metadata of all that a namespace can hold or, without one, of everything. Events hold nothing up.
+// deletable returns a metadata source for each kind that can be deleted, in the namespace or, if that is empty, anywhere.
+// It leaves out Events, which block no deletion.
 func (r *reader) deletable(namespace string) []kind.Source {
 	var sources []kind.Source
 	for _, api := range r.served.APIs {
-		if api.Can("list", "delete") && (api.Namespaced || namespace == "") && (api.Kind != "Event" || custom(api.Group)) {
+		inScope := api.Namespaced || namespace == ""
+		isEvent := api.Kind == "Event" && !custom(api.Group)
+		if api.Can("list", "delete") && inScope && !isEvent {
 			sources = append(sources, kind.Source{Resource: api.Resource, Form: kind.MetadataOnly, Namespace: namespace})
 		}
 	}

@@ -15,7 +15,7 @@ import (
 
 const eventsUnread = " (its Events could not be read)"
 
-// events lists those with the fields, in the order in which they last happened. With an error it may return some.
+// events lists the Events that have the fields, in the order in which they last happened. With an error it may return some.
 func (r *reader) events(ctx context.Context, namespace string, having fields.Set) (diagnosis.Events, error) {
 	source := whole(kind.Event, namespace, "")
 	source.Fields = having.String()
@@ -44,7 +44,7 @@ func (r *reader) withEvent(ctx context.Context, obj object, judge func(diagnosis
 	return judge(diagnosis.Event{Reason: latest.Reason, Message: latest.Message})
 }
 
-// pod judges one and, if it is not healthy, again with all its Events: the kubelet's reason for a kill is in a Normal one.
+// pod judges a pod. If it is not healthy, it is judged again with all its Events, since the kubelet's reason for a kill is in a Normal Event.
 func (r *reader) pod(ctx context.Context, pod object, now time.Time) diagnosis.Finding {
 	if f := diagnosis.Pod(pod, nil, now); f.State == diagnosis.Healthy {
 		return f
@@ -57,7 +57,7 @@ func (r *reader) pod(ctx context.Context, pod object, now time.Time) diagnosis.F
 	return f
 }
 
-// kubeletWarnings lists those that are about whole pods.
+// kubeletWarnings lists the kubelets' warnings about whole pods, as opposed to containers.
 func (r *reader) kubeletWarnings(ctx context.Context, namespace string) diagnosis.Events {
 	having := fields.Set{"involvedObject.kind": "Pod", "involvedObject.fieldPath": "", "source": "kubelet", "type": corev1.EventTypeWarning}
 	events, _ := r.events(ctx, namespace, having) // withEvent, which follows, reports that Events cannot be read.

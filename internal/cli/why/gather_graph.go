@@ -42,7 +42,7 @@ func (r *reader) instance(ctx context.Context, obj object, definition string) di
 	ref := diagnosis.Ref{Group: convention.Definition.Source().Group, Kind: convention.Definition.Source().Kind, Name: definition}
 	spec, err := r.specOf(ctx, ref)
 	if apierrors.IsNotFound(err) {
-		return diagnosis.Ungraphed(obj, diagnosis.Missing(ref), diagnosis.Remains{})
+		return diagnosis.InstanceWithoutGraph(obj, diagnosis.Missing(ref), diagnosis.SearchResult{})
 	}
 	if f, current := diagnosis.InstanceStatus(obj); !current {
 		return f
@@ -53,9 +53,10 @@ func (r *reader) instance(ctx context.Context, obj object, definition string) di
 		g, err = graph.Compile(spec, resolver{ctx, r}, graph.Options{AllowOmit: true, MaxCollectionSize: mostListed, MaxDimensions: graph.MaxDepth})
 	}
 	if err != nil {
-		return diagnosis.Ungraphed(obj, diagnosis.Unread("", err).Of(ref), r.children(ctx, obj))
+		return diagnosis.InstanceWithoutGraph(obj, diagnosis.Unread("", err).Of(ref), r.children(ctx, obj))
 	}
-	run, seen := g.Start(obj, convention.Policy{}), map[*graph.Node]diagnosis.Node{}
+	run := g.Start(obj, convention.Policy{})
+	seen := map[*graph.Node]diagnosis.Node{}
 	for steps := run.Next(); len(steps) > 0; steps = run.Next() {
 		for _, step := range steps {
 			n := r.observe(ctx, obj, step)
@@ -136,7 +137,8 @@ func (r *reader) observe(ctx context.Context, instance object, step *graph.Step)
 			obj, n.Unread = r.fetch(ctx, source, ref.Namespace, ref.Name)
 		}
 		if apierrors.IsNotFound(n.Unread) {
-			n.Absent, n.Unread = ref, nil
+			n.Absent = ref
+			n.Unread = nil
 		}
 		if obj == nil {
 			break
@@ -151,7 +153,7 @@ func setSelector(instance object) string {
 }
 
 // children finds an instance's children without its graph, from the kinds and namespaces that it records.
-func (r *reader) children(ctx context.Context, instance object) diagnosis.Remains {
+func (r *reader) children(ctx context.Context, instance object) diagnosis.SearchResult {
 	recorded := func(key string) []string {
 		return strings.Fields(strings.ReplaceAll(instance.GetAnnotations()[key], ",", " "))
 	}

@@ -23,22 +23,23 @@ type leases struct {
 	err        error
 }
 
-func (g *gatherer) blame(ctx context.Context, member string, f diagnosis.Finding) diagnosis.Finding {
+func (g *gatherer) checkController(ctx context.Context, member string, f diagnosis.Finding) diagnosis.Finding {
 	r := g.clusters[member].reader
-	if r.leases == nil {
-		r.leases = r.readLeases(ctx, g.expected)
-	}
-	if err := r.leases.err; err != nil {
-		return doubting(f, []diagnosis.Finding{diagnosis.Unread("who runs "+f.Controller, err)})
+	if err := r.readLeases(ctx, g.expected).err; err != nil {
+		return withCauses(f, []diagnosis.Finding{diagnosis.Unread("who runs "+f.Controller, err)})
 	}
 	var lease string
 	if incumbent, replaces := r.leases.incumbents[f.Controller]; replaces {
 		lease = incumbent.String()
 	}
-	return withOtherMissing(diagnosis.Blame(f, r.leases.report, lease), r.leases.report)
+	return withOtherMissing(diagnosis.CheckController(f, r.leases.report, lease), r.leases.report)
 }
 
+// readLeases reads the Leases once for each cluster.
 func (r *reader) readLeases(ctx context.Context, expected loop.Slice) *leases {
+	if r.leases != nil {
+		return r.leases
+	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	located := map[claim.Incumbent]claim.Incumbent{}
@@ -50,7 +51,8 @@ func (r *reader) readLeases(ctx context.Context, expected loop.Slice) *leases {
 		expected.Incumbents[controller] = located[usual]
 	}
 	report, err := status.Read(ctx, r.config, expected)
-	return &leases{report, expected.Incumbents, err}
+	r.leases = &leases{report, expected.Incumbents, err}
+	return r.leases
 }
 
 // locate finds the namespace in which the Lease was last renewed, since kro keeps it wherever it is installed.

@@ -14,17 +14,18 @@ import (
 	"github.com/flyball-io/flyball/internal/federation/placement"
 )
 
-// connection is the outcome of reaching for a cluster.
+// connection is the result of connecting to a cluster.
 type connection struct {
 	reader *reader
 	err    error
 }
 
-// cluster reaches a member with the credentials that the hub keeps for it, if the asker may read those.
+// cluster reaches a member with the credentials that the hub keeps for it, if the user may read those.
 func (g *gatherer) cluster(ctx context.Context, name string) (*reader, error) {
 	c, tried := g.clusters[name]
 	if !tried {
-		if c.reader, c.err = g.dial(ctx, name); c.err != nil {
+		c.reader, c.err = g.dial(ctx, name)
+		if c.err != nil {
 			c.err = fmt.Errorf("reach the member: %w", c.err)
 		}
 		g.clusters[name] = c
@@ -49,16 +50,16 @@ func (g *gatherer) dial(ctx context.Context, name string) (*reader, error) {
 	return connect(ctx, config, &g.requests)
 }
 
-// away returns those of an object's members whose Cluster says that it is not ready.
-func (g *gatherer) away(ctx context.Context, obj object) map[string]bool {
+// unreadyMembers returns, for each of an object's members, whether its Cluster is known not to be ready.
+func (g *gatherer) unreadyMembers(ctx context.Context, obj object) map[string]bool {
 	record, _ := placement.ReadRecord(obj.GetAnnotations()) // The diagnosis reports a bad one.
-	away := map[string]bool{}
+	unready := map[string]bool{}
 	for name := range record.Members {
-		// One that cannot be read is left to the hub's own report on the object.
+		// If the Cluster cannot be read, the hub's report on the object decides.
 		cluster, err := typed[v1alpha1.Cluster](g.clusters[""].reader.get(ctx, diagnosis.ClusterRef(name)))
-		away[name] = err == nil && !member.Ready(cluster)
+		unready[name] = err == nil && !member.Ready(cluster)
 	}
-	return away
+	return unready
 }
 
 // typed gives the result of a read its type.

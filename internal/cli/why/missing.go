@@ -35,7 +35,8 @@ func awaited(obj object, state diagnosis.State) (controller, work string) {
 			return "node-ipam-controller", "give it a pod range, which its network may need"
 		}
 	case "Secret":
-		if kinds.Text(obj, "type") == string(corev1.SecretTypeServiceAccountToken) && kinds.Text(obj, "data", corev1.ServiceAccountTokenKey) == "" {
+		// Only a Secret's metadata is read. The controller records the account's UID together with the token.
+		if annotations := obj.GetAnnotations(); annotations[corev1.ServiceAccountNameKey] != "" && annotations[corev1.ServiceAccountUIDKey] == "" {
 			return "serviceaccount-token-controller", "give it a token"
 		}
 	case "ConfigMap":
@@ -46,16 +47,13 @@ func awaited(obj object, state diagnosis.State) (controller, work string) {
 	return "", ""
 }
 
-// unserved adds to the object's finding a controller that it waits for, if flyball has taken over without that one.
-func (g *gatherer) unserved(ctx context.Context, r *reader, obj object, f diagnosis.Finding) diagnosis.Finding {
+// withMissingController adds a cause to the finding if the object waits for a controller that nobody runs since flyball took over.
+func (g *gatherer) withMissingController(ctx context.Context, r *reader, obj object, f diagnosis.Finding) diagnosis.Finding {
 	controller, work := awaited(obj, f.State)
 	if controller == "" {
 		return f
 	}
-	if r.leases == nil {
-		r.leases = r.readLeases(ctx, g.expected)
-	}
-	if missing, _ := findMissing(r.leases.report, controller); missing != nil {
+	if missing, _ := findMissing(r.readLeases(ctx, g.expected).report, controller); missing != nil {
 		f.Causes = append(f.Causes, diagnosis.Finding{
 			Subject: controller, State: diagnosis.Waiting, Message: fmt.Sprintf("is not there to %s: %s", work, missing.Reason), Advice: missing.Remedy,
 		})
@@ -63,7 +61,7 @@ func (g *gatherer) unserved(ctx context.Context, r *reader, obj object, f diagno
 	return f
 }
 
-// withOtherMissing tells, of a controller that has been blamed, that it is not the only one that nobody runs.
+// withOtherMissing adds to the advice about a missing controller how many others are missing too.
 func withOtherMissing(f diagnosis.Finding, report status.Report) diagnosis.Finding {
 	_, others := findMissing(report, f.Controller)
 	for i, cause := range f.Causes {
@@ -74,7 +72,7 @@ func withOtherMissing(f diagnosis.Finding, report status.Report) diagnosis.Findi
 	return f
 }
 
-// findMissing returns the controller if neither flyball nor the incumbent runs it, and how many others of that program's are so.
+// findMissing returns the controller if neither flyball nor the incumbent runs it, and how many other controllers of that program are missing.
 func findMissing(report status.Report, controller string) (_ *loop.Missing, others int) {
 	for _, in := range report.Incumbents {
 		i := slices.IndexFunc(in.Missing, func(m loop.Missing) bool { return m.Controller == controller })

@@ -22,6 +22,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/discovery"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/wire"
+	"github.com/flyball-io/flyball/internal/manager"
 )
 
 // The limits of one question.
@@ -46,24 +47,16 @@ type reader struct {
 	conn     *wire.Conn
 	served   *discovery.Snapshot
 	requests *atomic.Int64
-	// leases is nil until a controller has been asked after.
+	// leases is nil until readLeases is called.
 	leases *leases
 	// schemas describes kinds for graphs.
 	schemas map[schema.GroupVersion]described
 }
 
 func connect(ctx context.Context, config *rest.Config, requests *atomic.Int64) (*reader, error) {
-	conn, err := wire.Dial(config)
-	if err != nil {
-		return nil, err
-	}
-	tracker, err := discovery.New(conn)
-	if err != nil {
-		return nil, err
-	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	served, err := tracker.Refresh(ctx)
+	conn, served, err := manager.Discover(ctx, config)
 	return &reader{config: config, conn: conn, served: served, requests: requests, schemas: map[schema.GroupVersion]described{}}, err
 }
 
@@ -72,7 +65,7 @@ func custom(group string) bool {
 	return strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io")
 }
 
-// resource finds a kind. One that is known not to be served is NotFound, as its objects are.
+// resource finds a kind. The error for a kind that is known not to be served is NotFound, as for its objects.
 func (r *reader) resource(gk schema.GroupKind) (kind.Resource, error) {
 	if api, ok := r.served.Kind(gk); ok {
 		return api.Resource, nil
@@ -123,7 +116,7 @@ func untyped(source kind.Source, obj kind.Object) (object, error) {
 	return u, err
 }
 
-// list returns errTooManyObjects together with the first of them.
+// list returns at most mostListed objects. If there are more, it returns those with errTooManyObjects.
 func (r *reader) list(ctx context.Context, source kind.Source) (objects []object, _ error) {
 	if !source.Namespaced {
 		source.Namespace = ""
@@ -144,21 +137,22 @@ func (r *reader) list(ctx context.Context, source kind.Source) (objects []object
 			}
 			objects = append(objects, obj)
 		}
-		if next = page.Continue; next == "" {
+		if page.Continue == "" {
 			return objects, nil
 		}
+		next = page.Continue
 	}
 	return objects, errTooManyObjects
 }
 
-// whole addresses the objects of a built-in kind.
+// whole returns the source for a kind's whole objects, untyped.
 func whole(k kind.Any, namespace, labels string) kind.Source {
 	return kind.Source{Resource: k.Source().Resource, Form: kind.Untyped, Namespace: namespace, Labels: labels}
 }
 
 // search lists the sources side by side, and keeps the objects that match. A kind that has gone has none.
-func (r *reader) search(ctx context.Context, sources []kind.Source, match func(object) bool) diagnosis.Remains {
-	remains := diagnosis.Remains{Unlisted: map[string]error{}}
+func (r *reader) search(ctx context.Context, sources []kind.Source, match func(object) bool) diagnosis.SearchResult {
+	remains := diagnosis.SearchResult{Unlisted: map[string]error{}}
 	matches := make([][]object, len(sources))
 	var mu sync.Mutex
 	var group errgroup.Group
@@ -171,7 +165,8 @@ func (r *reader) search(ctx context.Context, sources []kind.Source, match func(o
 					matches[i] = append(matches[i], obj)
 				}
 			}
-			if err != nil && !apierrors.IsNotFound(err) && (!errors.Is(err, errTooManyObjects) || len(matches[i]) == 0) {
+			sampled := errors.Is(err, errTooManyObjects) && len(matches[i]) > 0
+			if err != nil && !apierrors.IsNotFound(err) && !sampled {
 				mu.Lock()
 				defer mu.Unlock()
 				remains.Unlisted[source.String()] = err

@@ -20,7 +20,8 @@ var verdicts = map[diagnosis.State]struct{ words, style string }{
 
 // Text draws what Explain returned as a tree.
 func Text(f diagnosis.Finding, color bool) string {
-	t, verdict := &tree{color: color}, verdicts[f.State]
+	t := &tree{color: color}
+	verdict := verdicts[f.State]
 	fmt.Fprintf(t, "%s %s: %s\n", t.paint(bold, f.Subject), t.paint(verdict.style, verdict.words), f.Message)
 	t.branch(f, "", f.Object)
 	return t.String()
@@ -38,7 +39,7 @@ func (t *tree) paint(style, text string) string {
 	return "\x1b[" + style + "m" + text + "\x1b[0m"
 }
 
-// branch draws what is under a finding. place is the nearest object above, whose namespace and cluster go without saying.
+// branch draws what is under a finding. place is the nearest object above, whose namespace and cluster are not repeated.
 func (t *tree) branch(f diagnosis.Finding, indent string, place diagnosis.Ref) {
 	for i, cause := range f.Causes {
 		twig, trunk := "├─ ", "│  "
@@ -46,7 +47,9 @@ func (t *tree) branch(f diagnosis.Finding, indent string, place diagnosis.Ref) {
 			twig, trunk = "└─ ", "   "
 		}
 		head := t.paint(bold, cause.Subject)
-		if ns := cause.Object.Namespace; ns != "" && ns != place.Namespace && (place.Kind != "Namespace" || ns != place.Name) {
+		ns := cause.Object.Namespace
+		implied := ns == place.Namespace || (place.Kind == "Namespace" && ns == place.Name)
+		if ns != "" && !implied {
 			head += " in the namespace " + ns
 		}
 		if member := cause.Object.Member; member != "" && member != place.Member {

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/flyball-io/flyball/internal/cli/output"
 	"github.com/flyball-io/flyball/internal/cli/why/diagnosis"
 	"github.com/flyball-io/flyball/internal/composition/convention"
 )
@@ -34,8 +35,9 @@ func trim(f diagnosis.Finding, secrets []string, room *int) diagnosis.Finding {
 			f.Message = strings.NewReplacer(secret, "<secret>", quoted[1:len(quoted)-1], "<secret>").Replace(f.Message)
 		}
 	}
-	if f.Hushed && len(f.Causes) > 0 {
-		f.Causes, f.Advice = nil, "its object's name comes from a Secret, so no more is shown: find it by the label "+convention.NodeID+", and ask about it"
+	if f.HideCauses && len(f.Causes) > 0 {
+		f.Causes = nil
+		f.Advice = "its object's name comes from a Secret, so no more is shown: find it by the label " + convention.NodeID + ", and ask about it"
 	}
 	if f.Advice != "" && f.Object.Member != "" {
 		f.Advice = "in " + f.Object.Member + ": " + f.Advice
@@ -61,16 +63,9 @@ func trim(f diagnosis.Finding, secrets []string, room *int) diagnosis.Finding {
 
 // safe puts text from the cluster on one line of bounded length, and spells out whatever a terminal would act on.
 func safe(text string) string {
-	var out strings.Builder
-	for _, r := range strings.Join(strings.Fields(text), " ") {
-		switch {
-		case out.Len() >= longestText:
-			return out.String() + "…"
-		case unicode.IsGraphic(r):
-			out.WriteRune(r)
-		default:
-			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		}
+	text = output.Escape(strings.Join(strings.Fields(text), " "), unicode.IsGraphic)
+	if len(text) > longestText {
+		return strings.ToValidUTF8(text[:longestText], "") + "…"
 	}
-	return out.String()
+	return text
 }

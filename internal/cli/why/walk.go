@@ -13,21 +13,21 @@ import (
 // The limits of a walk.
 const (
 	mostDepth = 12
-	// mostHeld is how many of one object's leads may turn out not to be healthy before the rest are left.
-	mostHeld = 20
+	// mostUnhealthy is how many of one object's leads may turn out not to be healthy before the rest are left.
+	mostUnhealthy = 20
 )
 
 // examiner judges one thing at a time.
 type examiner interface {
 	examine(context.Context, diagnosis.Lead) diagnosis.Finding
-	// blame adds what is known of the finding's controller in that cluster.
-	blame(ctx context.Context, member string, f diagnosis.Finding) diagnosis.Finding
+	// checkController adds what is known of the finding's controller in that cluster.
+	checkController(ctx context.Context, member string, f diagnosis.Finding) diagnosis.Finding
 }
 
 // walk follows leads. It examines each object once.
 type walk struct {
 	examiner
-	// above has the own state of each object on the way down.
+	// above holds the objects on the path from the root, each with its state before its causes count.
 	above map[diagnosis.Ref]diagnosis.State
 	done  map[diagnosis.Ref]diagnosis.Finding
 }
@@ -64,33 +64,39 @@ func (w *walk) expand(ctx context.Context, member string, f diagnosis.Finding) d
 		if cause.Object.Name != "" {
 			cause.Object.Member = member
 		}
-		if cause = w.expand(ctx, member, cause); cause.State != diagnosis.Healthy {
+		cause = w.expand(ctx, member, cause)
+		if cause.State != diagnosis.Healthy {
 			causes = append(causes, cause)
 		}
 	}
 	held := 0
 	for i, lead := range f.Leads {
-		if held == mostHeld {
+		if held == mostUnhealthy {
 			f.Omitted += len(f.Leads) - i
 			break
 		}
 		lead.Member = cmp.Or(lead.Member, member)
 		if cause := w.follow(ctx, lead); cause.State != diagnosis.Healthy && !cause.Passive {
-			causes, held = append(causes, cause), held+1
+			causes = append(causes, cause)
+			held++
 		}
 	}
-	f.Causes, f.Leads = merge(causes), nil
-	if f.Controller != "" && (len(causes) == 0 || f.AskAnyway) {
-		f = w.blame(ctx, member, f)
+	f.Causes = merge(causes)
+	f.Leads = nil
+	if f.Controller != "" && (len(causes) == 0 || f.AlwaysCheckController) {
+		f = w.checkController(ctx, member, f)
 	}
-	explained := slices.ContainsFunc(f.Causes, func(c diagnosis.Finding) bool { return c.State.Held() })
+	explained := slices.ContainsFunc(f.Causes, func(c diagnosis.Finding) bool { return c.State.Unhealthy() })
 	switch {
 	case explained && f.State == diagnosis.Healthy:
-		f.State, f.Message = diagnosis.Waiting, f.Message+", but something under it is not healthy"
+		f.State = diagnosis.Waiting
+		f.Message += ", but something under it is not healthy"
 	case explained && f.State == diagnosis.Unknown:
 		f.State = diagnosis.Waiting
 	case len(f.Causes) > 0 && f.State == diagnosis.Healthy:
-		f.State, f.Message, f.Advice = diagnosis.Unknown, f.Message+", but not all of it could be checked", ""
+		f.State = diagnosis.Unknown
+		f.Message += ", but not all of it could be checked"
+		f.Advice = ""
 	}
 	if explained || f.State == diagnosis.Healthy {
 		f.Advice = ""
@@ -110,10 +116,11 @@ func merge(causes []diagnosis.Finding) []diagnosis.Finding {
 			}
 			continue
 		}
-		index[key], merged = len(merged), append(merged, cause)
+		index[key] = len(merged)
+		merged = append(merged, cause)
 	}
 	unknown := func(f diagnosis.Finding) int {
-		if f.State.Held() {
+		if f.State.Unhealthy() {
 			return 0
 		}
 		return 1

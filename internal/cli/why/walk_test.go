@@ -23,7 +23,7 @@ func (w web) examine(_ context.Context, lead diagnosis.Lead) diagnosis.Finding {
 	return w.findings[lead.Name]
 }
 
-func (web) blame(_ context.Context, _ string, f diagnosis.Finding) diagnosis.Finding {
+func (web) checkController(_ context.Context, _ string, f diagnosis.Finding) diagnosis.Finding {
 	f.Causes = append(f.Causes, diagnosis.Finding{Subject: f.Controller, State: diagnosis.Waiting, Message: "is off"})
 	return f
 }
@@ -46,7 +46,7 @@ func TestWalk(t *testing.T) {
 	controlled := finding(waiting, "slow", "b")
 	controlled.Controller = "some-controller"
 	unreplaced := controlled
-	unreplaced.AskAnyway = true
+	unreplaced.AlwaysCheckController = true
 	passive := finding(waiting, "waits for its user")
 	passive.Passive = true
 	for _, tt := range []struct {

@@ -37,7 +37,7 @@ func Explain(ctx context.Context, config *rest.Config, q Question) (diagnosis.Fi
 	g.clusters[""] = connection{reader: home}
 	api, err := resolve(home.served, q.Kind)
 	if err != nil {
-		if silent := silentAPIs(home.served, q.Kind); len(silent) > 0 {
+		if silent := undiscoveredAPIs(home.served, q.Kind); len(silent) > 0 {
 			return tidy(diagnosis.Undiscovered(asked, silent, err)), nil
 		}
 		return diagnosis.Finding{}, err
@@ -58,8 +58,8 @@ func Explain(ctx context.Context, config *rest.Config, q Question) (diagnosis.Fi
 	return tidy(newWalk(g).follow(ctx, diagnosis.Lead{Ref: ref, Object: obj})), nil
 }
 
-// silentAPIs returns those that might have the kind, but do not say which kinds they have.
-func silentAPIs(served *discovery.Snapshot, kind string) (silent []schema.GroupVersion) {
+// undiscoveredAPIs returns the group versions whose discovery failed and that might have the kind.
+func undiscoveredAPIs(served *discovery.Snapshot, kind string) (silent []schema.GroupVersion) {
 	_, qualifier, _ := strings.Cut(strings.ToLower(kind), ".")
 	for gv := range served.Failed {
 		if qualifier == "" || qualifier == gv.Group || qualifier == gv.Version+"."+gv.Group {
@@ -83,7 +83,8 @@ func resolve(served *discovery.Snapshot, kind string) (discovery.API, error) {
 		} else if slices.Contains(names, name) {
 			known = append(known, api.String())
 		}
-		inGroup := qualifier == "" || qualifier == api.Group || group == api.Group && slices.Contains(api.Versions, version)
+		inGroupVersion := group == api.Group && slices.Contains(api.Versions, version)
+		inGroup := qualifier == "" || qualifier == api.Group || inGroupVersion
 		if !inGroup || !slices.Contains(names, name) {
 			continue
 		}

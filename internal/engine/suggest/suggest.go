@@ -1,9 +1,9 @@
-// Package suggest words the error for a name that is not known.
+// Package suggest makes the error for a name that is not known.
 package suggest
 
 import "fmt"
 
-// Unknown returns an error that says the name is not a known what, and offers the nearest one that is.
+// Unknown returns an error that says the name is unknown, and suggests the nearest known one. what is the sort of name, such as "controller".
 func Unknown(what, name string, known []string) error {
 	if len(known) == 0 {
 		return fmt.Errorf("unknown %s %q", what, name)

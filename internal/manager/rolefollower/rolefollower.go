@@ -80,8 +80,8 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	return nil
 }
 
-// decide returns the role's rules. What a group that could not be described serves is unknown, so the
-// role keeps what it has there, short of what the slice excludes.
+// decide returns the role's rules. In a group whose discovery failed, the role keeps the rights
+// that it has, except to resources that the slice excludes.
 func decide(needs rbac.Needs, served *discovery.Snapshot, current []rbacv1.PolicyRule) []rbacv1.PolicyRule {
 	rights := needs.DiscoveredRights(served)
 	for failed := range served.Failed {

@@ -124,7 +124,8 @@ func describe(w client.Write) (Change, error) {
 	switch {
 	case c.Resource == "" || c.Action == Delete:
 	case w.Verb == "deletecollection":
-		c.Action, c.Name = Delete, "*"
+		c.Action = Delete
+		c.Name = "*"
 	case c.Action == Create:
 		if prefix := w.New.GetGenerateName(); prefix != "" {
 			c.Name = prefix + "*"

@@ -4,10 +4,10 @@ package diagram
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode"
 
+	"github.com/flyball-io/flyball/internal/cli/output"
 	"github.com/flyball-io/flyball/internal/composition/graph"
 )
 
@@ -35,17 +35,7 @@ func caption(n *graph.Node) string {
 }
 
 // visible spells out the characters that would move a cursor or end a line.
-func visible(text string) string {
-	var b strings.Builder
-	for _, r := range text {
-		if unicode.IsPrint(r) {
-			b.WriteRune(r)
-		} else {
-			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return b.String()
-}
+func visible(text string) string { return output.Escape(text, unicode.IsPrint) }
 
 // Tree draws for a terminal. A node stands once, under the last of its dependencies, and names the others.
 func Tree(graphs []Graph) string {
@@ -54,13 +44,15 @@ func Tree(graphs []Graph) string {
 		if i > 0 {
 			b.WriteString("\n")
 		}
-		position, under := map[*graph.Node]int{}, map[*graph.Node][]*graph.Node{}
+		position := map[*graph.Node]int{}
+		under := map[*graph.Node][]*graph.Node{}
 		for at, n := range g.Nodes {
 			var parent *graph.Node
 			if len(n.DependsOn) > 0 {
 				parent = slices.MaxFunc(n.DependsOn, func(x, y *graph.Node) int { return position[x] - position[y] })
 			}
-			position[n], under[parent] = at, append(under[parent], n)
+			position[n] = at
+			under[parent] = append(under[parent], n)
 		}
 		b.WriteString(g.title() + "\n")
 		branch(&b, under, nil, "")
@@ -90,7 +82,7 @@ func branch(b *strings.Builder, under map[*graph.Node][]*graph.Node, parent *gra
 // key names a node in Mermaid and DOT. An id is letters and digits, and the prefix keeps it from being a keyword.
 func key(g int, n *graph.Node) string { return fmt.Sprintf("g%d_%s", g, n.ID) }
 
-// Mermaid draws a flowchart. An arrow leads from a node to one that waits for it.
+// Mermaid draws a flowchart. An arrow leads from a node to each node that depends on it.
 func Mermaid(graphs []Graph) string {
 	var b strings.Builder
 	b.WriteString("flowchart TD\n")

@@ -10,7 +10,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/rbac"
 )
 
-// monitor returns what has the Prometheus operator scrape the slice, if that is asked for.
+// monitor returns the Service and ServiceMonitor by which Prometheus scrapes the slice, if the values ask for them.
 func (d Deployment) monitor() []kind.Object {
 	values := d.Values.ServiceMonitor
 	if values == nil || !values.Enabled {

@@ -16,7 +16,7 @@ import (
 )
 
 // tolerations admit the pods to control-plane nodes, without which a small cluster has no second node for them.
-// They also let the controller that initialises Nodes run on one that waits for it.
+// They also let the controller that initialises Nodes run on a Node that is not yet initialised.
 func (d Deployment) tolerations() []corev1.Toleration {
 	tolerations := []corev1.Toleration{
 		{Key: "node-role.kubernetes.io/control-plane", Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule},
@@ -51,8 +51,8 @@ func (d Deployment) spread() []corev1.TopologySpreadConstraint {
 	return constraints
 }
 
-// affinity prefers a node for each replica. A second spread constraint would not do: `kubectl apply` takes two
-// with one topology key for the same.
+// affinity prefers a node for each replica. A second spread constraint would not do: `kubectl apply` merges
+// constraints that have the same topology key.
 func (d Deployment) affinity() *corev1.Affinity {
 	affinity := ptr.Deref(d.Values.Affinity, corev1.Affinity{})
 	if given(affinity.PodAntiAffinity) == nil {
@@ -80,7 +80,7 @@ func (d Deployment) budget() *policyv1.PodDisruptionBudget {
 }
 
 // quota admits the pods on a cluster that allows their priority class only where a quota covers it.
-// It limits nothing. A limit would refuse pods on a stale count, which this very slice may be the one to mend.
+// It limits nothing. A limit would refuse pods on a stale count, which only this slice might be able to correct.
 func (d Deployment) quota() *corev1.ResourceQuota {
 	return &corev1.ResourceQuota{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ResourceQuota"},

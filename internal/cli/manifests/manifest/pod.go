@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	port, portName = 8080, "http"
+	port     = 8080
+	portName = "http"
 	// nonRoot is the user that distroless images keep for the purpose.
 	nonRoot = 65532
 	// lingerSeconds is how long a deleted pod goes on working. If it runs the ReplicaSet controller and is
@@ -105,7 +106,8 @@ func volumesOf(mounts []config.Mount) ([]corev1.Volume, []corev1.VolumeMount) {
 		} else {
 			volume.ConfigMap = &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: m.ConfigMap}}
 		}
-		volumes, places = append(volumes, volume), append(places, corev1.VolumeMount{Name: volume.Name, MountPath: m.Path, ReadOnly: true})
+		volumes = append(volumes, volume)
+		places = append(places, corev1.VolumeMount{Name: volume.Name, MountPath: m.Path, ReadOnly: true})
 	}
 	return volumes, places
 }

@@ -115,7 +115,7 @@ func (v Values) priorityClass() string {
 	return *v.PriorityClassName
 }
 
-// union returns the entries of both maps. Ours win.
+// union returns the entries of both maps. Where both have a key, the value in ours counts.
 func union(given, ours map[string]string) map[string]string {
 	all := map[string]string{}
 	maps.Copy(all, given)

@@ -63,7 +63,8 @@ func needsOf(id Identity, slice loop.Slice, s *discovery.Snapshot) needs {
 		slice.Controllers = stock
 	}
 	for _, c := range stock {
-		n.fixed, n.optional = append(n.fixed, c.WriteRights()...), append(n.optional, c.WatchRights()...)
+		n.fixed = append(n.fixed, c.WriteRights()...)
+		n.optional = append(n.optional, c.WatchRights()...)
 	}
 	for _, r := range rbac.Split(slice.Needs().DiscoveredRights(s)) {
 		if len(stock) > 0 && r.Verbs[0] == rbac.Watch {
@@ -116,7 +117,8 @@ func compare(n needs, grants []grant, served []metav1.APIResource) Report {
 		}
 	}
 
-	missing, surplus, uncovered := entries{}, entries{}, []string{}
+	missing, surplus := entries{}, entries{}
+	uncovered := []string{}
 	for _, r := range rbac.Split(n.fixed) {
 		if !held.allows(r) {
 			missing.add(entryOf(r))
@@ -145,7 +147,8 @@ func entryOf(r rbac.Right, roles ...string) Entry {
 
 func (es entries) add(e Entry) {
 	key := [3]string{e.Resource, e.Namespace, e.Name}
-	e.Verbs, e.Roles = union(e.Verbs, es[key].Verbs), union(e.Roles, es[key].Roles)
+	e.Verbs = union(e.Verbs, es[key].Verbs)
+	e.Roles = union(e.Roles, es[key].Roles)
 	es[key] = e
 }
 

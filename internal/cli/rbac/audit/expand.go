@@ -46,7 +46,7 @@ func expand(rule rbacv1.PolicyRule, namespace string, served []metav1.APIResourc
 	}
 	for _, r := range served {
 		_, sub, isSub := strings.Cut(r.Name, "/")
-		named := matches(rule.Resources, r.Name) || isSub && slices.Contains(rule.Resources, "*/"+sub)
+		named := matches(rule.Resources, r.Name) || (isSub && slices.Contains(rule.Resources, "*/"+sub))
 		if named && matches(rule.APIGroups, r.Group) && (r.Namespaced || namespace == "") {
 			verbs := slices.DeleteFunc(slices.Clone(r.Verbs), func(verb string) bool { return !matches(rule.Verbs, verb) })
 			rights = append(rights, rbac.Right{Group: r.Group, Resource: r.Name, Verbs: verbs, Namespace: namespace, Names: rule.ResourceNames})

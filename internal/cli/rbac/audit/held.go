@@ -41,10 +41,7 @@ func (id Identity) is(s rbacv1.Subject, namespace string) bool {
 	case rbacv1.GroupKind:
 		return slices.Contains(id.groups(), s.Name)
 	case rbacv1.ServiceAccountKind:
-		if s.Namespace != "" {
-			namespace = s.Namespace
-		}
-		return id.User == serviceaccount.MakeUsername(namespace, s.Name)
+		return id.User == serviceaccount.MakeUsername(cmp.Or(s.Namespace, namespace), s.Name)
 	}
 	return id.User == s.Name
 }
@@ -85,10 +82,15 @@ func readGrants(ctx context.Context, c *client.Client, id Identity) ([]grant, er
 		if b.RoleRef.Kind == "Role" {
 			role = "role/" + b.Namespace + "/" + b.RoleRef.Name
 		}
-		stock := b.Labels["kubernetes.io/bootstrapping"] == "rbac-defaults"
-		grants = append(grants, grant{role: role, namespace: b.Namespace, rules: rules[role], common: slices.ContainsFunc(b.Subjects, func(s rbacv1.Subject) bool {
-			return s.Kind == rbacv1.GroupKind && (s.Name == user.AllAuthenticated || stock && s.Name == serviceaccount.AllServiceAccountsGroup)
-		})})
+		grants = append(grants, grant{role: role, namespace: b.Namespace, rules: rules[role], common: isCommon(b)})
 	}
 	return grants, nil
+}
+
+func isCommon(b *rbacv1.RoleBinding) bool {
+	binds := func(group string) bool {
+		return slices.ContainsFunc(b.Subjects, func(s rbacv1.Subject) bool { return s.Kind == rbacv1.GroupKind && s.Name == group })
+	}
+	stock := b.Labels["kubernetes.io/bootstrapping"] == "rbac-defaults"
+	return binds(user.AllAuthenticated) || (stock && binds(serviceaccount.AllServiceAccountsGroup))
 }

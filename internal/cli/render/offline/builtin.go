@@ -39,10 +39,11 @@ func Builtin(gvk schema.GroupVersionKind) (graph.Kind, bool) {
 	case crdKind:
 		example = &apiextensionsv1.CustomResourceDefinition{}
 	default:
-		var err error
-		if example, err = scheme.Scheme.New(gvk); err != nil || !scheme.Scheme.Recognizes(gvk.GroupVersion().WithKind(gvk.Kind+"List")) {
+		object, err := scheme.Scheme.New(gvk)
+		if err != nil || !scheme.Scheme.Recognizes(gvk.GroupVersion().WithKind(gvk.Kind+"List")) {
 			return graph.Kind{}, false
 		}
+		example = object
 	}
 	if old, ok := example.(interface{ APILifecycleRemoved() (int, int) }); ok {
 		if _, minor := old.APILifecycleRemoved(); minor <= oldestMinor {
@@ -53,7 +54,7 @@ func Builtin(gvk schema.GroupVersionKind) (graph.Kind, bool) {
 	return k, true
 }
 
-// describer holds the structs that have been begun.
+// describer remembers the schema of each struct type.
 type describer map[reflect.Type]*openapi.Schema
 
 func (d describer) describe(t reflect.Type) *openapi.Schema {
@@ -84,7 +85,7 @@ func (d describer) describe(t reflect.Type) *openapi.Schema {
 		return &openapi.Schema{Type: openapi.List, Elem: d.describe(t.Elem())}
 	case reflect.Struct:
 		if _, begun := d[t]; !begun {
-			// Where a type contains itself, it is found under way and counts as any value.
+			// A type that contains itself finds this nil, which stands for any value.
 			d[t] = nil
 			d[t] = &openapi.Schema{Type: openapi.Object, Fields: d.fields(t)}
 		}

@@ -16,7 +16,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/document"
 )
 
-// Library is the input, sorted. As a graph.Resolver it knows the built-in kinds, and those of its CRDs and definitions.
+// Library is the input, sorted into definitions, CRDs and other objects. As a graph.Resolver it knows the built-in kinds, and those of its CRDs and definitions.
 type Library struct {
 	// Definitions and Others are in the order of the input.
 	Definitions []*Definition
@@ -92,7 +92,8 @@ func (l *Library) addDefinition(o Object) error {
 	case other != nil:
 		return fmt.Errorf("%s is also defined by %q in %s", gk, other.Name, other.source.File)
 	}
-	l.defined[gk], l.Definitions = d, append(l.Definitions, d)
+	l.defined[gk] = d
+	l.Definitions = append(l.Definitions, d)
 	return nil
 }
 
@@ -121,7 +122,9 @@ func (l *Library) Resolve(gvk schema.GroupVersionKind) (graph.Kind, error) {
 
 func (l *Library) compile(d *Definition) (*graph.Graph, error) {
 	if !d.begun {
-		d.begun, d.err = true, errors.New("its kind is needed to define itself")
+		d.begun = true
+		// A definition that refers to its own kind gets this error while it is being compiled.
+		d.err = errors.New("its kind is needed to define itself")
 		d.graph, d.err = graph.Compile(d.Spec, l, l.options)
 		if missing, ok := errors.AsType[*graph.NotServedError](d.err); ok {
 			d.err = unknownKinds(missing.Kinds)

@@ -16,7 +16,8 @@ import (
 // Outline compiles a definition for its nodes and their dependencies alone, and so can do without the schemas of some kinds.
 func (l *Library) Outline(d *Definition) (*graph.Graph, error) {
 	spec := d.Spec
-	spec.Schema.Status, spec.Resources = nil, slices.Clone(spec.Resources)
+	spec.Schema.Status = nil
+	spec.Resources = slices.Clone(spec.Resources)
 	kinds := guesses{}
 	var unknown []schema.GroupVersionKind
 	for i, r := range spec.Resources {
@@ -26,7 +27,8 @@ func (l *Library) Outline(d *Definition) (*graph.Graph, error) {
 		if _, seen := kinds[gvk]; seen || err != nil {
 			continue
 		}
-		if kinds[gvk], err = l.Resolve(gvk); err != nil {
+		kinds[gvk], err = l.Resolve(gvk)
+		if err != nil {
 			namespaced := crd.Resource(spec.Schema).Namespaced || slices.ContainsFunc(spec.Resources, func(r kro.Resource) bool { return namesNamespace(r, gvk) })
 			kinds[gvk] = graph.Kind{Resource: kind.Resource{GroupVersionResource: gvk.GroupVersion().WithResource(""), Kind: gvk.Kind, Namespaced: namespaced}}
 			unknown = append(unknown, gvk)

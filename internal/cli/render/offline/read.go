@@ -126,7 +126,8 @@ func (r *reader) add(file string, value any) error {
 	id := graph.IdentityOf(o.Unstructured)
 	switch earlier, repeated := r.seen[id]; {
 	case !repeated || id.Name == "":
-		r.seen[id], r.objects = o, append(r.objects, o)
+		r.seen[id] = o
+		r.objects = append(r.objects, o)
 	case !reflect.DeepEqual(earlier.Object, fields):
 		return fmt.Errorf("%s %q is also in %s, and differs there", id.Kind, id.Name, earlier.File)
 	}

@@ -23,7 +23,7 @@ type Rendering struct {
 	Ignored []Object
 }
 
-// Instance has its defaults, and what it would give.
+// Instance is an instance with its defaults, and the children that it would have.
 type Instance struct {
 	Object
 	*graph.Preview
@@ -39,7 +39,8 @@ type checked struct {
 // Render checks every definition and renders every instance. All other objects, and the instances too, are
 // what references can find. Objects that name no namespace are in the given one.
 func (l *Library) Render(ctx context.Context, namespace string) (*Rendering, error) {
-	out, definitions := &Rendering{}, map[*Definition]checked{}
+	out := &Rendering{}
+	definitions := map[*Definition]checked{}
 	var faults []error
 	for _, d := range l.Definitions {
 		c, err := l.check(ctx, d)
@@ -47,7 +48,8 @@ func (l *Library) Render(ctx context.Context, namespace string) (*Rendering, err
 			faults = append(faults, d.source.Fault(err))
 			continue
 		}
-		definitions[d], out.CRDs = c, append(out.CRDs, c.CRD)
+		definitions[d] = c
+		out.CRDs = append(out.CRDs, c.CRD)
 	}
 	if len(faults) > 0 {
 		return nil, errors.Join(faults...)
@@ -56,7 +58,8 @@ func (l *Library) Render(ctx context.Context, namespace string) (*Rendering, err
 	for _, o := range l.Others {
 		known, err := l.place(o, namespace)
 		if d := l.defined[o.GroupVersionKind().GroupKind()]; d != nil && err == nil {
-			err, out.Instances = definitions[d].admit(ctx, o.Unstructured), append(out.Instances, Instance{Object: o})
+			err = definitions[d].admit(ctx, o.Unstructured)
+			out.Instances = append(out.Instances, Instance{Object: o})
 		}
 		switch {
 		case err != nil:
@@ -80,13 +83,16 @@ func (l *Library) Render(ctx context.Context, namespace string) (*Rendering, err
 }
 
 func (l *Library) check(ctx context.Context, d *Definition) (c checked, err error) {
-	if c.policy, err = convention.ParsePolicy(d.Annotations); err != nil {
+	c.policy, err = convention.ParsePolicy(d.Annotations)
+	if err != nil {
 		return c, err
 	}
-	if c.Graph, err = l.compile(d); err != nil {
+	c.Graph, err = l.compile(d)
+	if err != nil {
 		return c, err
 	}
-	if c.admitter, err = newAdmitter(ctx, c.CRD); err != nil {
+	c.admitter, err = newAdmitter(ctx, c.CRD)
+	if err != nil {
 		return c, fmt.Errorf("an API server would refuse its CRD: %w", err)
 	}
 	return c, nil
@@ -116,20 +122,22 @@ func (l *Library) place(o Object, namespace string) (known bool, _ error) {
 		return false, err
 	}
 	given, _, err := unstructured.NestedFieldNoCopy(o.Object, "metadata", "namespace")
-	if _, isText := given.(string); err != nil || given != nil && !isText {
+	if _, isText := given.(string); err != nil || (given != nil && !isText) {
 		return false, errors.New("metadata must be a map, and metadata.namespace a string")
 	}
-	if namespace = cmp.Or(o.GetNamespace(), namespace); !k.Namespaced {
-		namespace = ""
+	if k.Namespaced {
+		o.SetNamespace(cmp.Or(o.GetNamespace(), namespace))
+	} else {
+		o.SetNamespace("")
 	}
-	o.SetNamespace(namespace)
 	return true, nil
 }
 
 const unknownUID = "<unknown: ${schema.metadata.uid}>"
 
 func (c checked) preview(instance *Instance, existing []*unstructured.Unstructured) (err error) {
-	if instance.Preview, err = c.Preview(instance.Unstructured, c.policy, existing); err != nil || instance.GetUID() != "" {
+	instance.Preview, err = c.Preview(instance.Unstructured, c.policy, existing)
+	if err != nil || instance.GetUID() != "" {
 		return err
 	}
 	// Marking the instance itself would feed the mark to expressions, as if it were a UID.

@@ -20,7 +20,7 @@ func ClassOf(claim Object) Ref {
 	return class
 }
 
-// Claim judges a PersistentVolumeClaim, given what came of reading ClassOf.
+// Claim judges a PersistentVolumeClaim, given the result of reading its StorageClass.
 func Claim(obj, class Object, classErr error, last Event) Finding {
 	claim := as[corev1.PersistentVolumeClaim](obj)
 	f := found(Waiting, "is not bound")
@@ -31,14 +31,15 @@ func Claim(obj, class Object, classErr error, last Event) Finding {
 	case claim.Status.Phase == corev1.ClaimLost:
 		return found(Failed, "has lost its volume %s", claim.Spec.VolumeName).advise("restore that PersistentVolume, or make the claim anew")
 	case claim.Spec.VolumeName != "":
-		f.Leads, f.Controller = []Lead{{Ref: Ref{Kind: "PersistentVolume", Name: claim.Spec.VolumeName}, Needed: true}}, binder
+		f.Leads = []Lead{{Ref: Ref{Kind: "PersistentVolume", Name: claim.Spec.VolumeName}, Needed: true}}
+		f.Controller = binder
 	case apierrors.IsNotFound(classErr):
 		f.Causes = []Finding{Missing(ClassOf(obj))}
 		return f
 	case classErr != nil:
 		f.Causes = []Finding{Unread(ClassOf(obj).String(), classErr)}
 	case class == nil:
-		f = found(Waiting, "is not bound: it has no StorageClass, and no volume has been matched to it").advise(supply).upTo(binder)
+		f = found(Waiting, "is not bound: it has no StorageClass, and no volume has been matched to it").advise(supply).withController(binder)
 	case provisioner != "":
 		f = found(Waiting, "is not bound: %s has not made its volume", provisioner).advise("see that this provisioner runs, and read its log")
 	case kinds.Text(class, "provisioner") == volume.NotSupportedProvisioner:

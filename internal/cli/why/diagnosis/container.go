@@ -17,7 +17,7 @@ const (
 	sidecar     role = "sidecar"
 )
 
-// container is one that the kubelet has reported on.
+// container is a container that has a status.
 type container struct {
 	role   role
 	spec   corev1.Container
@@ -27,7 +27,7 @@ type container struct {
 	events, podEvents Events
 }
 
-// containersOf returns them in the order in which they start.
+// containersOf returns the pod's containers in the order in which they start.
 func containersOf(pod *corev1.Pod, events Events) []container {
 	specs := map[string]corev1.Container{}
 	for _, spec := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
@@ -77,11 +77,11 @@ func (c container) done() bool {
 	return c.role == initializer && ended.ExitCode == 0
 }
 
-// severity orders faults, so that one is named before those that it may have caused.
+// severity orders faults, so that a fault is named before those that it may have caused.
 type severity int
 
 const (
-	blameless severity = iota
+	noFault severity = iota
 	// completed keeps a pod from being ready while its other containers run on.
 	completed
 	// queued waits for its turn, or for the pod's volumes and network.
@@ -94,23 +94,23 @@ const (
 
 // worstFault finds the container that most holds the pod back.
 func worstFault(containers []container, now time.Time) (_ Finding, explained bool) {
-	if over(containers) {
-		// The kubelet then stops the sidecars, and how they take that is no cause.
+	if outcomeSettled(containers) {
+		// The kubelet then stops the sidecars, and how they exit is no cause.
 		containers = slices.DeleteFunc(slices.Clone(containers), func(c container) bool { return c.role == sidecar })
 		slices.SortStableFunc(containers, func(a, b container) int { return a.finishedAt().Compare(b.finishedAt()) })
 	}
 	var worst Finding
-	gravest := blameless
+	gravest := noFault
 	for _, c := range containers {
 		if f, severity := c.fault(now); severity > gravest {
 			worst, gravest = f, severity
 		}
 	}
-	return worst, gravest != blameless
+	return worst, gravest != noFault
 }
 
-// over reports whether the pod's outcome is settled: an init container has failed for good, or all regular ones are done.
-func over(containers []container) bool {
+// outcomeSettled reports whether the pod's outcome is settled: an init container has failed for good, or all regular ones are done.
+func outcomeSettled(containers []container) bool {
 	for _, c := range containers {
 		if c.role == initializer && c.done() && c.status.State.Terminated.ExitCode != 0 {
 			return true
@@ -127,7 +127,7 @@ func (c container) fault(now time.Time) (Finding, severity) {
 	state := c.status.State
 	switch {
 	case c.status.Ready:
-		return Finding{}, blameless
+		return Finding{}, noFault
 	case state.Waiting != nil:
 		return c.waiting()
 	case state.Terminated == nil:
@@ -135,7 +135,7 @@ func (c container) fault(now time.Time) (Finding, severity) {
 	case !c.done() || state.Terminated.ExitCode != 0:
 		return c.ended(), broken
 	case c.role == initializer:
-		return Finding{}, blameless
+		return Finding{}, noFault
 	}
 	return found(Waiting, "%s has finished, and the pod has not", c).advise("wait for its other containers; one that should stop with it has to be a sidecar"), completed
 }

@@ -13,7 +13,7 @@ import (
 // lateness allows for a busy controller, and for a clock that is off.
 const lateness = 2 * time.Minute
 
-// CronJob judges one by whether it has let a run pass, and by the last of its Jobs that has ended.
+// CronJob judges a CronJob by whether it has missed a run, and by the last of its Jobs that has ended.
 func CronJob(obj Object, jobs []Object, now time.Time, last Event) Finding {
 	c := as[batchv1.CronJob](obj)
 	if ptr.Deref(c.Spec.Suspend, false) {
@@ -21,7 +21,7 @@ func CronJob(obj Object, jobs []Object, now time.Time, last Event) Finding {
 	}
 	schedule, err := cron.ParseStandard(c.Spec.Schedule)
 	zone, zoneErr := time.LoadLocation(ptr.Deref(c.Spec.TimeZone, "UTC"))
-	if err = cmp.Or(err, zoneErr); err != nil {
+	if err := cmp.Or(err, zoneErr); err != nil {
 		return found(Unknown, "its schedule cannot be read: %v", err).advise("check spec.schedule and spec.timeZone")
 	}
 	slack := lateness
@@ -33,7 +33,7 @@ func CronJob(obj Object, jobs []Object, now time.Time, last Event) Finding {
 	if due.IsZero() || now.Sub(due) < slack {
 		return lastRun(c, jobs)
 	}
-	f := found(Waiting, "has not started the run of %s", due.UTC().Format(time.RFC3339)).upTo(controllerOf(obj))
+	f := found(Waiting, "has not started the run of %s", due.UTC().Format(time.RFC3339)).withController(controllerOf(obj))
 	switch {
 	case c.Spec.ConcurrencyPolicy == batchv1.ForbidConcurrent && len(c.Status.Active) > 0:
 		f.Leads = []Lead{{Ref: Ref{Group: batchv1.GroupName, Kind: "Job", Namespace: c.Namespace, Name: c.Status.Active[0].Name}}}
@@ -44,7 +44,7 @@ func CronJob(obj Object, jobs []Object, now time.Time, last Event) Finding {
 }
 
 func lastRun(c *batchv1.CronJob, jobs []Object) Finding {
-	ended := those(jobs, func(job Object) bool { return jobStatus(job).State != Waiting })
+	ended := filter(jobs, func(job Object) bool { return jobStatus(job).State != Waiting })
 	if len(ended) > 0 {
 		last := slices.MaxFunc(ended, func(a, b Object) int { return a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time) })
 		// A later run that succeeded may have been deleted, while failed ones are kept.

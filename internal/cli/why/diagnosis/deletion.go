@@ -45,7 +45,7 @@ var finalizerOwners = map[string]string{
 	v1alpha1.FederationFinalizer:               propagator,
 }
 
-// Finalizers returns all that hold an object.
+// Finalizers returns the object's finalizers, including those in a Namespace's spec.
 func Finalizers(obj Object) []string {
 	finalizers := obj.GetFinalizers()
 	if RefOf(obj).GroupKind() == (schema.GroupKind{Kind: "Namespace"}) {
@@ -73,8 +73,8 @@ func Deleting(obj Object, finalizers []Finding, now time.Time) Finding {
 	return f.advise("see the kubelet of %s", node.Name)
 }
 
-// Remains is what a search through several kinds has found.
-type Remains struct {
+// SearchResult is what a search through several kinds has found.
+type SearchResult struct {
 	// Objects need have only their metadata.
 	Objects []Object
 	// Unlisted are the resources that could not be listed, and Undiscovered the APIs that do not say which they have.
@@ -82,13 +82,13 @@ type Remains struct {
 	Undiscovered map[schema.GroupVersion]string
 }
 
-// Finalizer says whose a finalizer is, and what that waits for.
-func Finalizer(obj Object, name string, remains Remains) Finding {
+// Finalizer says which controller owns a finalizer, and what that controller waits for.
+func Finalizer(obj Object, name string, remains SearchResult) Finding {
 	owner := finalizerOwners[name]
 	if name == convention.Finalizer {
 		owner = cmp.Or(reporters[RefOf(obj).GroupKind().String()], owner)
 	}
-	f := found(Waiting, "belongs to %s", cmp.Or(owner, "the API server")).about("finalizer " + name).upTo(owner)
+	f := found(Waiting, "belongs to %s", cmp.Or(owner, "the API server")).about("finalizer " + name).withController(owner)
 	switch {
 	case name == CRDCleanup:
 		f = f.advise("give the API server a moment, then read its log")
@@ -99,7 +99,8 @@ func Finalizer(obj Object, name string, remains Remains) Finding {
 	case name == volumeProtection && kinds.Text(obj, "status", "phase") == string(corev1.VolumeBound):
 		claim := Ref{Kind: "PersistentVolumeClaim", Namespace: kinds.Text(obj, "spec", "claimRef", "namespace"), Name: kinds.Text(obj, "spec", "claimRef", "name")}
 		f.Message += ", which waits while " + claim.String() + " is bound to it"
-		f.Leads, f.Controller = []Lead{{Ref: claim}}, ""
+		f.Leads = []Lead{{Ref: claim}}
+		f.Controller = ""
 		return f.advise("if its data may go, delete the claim: %s", claim.kubectl("delete"))
 	}
 	f = awaiting(f, remains)
@@ -115,10 +116,10 @@ func Finalizer(obj Object, name string, remains Remains) Finding {
 	return f
 }
 
-// awaiting adds the objects that a finalizer's owner waits for, and the kinds that nobody can be sure of.
-func awaiting(f Finding, remains Remains) Finding {
+// awaiting adds the objects that a finalizer's owner waits for, and the APIs that cannot be listed.
+func awaiting(f Finding, remains SearchResult) Finding {
 	if n := len(remains.Objects); n > 0 {
-		// The others may only be waiting their turn.
+		// An object that is terminating is named first, since the controller may not have reached the others.
 		first := RefOf(remains.Objects[max(0, slices.IndexFunc(remains.Objects, terminating))]).String()
 		if n > 1 {
 			first += fmt.Sprintf(" and %d more", n-1)
@@ -131,25 +132,25 @@ func awaiting(f Finding, remains Remains) Finding {
 		api.Leads = []Lead{{Ref: service}}
 		f.Causes = append(f.Causes, api.advise("see %s", service.kubectl("describe")))
 	}
-	remains.Objects = those(remains.Objects, terminating)
+	remains.Objects = filter(remains.Objects, terminating)
 	return Owning(f, remains)
 }
 
 // claimInUse picks from the namespace's pods those that keep a claim.
-func claimInUse(f Finding, claim Object, pods Remains) Finding {
-	pods.Objects = those(pods.Objects, func(obj Object) bool {
+func claimInUse(f Finding, claim Object, pods SearchResult) Finding {
+	pods.Objects = filter(pods.Objects, func(obj Object) bool {
 		pod := as[corev1.Pod](obj)
 		return pod.Spec.NodeName != "" && slices.ContainsFunc(claimsOf(pod), func(l Lead) bool { return l.Name == claim.GetName() })
 	})
 	f = awaiting(f, pods)
-	for _, pod := range those(pods.Objects, func(pod Object) bool { return !terminating(pod) }) {
+	for _, pod := range filter(pods.Objects, func(pod Object) bool { return !terminating(pod) }) {
 		f.Causes = append(f.Causes, found(Waiting, "uses the claim").Of(RefOf(pod)).advise("delete the pod, or scale down what owns it"))
 	}
 	return f
 }
 
 func foreignFinalizer(obj Object, name string) Finding {
-	f, owner := found(Waiting, "nothing records who added it").about("finalizer "+name), "its controller"
+	f := found(Waiting, "nothing records who added it").about("finalizer " + name)
 	for _, entry := range obj.GetManagedFields() {
 		var fields struct {
 			Metadata struct {
@@ -163,6 +164,7 @@ func foreignFinalizer(obj Object, name string) Finding {
 			f.Message = "was added by " + entry.Manager + ", and has not been removed"
 		}
 	}
+	owner := "its controller"
 	if domain, _, qualified := strings.Cut(name, "/"); qualified {
 		owner = "the controller of " + domain
 	}

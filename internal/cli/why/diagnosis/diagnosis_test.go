@@ -133,7 +133,7 @@ func TestClaimsAndServices(t *testing.T) {
 			"waiting: is not bound: disks has not made its volume; out of space…"},
 		{"first consumer", Claim(claim(``), class(`volumeBindingMode: WaitForFirstConsumer`), nil, Event{}), "waiting: is bound only once a pod that uses it is scheduled…"},
 		{"lost", Claim(claim(`spec: {volumeName: v}, status: {phase: Lost}`), nil, nil, Event{}), "failed: has lost its volume v…"},
-		{"in use", Finalizer(claim(``), ClaimProtection, Remains{Objects: []Object{pod(`spec: {nodeName: n1}`), user}}),
+		{"in use", Finalizer(claim(``), ClaimProtection, SearchResult{Objects: []Object{pod(`spec: {nodeName: n1}`), user}}),
 			"waiting: belongs to persistentvolumeclaim-protection-controller, which waits for Pod/x to go (Pod/x waiting: uses the claim…"},
 		{"selects nothing", Service(web, nil, nil, Event{}), "waiting: has no endpoint: no pod matches app=web…"},
 		{"unready pods", Service(web, []Object{endpoints(`endpoints: [{conditions: {ready: false}}]`)}, []Object{pod(``)}, Event{}), "waiting: has no ready endpoint >Pod/x @endpointslice-controller"},
@@ -149,7 +149,7 @@ func TestDeleting(t *testing.T) {
 	check(t, []row{
 		{"within its grace", Deleting(stopping, nil, now.Add(-time.Second)), "waiting: terminating since 2030-01-01T11:59:30Z → wait: it has 30s to stop"},
 		{"past its grace", Deleting(stopping, nil, now), "waiting: terminating since 2030-01-01T11:59:30Z; its node has not reported that it stopped >Node/n1…"},
-		{"what is going is named first", Finalizer(pod(``), "foregroundDeletion", Remains{Objects: []Object{maker(t, "v1", "Service")(``), stopping}}),
+		{"what is going is named first", Finalizer(pod(``), "foregroundDeletion", SearchResult{Objects: []Object{maker(t, "v1", "Service")(``), stopping}}),
 			"waiting: belongs to garbage-collector-controller, which waits for Pod/x and 1 more to go >Pod/x @garbage-collector-controller"},
 	})
 }
@@ -183,19 +183,19 @@ func TestGeneric(t *testing.T) {
 }
 
 func TestBlame(t *testing.T) {
-	blame := func(c status.Controller, rival status.State) Finding {
+	checkController := func(c status.Controller, lease status.State) Finding {
 		c.Name = "c"
-		report := status.Report{Controllers: []status.Controller{c}, Incumbents: []status.Incumbent{{Lease: "ns/lease", State: rival, Holder: "other"}}}
-		return Blame(found(Waiting, "slow").upTo("c"), report, "ns/lease")
+		report := status.Report{Controllers: []status.Controller{c}, Incumbents: []status.Incumbent{{Lease: "ns/lease", State: lease, Holder: "other"}}}
+		return CheckController(found(Waiting, "slow").withController("c"), report, "ns/lease")
 	}
 	check(t, []row{
-		{"active", blame(status.Controller{State: status.Active, Holders: []string{"p"}}, status.Ours), "waiting: slow @c → give c a moment, then read the log of the process p"},
-		{"sharded", blame(status.Controller{State: status.Active, Holders: []string{"p", "q"}}, status.Ours), "waiting: slow @c → give c a moment, then read the log of the process that `flyball status…"},
-		{"some ranges may not be its own", blame(status.Controller{State: status.Partial}, status.Ours), "waiting: slow (c unknown: has no holder for some namespaces…"},
-		{"the incumbent's", blame(status.Controller{State: status.NotRun, Incumbent: "ns/lease"}, status.Foreign), "waiting: slow @c → other holds the Lease ns/lease…"},
-		{"in no slice", blame(status.Controller{State: status.NotRun}, status.Ours), "waiting: slow (c waiting: nobody runs it → start it with `flyball run --controllers=c`, or add it to a slice) @c"},
-		{"the incumbent has died", blame(status.Controller{State: status.NotRun}, status.Expired), "waiting: slow (c waiting: nobody runs it: no flyball process has it, and the Lease ns/lease is expired…"},
-		{"unread is not absent", blame(status.Controller{State: status.NotRun}, status.Unreadable), "waiting: slow (c unknown: no flyball process runs it…"},
+		{"active", checkController(status.Controller{State: status.Active, Holders: []string{"p"}}, status.Ours), "waiting: slow @c → give c a moment, then read the log of the process p"},
+		{"sharded", checkController(status.Controller{State: status.Active, Holders: []string{"p", "q"}}, status.Ours), "waiting: slow @c → give c a moment, then read the log of the process that `flyball status…"},
+		{"some ranges may not be its own", checkController(status.Controller{State: status.Partial}, status.Ours), "waiting: slow (c unknown: has no holder for some namespaces…"},
+		{"the incumbent's", checkController(status.Controller{State: status.NotRun, Incumbent: "ns/lease"}, status.Foreign), "waiting: slow @c → other holds the Lease ns/lease…"},
+		{"in no slice", checkController(status.Controller{State: status.NotRun}, status.Ours), "waiting: slow (c waiting: nobody runs it → start it with `flyball run --controllers=c`, or add it to a slice) @c"},
+		{"the incumbent has died", checkController(status.Controller{State: status.NotRun}, status.Expired), "waiting: slow (c waiting: nobody runs it: no flyball process has it, and the Lease ns/lease is expired…"},
+		{"unread is not absent", checkController(status.Controller{State: status.NotRun}, status.Unreadable), "waiting: slow (c unknown: no flyball process runs it…"},
 	})
 }
 

@@ -58,7 +58,7 @@ func during(run *corev1.ContainerStateTerminated, event *corev1.Event) bool {
 
 func age(since, now time.Time) string { return duration.HumanDuration(max(0, now.Sub(since))) }
 
-// restarts words a container that keepsRestarting.
+// restarts describes a container that keepsRestarting.
 func (c container) restarts(now time.Time) Finding {
 	last := c.status.LastTerminationState.Terminated
 	e := c.explain(last, c.logs("--previous"))
@@ -66,7 +66,7 @@ func (c container) restarts(now time.Time) Finding {
 	return f.advise("%s", e.advice)
 }
 
-// lastRestart words how a running container came to be started again, or is "".
+// lastRestart describes how a running container came to be started again, or is "".
 func (c container) lastRestart(now time.Time) string {
 	last := c.status.LastTerminationState.Terminated
 	if last == nil || c.status.State.Running == nil {
@@ -75,12 +75,15 @@ func (c container) lastRestart(now time.Time) string {
 	return fmt.Sprintf("restarted %s ago, after it %s", age(c.status.State.Running.StartedAt.Time, now), c.explain(last, "").what)
 }
 
-// ended words a container that has exited, or waits to be started again.
+// ended describes a container that has exited, or waits to be started again.
 func (c container) ended() Finding {
-	run, logs := c.status.State.Terminated, c.logs()
+	run := c.status.State.Terminated
+	logs := c.logs()
 	repeated := c.status.RestartCount > 0 && !c.done()
 	if run == nil {
-		run, logs, repeated = c.status.LastTerminationState.Terminated, c.logs("--previous"), true
+		run = c.status.LastTerminationState.Terminated
+		logs = c.logs("--previous")
+		repeated = true
 	}
 	if run == nil {
 		return found(Waiting, "%s keeps crashing", c).advise("read its log: %s", logs)
@@ -92,7 +95,7 @@ func (c container) ended() Finding {
 	return found(Waiting, "%s %s", c, e.what).advise("%s", e.advice)
 }
 
-// ending is why a run ended. habit follows "keeps", and what follows "it".
+// ending is why a run ended. In a message, habit follows the word "keeps", and what follows the word "it".
 type ending struct{ habit, what, advice string }
 
 // explain finds why a run ended; logs is the command that shows its log. The termination message is quoted only where the
@@ -125,7 +128,7 @@ func (c container) explain(run *corev1.ContainerStateTerminated, logs string) en
 }
 
 func (c container) outOfMemory(exited, logs string) ending {
-	e := ending{habit: "running out of memory"}
+	e := ending{habit: "running out of memory", advice: "raise that limit"}
 	resources := c.spec.Resources
 	if c.status.Resources != nil {
 		resources = *c.status.Resources
@@ -133,11 +136,12 @@ func (c container) outOfMemory(exited, logs string) ending {
 	podLimited := c.pod.Spec.Resources != nil && !c.pod.Spec.Resources.Limits.Memory().IsZero()
 	switch limit := resources.Limits.Memory(); {
 	case !limit.IsZero():
-		e.what, e.advice = exited+"; its memory limit is "+limit.String(), "raise that limit"
+		e.what = exited + "; its memory limit is " + limit.String()
 	case podLimited:
-		e.what, e.advice = exited+"; the pod's memory limit is "+c.pod.Spec.Resources.Limits.Memory().String(), "raise that limit"
+		e.what = exited + "; the pod's memory limit is " + c.pod.Spec.Resources.Limits.Memory().String()
 	default:
-		e.what, e.advice = exited+"; it has no memory limit, so its node ran short", "request the memory that it needs"
+		e.what = exited + "; it has no memory limit, so its node ran short"
+		e.advice = "request the memory that it needs"
 	}
 	e.advice += ", or find what takes the memory: " + logs
 	return e

@@ -21,13 +21,14 @@ func ClusterRef(member string) Ref {
 
 // Cluster judges a member by its last probe.
 func Cluster(obj Object) Finding {
-	ready, name := conditionOf(obj, v1alpha1.ClusterReady), shellWord(obj.GetName())
+	ready := conditionOf(obj, v1alpha1.ClusterReady)
+	name := shellWord(obj.GetName())
 	f := found(Waiting, "%s", join(": ", ready.reason, ready.message))
 	switch {
 	case ready.status == "":
-		return found(Waiting, "has not been probed").upTo("federation-cluster-controller")
+		return found(Waiting, "has not been probed").withController("federation-cluster-controller")
 	case ready.holds():
-		return found(Healthy, "is Ready").upTo("federation-cluster-controller")
+		return found(Healthy, "is Ready").withController("federation-cluster-controller")
 	case strings.HasPrefix(ready.reason, "Credentials"):
 		return f.advise("renew its credentials with `flyball join %s --member-kubeconfig FILE`", name)
 	case strings.HasPrefix(ready.reason, "ClusterNot"):
@@ -40,7 +41,7 @@ func Cluster(obj Object) Finding {
 func merged(obj Object) Finding {
 	switch RefOf(obj).GroupKind().String() {
 	case "Deployment.apps", "ReplicaSet.apps", "StatefulSet.apps", "DaemonSet.apps":
-		return tallyOf(obj).finding()
+		return replicaCountsOf(obj).finding()
 	case "Job.batch":
 		return jobStatus(obj)
 	case "Service", "Ingress.networking.k8s.io":
@@ -52,33 +53,33 @@ func merged(obj Object) Finding {
 	return found(Healthy, "is in place")
 }
 
-// Federated judges an object of the hub that is for the members to run. away has the members that are known not to be ready.
-func Federated(obj Object, away map[string]bool, last Event) Finding {
+// Federated judges an object of the hub that is for the members to run. unready has the members that are known not to be ready.
+func Federated(obj Object, unready map[string]bool, last Event) Finding {
 	if !slices.Contains(obj.GetFinalizers(), v1alpha1.FederationFinalizer) {
 		if last.Reason == "NotFederated" || last.Reason == "Unplaced" {
-			return found(Waiting, "is not federated: %s", last.Message).advise("see to that, or remove the label %s", v1alpha1.FederateLabel).upTo(propagator)
+			return found(Waiting, "is not federated: %s", last.Message).advise("see to that, or remove the label %s", v1alpha1.FederateLabel).withController(propagator)
 		}
-		return found(Waiting, "has the label %s, and has not been placed", v1alpha1.FederateLabel).upTo(propagator)
+		return found(Waiting, "has the label %s, and has not been placed", v1alpha1.FederateLabel).withController(propagator)
 	}
 	record, err := placement.ReadRecord(obj.GetAnnotations())
 	if err != nil {
-		return found(Unknown, "%v", err).upTo(propagator)
+		return found(Unknown, "%v", err).withController(propagator)
 	}
 	report := conditionOf(obj, kinds.Federated)
 	lines, general := readReport(cmp.Or(report.message, obj.GetAnnotations()[kinds.MembersAnnotation]), record)
-	f := merged(obj).upTo(propagator)
+	f := merged(obj).withController(propagator)
 	members := slices.Sorted(maps.Keys(record.Members))
-	f.Message += ", in " + cmp.Or(few(slices.Clone(members)), "no member")
+	f.Message += ", in " + cmp.Or(firstFew(slices.Clone(members)), "no member")
 	if general != "" {
 		f.Causes = []Finding{found(Waiting, "%s", general).about("placement").advise("check its PlacementPolicy and annotations against `kubectl get clusters.flyball.io`")}
 	}
 	for _, name := range members {
 		m := memberLine(lines[name]).about("member " + name)
-		if away[name] && m.State == Healthy {
+		if unready[name] && m.State == Healthy {
 			m = found(Waiting, "is not ready").about(m.Subject)
 		}
 		if m.State != Healthy || f.State != Healthy {
-			m.Leads = []Lead{memberLead(obj, name, away[name] || unreachable(lines[name]))}
+			m.Leads = []Lead{memberLead(obj, name, unready[name] || unreachable(lines[name]))}
 			f.Causes = append(f.Causes, m)
 		}
 	}
@@ -89,19 +90,19 @@ func Federated(obj Object, away map[string]bool, last Event) Finding {
 }
 
 // Leaving judges federation's finalizer, which waits for each member that may hold a copy.
-func Leaving(obj Object, away map[string]bool) Finding {
-	f := Finalizer(obj, v1alpha1.FederationFinalizer, Remains{})
+func Leaving(obj Object, unready map[string]bool) Finding {
+	f := Finalizer(obj, v1alpha1.FederationFinalizer, SearchResult{})
 	f.Message += ", which waits for the copies to go"
-	record, _ := placement.ReadRecord(obj.GetAnnotations()) // Without one, the controller is what to ask after.
+	record, _ := placement.ReadRecord(obj.GetAnnotations()) // Without a record, the finding points at the controller.
 	for _, name := range slices.Sorted(maps.Keys(record.Members)) {
-		f.Leads = append(f.Leads, memberLead(obj, name, away[name]))
+		f.Leads = append(f.Leads, memberLead(obj, name, unready[name]))
 	}
 	return f
 }
 
 // memberLead is the member's copy or, if that is out of reach, the member.
-func memberLead(obj Object, member string, away bool) Lead {
-	if away {
+func memberLead(obj Object, member string, unready bool) Lead {
+	if unready {
 		return Lead{Ref: ClusterRef(member)}
 	}
 	ref := RefOf(obj)
@@ -116,7 +117,8 @@ func readReport(report string, record placement.Record) (lines map[string]string
 	for part := range strings.SplitSeq(report, "; ") {
 		name, line, _ := strings.Cut(part, ": ")
 		if _, placed := record.Members[name]; placed {
-			member, lines[name] = name, line
+			member = name
+			lines[name] = line
 		} else if member == "" || strings.HasPrefix(part, "no member has room") {
 			general = join("; ", general, part)
 		} else {
@@ -131,13 +133,13 @@ var (
 	inPlace      = regexp.MustCompile(`^(in place|has the namespace already|complete|\d+ (replicas within|active,) .*)$`)
 )
 
-// unreachable is reported of a member before its Cluster has failed enough probes to say so.
+// unreachable reports whether the hub cannot reach the member. The line says so before the Cluster has failed enough probes to be unready.
 func unreachable(line string) bool { return strings.HasPrefix(line, "unreachable") }
 
 func memberLine(line string) Finding {
 	f := found(Waiting, "%s", cmp.Or(line, "nothing is reported of it"))
 	switch counts := availability.FindStringSubmatch(line); {
-	case counts != nil && counts[1] == counts[2], inPlace.MatchString(line):
+	case (counts != nil && counts[1] == counts[2]) || inPlace.MatchString(line):
 		f.State = Healthy
 	case unreachable(line):
 		return f.advise("see that its API server is up, and that the hub can reach it")

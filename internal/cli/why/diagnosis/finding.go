@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// State is how something stands.
+// State is the verdict on an object, or on a part of one.
 type State string
 
 // The states.
@@ -21,12 +21,12 @@ const (
 	Waiting State = "waiting"
 	// Failed will not mend by waiting.
 	Failed State = "failed"
-	// Unknown could not be read, or says nothing of itself.
+	// Unknown could not be read, or has no status.
 	Unknown State = "unknown"
 )
 
-// Held reports whether something is known to be amiss.
-func (s State) Held() bool { return s == Waiting || s == Failed }
+// Unhealthy reports whether something is known to be wrong.
+func (s State) Unhealthy() bool { return s == Waiting || s == Failed }
 
 // Ref names an object.
 type Ref struct {
@@ -48,7 +48,7 @@ func (r Ref) GroupKind() schema.GroupKind { return schema.GroupKind{Group: r.Gro
 
 func (r Ref) String() string { return r.Kind + "/" + r.Name }
 
-// kubectl words a command on the object.
+// kubectl returns a command for the object, in backquotes.
 func (r Ref) kubectl(verb string, flags ...string) string {
 	words := []string{"kubectl"}
 	if r.Namespace != "" {
@@ -92,35 +92,36 @@ func leadsTo(objects ...Object) []Lead {
 	return leads
 }
 
-// Finding is how an object, or a part of one, stands.
+// Finding is the state of an object, or of a part of one, with its causes.
 type Finding struct {
 	Subject string `json:"subject"`
 	Object  Ref    `json:"object,omitzero"`
 	State   State  `json:"state"`
 	Message string `json:"message"`
-	// Advice holds unless a cause is found that has better.
+	// Advice is dropped if a cause is found.
 	Advice string    `json:"advice,omitempty"`
 	Causes []Finding `json:"causes,omitempty"`
-	// Alike counts the siblings that stand just so. Omitted counts the causes and leads that are left out.
+	// Alike counts the siblings that have the same finding. Omitted counts the causes and leads that are left out.
 	Alike   int `json:"alike,omitempty"`
 	Omitted int `json:"omitted,omitempty"`
 
 	// Leads that are not healthy become causes.
 	Leads []Lead `json:"-"`
-	// Controller is the one to ask after, if nothing else is a cause.
+	// Controller is looked up in the Leases if no other cause is found.
 	Controller string `json:"-"`
-	// AskAnyway asks after the Controller whatever else is: the other causes are past, and it should have made up for them.
-	AskAnyway bool `json:"-"`
-	// Passive waits for whatever leads to it, and so is no cause of that.
+	// AlwaysCheckController looks it up even if there are other causes, which are past and which it should have repaired.
+	AlwaysCheckController bool `json:"-"`
+	// Passive marks an object that waits for the object which leads to it, and so is not a cause.
 	Passive bool `json:"-"`
-	// Secrets must not appear in this message or any below it. Hushed hides all that is below.
-	Secrets []string `json:"-"`
-	Hushed  bool     `json:"-"`
+	// Secrets must not appear in this message or any below it. HideCauses hides all that is below.
+	Secrets    []string `json:"-"`
+	HideCauses bool     `json:"-"`
 }
 
 // Of returns the finding as one about the object.
 func (f Finding) Of(r Ref) Finding {
-	f.Subject, f.Object = r.String(), r
+	f.Subject = r.String()
+	f.Object = r
 	return f
 }
 
@@ -134,7 +135,7 @@ func (f Finding) advise(format string, args ...any) Finding {
 	return f
 }
 
-func (f Finding) upTo(controller string) Finding {
+func (f Finding) withController(controller string) Finding {
 	f.Controller = controller
 	return f
 }

@@ -35,7 +35,7 @@ var (
 	badConditions  = []string{"Failed", "Stalled", "Degraded", "Denied"}
 )
 
-// Generic judges any kind by the conventions for a status. reports says that the kind has one.
+// Generic judges any kind by the conventions for a status. reports says that the kind has a status subresource.
 func Generic(obj Object, reports bool) Finding {
 	kind := RefOf(obj).GroupKind().String()
 	f := byConvention(obj, reports, reporters[kind])
@@ -47,24 +47,27 @@ func Generic(obj Object, reports bool) Finding {
 
 func byConvention(obj Object, reports bool, controller string) Finding {
 	status, _ := obj.Object["status"].(map[string]any)
-	conditions, phase := conditionsOf(obj), kinds.Text(obj, "status", "phase")
+	conditions := conditionsOf(obj)
+	phase := kinds.Text(obj, "status", "phase")
 	observed := cmp.Or(kinds.Int(obj, "status", "observedGeneration"), conditionOf(obj, "Ready").generation)
 	_, counted, _ := unstructured.NestedFieldNoCopy(status, "hard")
 	switch {
 	case observed > 0 && observed < obj.GetGeneration():
-		return unobserved(obj).upTo(controller)
+		return unobserved(obj).withController(controller)
 	case controller != "" && len(conditions) == 0 && !counted && cmp.Or(phase, "Pending") == "Pending":
-		return found(Waiting, "no controller has reported on it").upTo(controller)
+		return found(Waiting, "no controller has reported on it").withController(controller)
 	case len(status) == 0 && reports:
 		return found(Unknown, "no controller has reported on it: its status is empty")
 	}
+	hasReady := conditionOf(obj, "Ready").status != ""
 	var good []string
 	for _, c := range conditions {
 		switch {
 		case slices.Contains(badConditions, c.name) && c.holds():
 			return found(Failed, "%s", c)
-		case c.name != "Ready" && conditionOf(obj, "Ready").status != "", !slices.Contains(goodConditions, c.name):
+		case hasReady && c.name != "Ready":
 			// Ready sums up the others.
+		case !slices.Contains(goodConditions, c.name):
 		case c.holds():
 			good = append(good, c.name)
 		default:
@@ -84,14 +87,14 @@ func byConvention(obj Object, reports bool, controller string) Finding {
 	return found(Healthy, "reports nothing that it waits for")
 }
 
-// Owning adds the objects that were made for the finding's, as by an operator.
-func Owning(f Finding, dependents Remains) Finding {
+// Owning adds leads to the dependents of the finding's object, and causes for the kinds that could not be listed.
+func Owning(f Finding, dependents SearchResult) Finding {
 	for _, obj := range dependents.Objects {
 		f.Leads = append(f.Leads, Lead{Ref: RefOf(obj)})
 	}
 	var unread []Finding
 	for _, resource := range slices.Sorted(maps.Keys(dependents.Unlisted)) {
-		// These fail a controller just so. Any other failure may be the asker's alone.
+		// A controller would get these errors too. Any other may be particular to the user.
 		if err := dependents.Unlisted[resource]; apierrors.IsInternalError(err) || apierrors.IsServiceUnavailable(err) {
 			f.Causes = append(f.Causes, found(Waiting, "cannot be listed: %v", err).about(resource).advise("bring back the server or the conversion webhook behind it"))
 		} else {

@@ -34,29 +34,32 @@ func InstanceStatus(obj Object) (f Finding, current bool) {
 		observed = max(observed, c.generation)
 	}
 	state := kinds.Text(obj, "status", "state")
-	if state == "" || observed > 0 && observed < obj.GetGeneration() {
-		return unobserved(obj).upTo(instanceController), false
+	stale := observed > 0 && observed < obj.GetGeneration()
+	if state == "" || stale {
+		return unobserved(obj).withController(instanceController), false
 	}
-	f = found(Waiting, "its state is %s", state).upTo(instanceController)
+	f = found(Waiting, "its state is %s", state).withController(instanceController)
 	if mode := strings.ToLower(obj.GetAnnotations()[convention.Reconcile]); mode == "suspended" || mode == "disabled" {
 		return found(Waiting, "is suspended").advise("remove the annotation %s", convention.Reconcile), true
 	}
 	if state == "ACTIVE" {
-		f.State, f.Controller = Healthy, ""
+		f.State = Healthy
+		f.Controller = ""
 	}
 	return f, true
 }
 
-func complaint(instance Object) string { return conditionOf(instance, convention.Ready).message }
+func readyMessage(instance Object) string { return conditionOf(instance, convention.Ready).message }
 
-// Ungraphed judges an instance whose graph could not be had, for the given cause, by its status and its children.
-func Ungraphed(obj Object, cause Finding, children Remains) Finding {
+// InstanceWithoutGraph judges an instance whose graph could not be compiled, for the given cause, by its status and its children.
+func InstanceWithoutGraph(obj Object, cause Finding, children SearchResult) Finding {
 	f, _ := InstanceStatus(obj)
-	f.Message, f.Causes = join(": ", f.Message, complaint(obj)), []Finding{cause}
+	f.Message = join(": ", f.Message, readyMessage(obj))
+	f.Causes = []Finding{cause}
 	return Owning(f, children)
 }
 
-// Instance judges one by its nodes, in topological order. One that is ACTIVE still leads to its children, since a
+// Instance judges an instance by its nodes, in topological order. An ACTIVE instance still leads to its children, since a
 // node without readyWhen is ready as soon as it exists.
 func Instance(obj Object, nodes []Node) Finding {
 	f, _ := InstanceStatus(obj)
@@ -64,17 +67,19 @@ func Instance(obj Object, nodes []Node) Finding {
 	f.Secrets = secretsIn(nodes)
 	refusal := ""
 	if kinds.Text(obj, "status", "state") == "ERROR" {
-		refusal = complaint(obj)
+		refusal = readyMessage(obj)
 	}
 	followed := map[string]bool{}
 	for _, n := range nodes {
 		if cause, sources, held := n.finding(nodes); held {
 			if n.Absent.Name != "" && !n.Node.External && refusal != "" {
-				cause, refusal = refused(cause, obj, refusal), ""
+				cause = refused(cause, obj, refusal)
+				refusal = ""
 			}
 			for _, source := range sources {
 				followed[source.Node.ID] = true
-				cause.Leads, cause.Hushed = append(cause.Leads, leadsTo(source.Live...)...), cause.Hushed || source.Node.SecretName
+				cause.Leads = append(cause.Leads, leadsTo(source.Live...)...)
+				cause.HideCauses = cause.HideCauses || source.Node.SecretName
 			}
 			f.Causes = append(f.Causes, cause)
 		}
@@ -86,7 +91,7 @@ func Instance(obj Object, nodes []Node) Finding {
 		switch {
 		case n.Node.External || followed[n.Node.ID] || n.State != graph.Ready:
 		case n.Node.SecretName:
-			f.Causes = append(f.Causes, Finding{Subject: "node " + n.Node.ID, State: Healthy, Message: "is ready", Leads: leadsTo(n.Live...), Hushed: true})
+			f.Causes = append(f.Causes, Finding{Subject: "node " + n.Node.ID, State: Healthy, Message: "is ready", Leads: leadsTo(n.Live...), HideCauses: true})
 		default:
 			f.Leads = append(f.Leads, leadsTo(n.Live...)...)
 		}
@@ -94,7 +99,7 @@ func Instance(obj Object, nodes []Node) Finding {
 	return f
 }
 
-// finding says what holds the node, and which nodes' objects that depends on. One that only waits its turn is not held.
+// finding says what blocks the node, and which nodes' objects that depends on. A node that only waits for earlier nodes is not held.
 func (n Node) finding(all []Node) (f Finding, sources []Node, held bool) {
 	problem, _ := errors.AsType[*graph.Problem](n.Cause)
 	switch {
@@ -105,7 +110,7 @@ func (n Node) finding(all []Node) (f Finding, sources []Node, held bool) {
 		f = found(Waiting, "refers to a %s that it does not make", n.Absent.Kind)
 		f.Causes = []Finding{Missing(n.Absent)}
 	case n.Absent.Name != "":
-		f = found(Waiting, "%s has not been made", n.Node.Describe(n.Absent.Namespace, n.Absent.Name)).upTo(instanceController)
+		f = found(Waiting, "%s has not been made", n.Node.Describe(n.Absent.Namespace, n.Absent.Name)).withController(instanceController)
 	case n.State == graph.Failed:
 		f = found(Failed, "%v", n.Cause).advise("correct the definition, or the instance's spec")
 		if problem != nil {
@@ -129,7 +134,7 @@ func (n Node) finding(all []Node) (f Finding, sources []Node, held bool) {
 		f.Message = join("; ", append([]string{f.Message}, values...)...)
 		f = f.advise("see to whatever should set that, or correct the expression in the definition")
 	}
-	f.Hushed = n.Node.SecretName
+	f.HideCauses = n.Node.SecretName
 	return f.about("node " + n.Node.ID), sources, true
 }
 
@@ -137,7 +142,7 @@ func (n Node) finding(all []Node) (f Finding, sources []Node, held bool) {
 func secretsIn(nodes []Node) []string {
 	var secrets []string
 	for _, n := range nodes {
-		for _, secret := range those(slices.Concat(n.Live, n.Rendered), func(obj Object) bool { return RefOf(obj).GroupKind().String() == "Secret" }) {
+		for _, secret := range filter(slices.Concat(n.Live, n.Rendered), func(obj Object) bool { return RefOf(obj).GroupKind().String() == "Secret" }) {
 			data, _, _ := unstructured.NestedStringMap(secret.Object, "data")
 			for _, encoded := range data {
 				text, _ := base64.StdEncoding.DecodeString(encoded)

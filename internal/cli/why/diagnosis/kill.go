@@ -50,7 +50,7 @@ func (c container) killed(run *corev1.ContainerStateTerminated, exited, logs str
 // What the kubelet kills a container for.
 const livenessProbe, startupProbe, postStartHook = "liveness probe", "startup probe", "postStart hook"
 
-// killCause returns the one that the Event speaks of, or "". A failure of a startup probe is none: those are usual.
+// killCause returns the cause that the Event names, or "". A single failure of a startup probe is usual, and is no cause.
 func killCause(e corev1.Event) string {
 	is := func(reason, text string) bool { return e.Reason == reason && strings.Contains(e.Message, text) }
 	switch {

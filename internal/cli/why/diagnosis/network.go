@@ -26,7 +26,7 @@ func Address(obj Object, last Event) Finding {
 	return found(Healthy, "has its address")
 }
 
-// Service judges one that has a selector by its EndpointSlices and the pods that it selects.
+// Service judges a Service that has a selector by its EndpointSlices and the pods that it selects.
 func Service(obj Object, endpointSlices, pods []Object, last Event) Finding {
 	if f := Address(obj, last); f.State != Healthy {
 		return f
@@ -47,11 +47,11 @@ func Service(obj Object, endpointSlices, pods []Object, last Event) Finding {
 	if answering {
 		return servedPorts(as[corev1.Service](obj), ports)
 	}
-	pods = those(pods, func(pod Object) bool { return !finished(pod) })
+	pods = filter(pods, func(pod Object) bool { return !finished(pod) })
 	if len(pods) == 0 {
 		return found(Waiting, "has no endpoint: no pod matches %s", labels.Set(as[corev1.Service](obj).Spec.Selector)).advise("start such pods, or correct spec.selector")
 	}
-	f := found(Waiting, "has no ready endpoint").upTo("endpointslice-controller")
+	f := found(Waiting, "has no ready endpoint").withController("endpointslice-controller")
 	if !slices.ContainsFunc(pods, serving) {
 		f.Leads = leadsTo(pods...)
 	}

@@ -60,7 +60,7 @@ func as[T any](obj Object) *T {
 
 func terminating(obj Object) bool { return obj.GetDeletionTimestamp() != nil }
 
-func those(objects []Object, keep func(Object) bool) []Object {
+func filter(objects []Object, keep func(Object) bool) []Object {
 	return slices.DeleteFunc(slices.Clone(objects), func(obj Object) bool { return !keep(obj) })
 }
 

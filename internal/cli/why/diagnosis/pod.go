@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// Pod judges one that is not being deleted. events are its own, of both types.
+// Pod judges a pod that is not being deleted. events are the pod's, both Normal and Warning.
 func Pod(obj Object, events Events, now time.Time) Finding {
 	pod := as[corev1.Pod](obj)
 	switch {
@@ -54,7 +54,7 @@ func ready(obj Object, containers []container, now time.Time) Finding {
 	return found(Healthy, "is ready")
 }
 
-// unexplained judges a pod on a node that is not ready, for no fault of a container's.
+// unexplained judges a scheduled pod that is not ready although no container is at fault.
 func unexplained(obj Object, pod *corev1.Pod) Finding {
 	f := found(Waiting, "is not ready, though no container is at fault").advise("see the kubelet of %s", pod.Spec.NodeName)
 	f.Leads = []Lead{{Ref: Ref{Kind: "Node", Name: pod.Spec.NodeName}, Needed: true}}

@@ -198,7 +198,7 @@ func TestOtherKubeletStates(t *testing.T) {
 	}
 	check(t, []row{
 		{"a mount that has since worked", mount.withEvent("Pulling", "Pulling image", metav1.NewTime(mount.Now)).judge(), "waiting: container work waits for its image busybox:1.37 to be pulled…"},
-		{"the scheduler's old complaint", mount.without("FailedMount").withEvent("FailedScheduling", "0/1 nodes", metav1.NewTime(mount.Now)).judge(),
+		{"the scheduler's old readyMessage", mount.without("FailedMount").withEvent("FailedScheduling", "0/1 nodes", metav1.NewTime(mount.Now)).judge(),
 			"waiting: container front has not started: ContainerCreating →…"},
 		{"a sidecar is stopped after a success", all["job-stopping"].edited(func(pod *corev1.Pod) { pod.Status.ContainerStatuses[0].State.Terminated.ExitCode = 0 }).judge(),
 			"waiting: container work has finished, and the pod has not →…"},

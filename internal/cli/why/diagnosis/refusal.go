@@ -23,10 +23,12 @@ func refused(f Finding, obj Object, message string) Finding {
 			cause = found(Waiting, "%s", m[3]).Of(quota).advise("give each container those requests and limits, or add a LimitRange with defaults")
 		}
 	} else if m := uncountedQuota.FindStringSubmatch(message); m != nil {
-		cause = found(Waiting, "its usage has not been counted").Of(near("ResourceQuota", m[1])).upTo("resourcequota-controller")
+		cause = found(Waiting, "its usage has not been counted").Of(near("ResourceQuota", m[1])).withController("resourcequota-controller")
 	} else if m := absentAccount.FindStringSubmatch(message); m != nil {
-		if cause = Missing(near("ServiceAccount", m[1])); m[1] == "default" {
-			cause.Advice, cause.Controller = "", "serviceaccount-controller"
+		cause = Missing(near("ServiceAccount", m[1]))
+		if m[1] == "default" {
+			cause.Advice = ""
+			cause.Controller = "serviceaccount-controller"
 		}
 	} else if strings.Contains(message, "failed calling webhook") {
 		cause = cause.advise("bring that webhook back, or remove its configuration")

@@ -62,15 +62,15 @@ func failedByNode(pod Ref, node, reason, message string) Finding {
 // admitted reports whether a kubelet has taken the pod on.
 func admitted(pod Object) bool { return len(as[corev1.Pod](pod).Status.ContainerStatuses) > 0 }
 
-// DeletesFailedPods reports whether the workload's controller does, so that Pods.Warnings is needed.
+// DeletesFailedPods reports whether the workload's controller deletes failed pods, so that Pods.Warnings is needed.
 func DeletesFailedPods(workload Object) bool {
 	return workload.GetKind() == "StatefulSet" || workload.GetKind() == "DaemonSet"
 }
 
-// withRejections adds to the finding of a workload that is short of pods the last that a node has turned away. A
-// controller replaces such a pod at once, so the replacement, which has yet to meet the same end, is no cause.
+// withRejections adds the last pod that a node rejected to the finding of a workload that is short of pods. A controller
+// replaces a rejected pod at once, so a replacement that has only just been created is not taken for a cause.
 func withRejections(f Finding, workload Object, pods Pods, now time.Time) Finding {
-	recent := those(pods.Items, func(obj Object) bool {
+	recent := filter(pods.Items, func(obj Object) bool {
 		pod := as[corev1.Pod](obj)
 		byNode := pod.Status.Phase == corev1.PodFailed && pod.Status.Reason != ""
 		return byNode && !terminating(obj) && now.Sub(failedAt(pod)) < rejectionsMatterFor
@@ -79,7 +79,7 @@ func withRejections(f Finding, workload Object, pods Pods, now time.Time) Findin
 	if len(recent) == 0 && event == nil {
 		return f
 	}
-	f.AskAnyway = true
+	f.AlwaysCheckController = true
 	f.Leads = slices.DeleteFunc(f.Leads, func(lead Lead) bool { return justCreated(lead.Object, now) })
 	if len(recent) == 0 {
 		pod := Ref{Kind: "Pod", Namespace: workload.GetNamespace(), Name: event.InvolvedObject.Name}
@@ -96,7 +96,7 @@ func withRejections(f Finding, workload Object, pods Pods, now time.Time) Findin
 
 // withRepeatedEvictions adds to the finding of a workload that has all its pods for now, but keeps losing them.
 func withRepeatedEvictions(f Finding, pods Pods, now time.Time) Finding {
-	evicted := those(pods.Items, func(obj Object) bool {
+	evicted := filter(pods.Items, func(obj Object) bool {
 		pod := as[corev1.Pod](obj)
 		ran := !strings.HasPrefix(pod.Status.Message, rejectedPrefix)
 		return pod.Status.Reason == "Evicted" && ran && now.Sub(failedAt(pod)) < rejectionsMatterFor
@@ -136,7 +136,7 @@ func failedAt(pod *corev1.Pod) time.Time {
 	return last
 }
 
-// lastRejection finds the Event of a pod of the workload's that was lately rejected, or nil. The pod has gone, so only
+// lastRejection finds the Event of the workload's pod that was last rejected, or nil. The pod has gone, so only
 // its name says whose it was.
 func lastRejection(workload Object, pods Pods, now time.Time) *corev1.Event {
 	suffix := `-[a-z0-9]{5}$`
@@ -146,11 +146,12 @@ func lastRejection(workload Object, pods Pods, now time.Time) *corev1.Event {
 	own := regexp.MustCompile("^" + regexp.QuoteMeta(workload.GetName()) + suffix)
 	// A StatefulSet's pod that has since been admitted has the same name.
 	mended := map[string]bool{}
-	for _, pod := range those(pods.Items, admitted) {
+	for _, pod := range filter(pods.Items, admitted) {
 		mended[pod.GetName()] = true
 	}
 	return pods.Warnings.latest(func(e corev1.Event) bool {
-		at, name := e.LastTimestamp.Time, e.InvolvedObject.Name
+		at := e.LastTimestamp.Time
+		name := e.InvolvedObject.Name
 		recent := now.Sub(at) < rejectionsMatterFor && !at.Before(workload.GetCreationTimestamp().Time)
 		// A running pod is evicted with the same reason as a node under pressure rejects one.
 		evictedWhileRunning := e.Reason == "Evicted" && !strings.HasPrefix(e.Message, "The node had condition")

@@ -21,7 +21,8 @@ var (
 	pathPattern = regexp.MustCompile(`(?:^|[^\w."'])([a-z]\w*)((?:` + pathStep + `)+)`)
 )
 
-// presentValues words what the expression's paths into nodes hold now, and returns those nodes. own is the one that it stands in.
+// presentValues describes the present value of each path into a node that the expression has, and returns those nodes.
+// own is the node that the expression belongs to.
 func presentValues(source string, own Node, all []Node) (values []string, sources []Node) {
 	for rest := source; len(values) < mostValues; {
 		m := pathPattern.FindStringSubmatchIndex(rest)
@@ -36,12 +37,14 @@ func presentValues(source string, own Node, all []Node) (values []string, source
 		} else if variable != "each" {
 			continue
 		}
-		path, keys := variable, []string(nil)
+		path := variable
+		var keys []string
 		for _, step := range stepPattern.FindAllStringSubmatch(steps, -1) {
 			if isCall := step[2] != ""; isCall {
 				break
 			}
-			path, keys = path+strings.TrimSpace(step[0]), append(keys, step[1]+step[3]+step[4])
+			path += strings.TrimSpace(step[0])
+			keys = append(keys, step[1]+step[3]+step[4])
 		}
 		if value := path + " " + n.valueAt(keys, variable == "each"); !slices.Contains(values, value) {
 			values = append(values, value)
@@ -53,7 +56,7 @@ func presentValues(source string, own Node, all []Node) (values []string, source
 	return values, sources
 }
 
-// valueAt words the value at a path from the node or, with each, from every one of its objects.
+// valueAt describes the value at a path from the node or, with each, from every one of its objects.
 func (n Node) valueAt(keys []string, each bool) string {
 	var roots []any
 	for _, obj := range n.Live {
@@ -64,7 +67,7 @@ func (n Node) valueAt(keys []string, each bool) string {
 	}
 	counts := map[string]int{}
 	for _, root := range roots {
-		counts[word(lookUp(root, keys), n.Node.Secret)]++
+		counts[describeValue(lookUp(root, keys), n.Node.Secret)]++
 	}
 	words := slices.Sorted(maps.Keys(counts))
 	for i, w := range words {
@@ -72,7 +75,7 @@ func (n Node) valueAt(keys []string, each bool) string {
 			words[i] = fmt.Sprintf("%s in %d", w, counts[w])
 		}
 	}
-	return few(words)
+	return firstFew(words)
 }
 
 func lookUp(value any, keys []string) any {
@@ -93,7 +96,7 @@ func lookUp(value any, keys []string) any {
 	return value
 }
 
-func word(value any, secret bool) string {
+func describeValue(value any, secret bool) string {
 	if value == nil {
 		return "is not set"
 	}
@@ -102,7 +105,7 @@ func word(value any, secret bool) string {
 	}
 	switch value := value.(type) {
 	case map[string]any:
-		return "has the keys {" + few(slices.Sorted(maps.Keys(value))) + "}"
+		return "has the keys {" + firstFew(slices.Sorted(maps.Keys(value))) + "}"
 	case []any:
 		var states []string
 		for _, c := range conditionsOf(&unstructured.Unstructured{Object: map[string]any{"status": map[string]any{"conditions": value}}}) {
@@ -120,7 +123,7 @@ func word(value any, secret bool) string {
 	return fmt.Sprintf("is %v", value)
 }
 
-func few(words []string) string {
+func firstFew(words []string) string {
 	if len(words) > mostValues {
 		words = append(words[:mostValues], "…")
 	}

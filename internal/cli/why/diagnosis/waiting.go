@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// waiting judges a container whose state is that.
+// waiting judges a container in the state Waiting.
 func (c container) waiting() (Finding, severity) {
 	waiting := c.status.State.Waiting
 	f := found(Waiting, "%s has not started: %s", c, join(": ", waiting.Reason, waiting.Message))
@@ -49,7 +49,7 @@ var setupAdvice = map[string]string{
 	"FailedPrepareDynamicResources": "see to the driver of its ResourceClaims",
 }
 
-// creating judges a container whose status gives no cause. The latest step that the kubelet has reported does.
+// creating judges a container whose status gives no cause, by the last step of the pod's start that has an Event.
 func (c container) creating() (Finding, severity) {
 	describe := c.kubectl("describe")
 	f := found(Waiting, "%s has not started: %s", c, cmp.Or(c.status.State.Waiting.Reason, "no reason given")).advise("if that lasts, see %s", describe)

@@ -8,37 +8,42 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/flyball-io/flyball/internal/federation/kinds"
 )
 
-// tally is a workload's replicas, by its status.
-type tally struct {
+// replicaCounts is a workload's replicas, by its status.
+type replicaCounts struct {
 	wanted, present, ready, available int64
 	// outdated have yet to be replaced by the rollout.
 	outdated int64
 	stale    bool
 }
 
-func tallyOf(obj Object) tally {
+func replicaCountsOf(obj Object) replicaCounts {
 	status := func(field string) int64 { return kinds.Int(obj, "status", field) }
-	t := tally{
+	t := replicaCounts{
 		wanted: kinds.Int(obj, "spec", "replicas"), present: status("replicas"), ready: status("readyReplicas"), available: status("availableReplicas"),
 		stale: status("observedGeneration") < obj.GetGeneration(),
 	}
 	rolls := kinds.Text(obj, "spec", "updateStrategy", "type") != "OnDelete"
 	switch kind := obj.GetKind(); {
 	case kind == "DaemonSet":
-		t.wanted, t.present, t.ready, t.available = status("desiredNumberScheduled"), status("currentNumberScheduled"), status("numberReady"), status("numberAvailable")
+		t.wanted = status("desiredNumberScheduled")
+		t.present = status("currentNumberScheduled")
+		t.ready = status("numberReady")
+		t.available = status("numberAvailable")
 		if rolls {
 			t.outdated = t.present - status("updatedNumberScheduled")
 		}
-	case kind == "Deployment", kind == "StatefulSet" && rolls:
+	case kind == "Deployment" || (kind == "StatefulSet" && rolls):
 		t.outdated = max(0, t.present-status("updatedReplicas")-kinds.Int(obj, "spec", "updateStrategy", "rollingUpdate", "partition"))
 	}
 	return t
 }
 
-func (t tally) finding() Finding {
+func (t replicaCounts) finding() Finding {
 	f := found(Waiting, "%d of %d available", t.available, t.wanted)
 	switch {
 	case t.outdated > 0:
@@ -57,18 +62,21 @@ func unobserved(obj Object) Finding {
 	return found(Waiting, "no controller has acted on generation %d", obj.GetGeneration())
 }
 
-// Deployment judges one by its status and the ReplicaSets that it owns.
+// Deployment judges a Deployment by its status and the ReplicaSets that it owns.
 func Deployment(d Object, replicaSets []Object) Finding {
-	t := tallyOf(d)
-	f, progress := t.finding(), conditionOf(d, "Progressing")
+	t := replicaCountsOf(d)
+	f := t.finding()
+	progress := conditionOf(d, "Progressing")
 	if progress.reason == "ReplicaSetCreateError" && f.State != Healthy {
 		f.Message += "; its ReplicaSet is refused"
 		return refused(f, d, progress.message)
 	}
 	if t.stale {
-		return unobserved(d).upTo(controllerOf(d))
+		return unobserved(d).withController(controllerOf(d))
 	}
-	if paused, _ := d.Object["spec"].(map[string]any)["paused"].(bool); paused && (t.outdated > 0 || t.present == 0 && t.wanted > 0) {
+	paused, _, _ := unstructured.NestedBool(d.Object, "spec", "paused")
+	neverStarted := t.present == 0 && t.wanted > 0
+	if paused && (t.outdated > 0 || neverStarted) {
 		f.Message += "; the rollout is paused"
 		return f.advise("resume it with %s", RefOf(d).kubectl("rollout resume"))
 	}
@@ -84,7 +92,7 @@ func Deployment(d Object, replicaSets []Object) Finding {
 	}
 	newestFirst := slices.SortedFunc(slices.Values(replicaSets), func(a, b Object) int { return cmp.Compare(revision(b), revision(a)) })
 	for i, rs := range newestFirst {
-		own := tallyOf(rs)
+		own := replicaCountsOf(rs)
 		if i == 0 || own.wanted+own.present+kinds.Int(rs, "status", "terminatingReplicas") > 0 {
 			f.Leads = append(f.Leads, leadsTo(rs)...)
 		}
@@ -96,10 +104,10 @@ func Deployment(d Object, replicaSets []Object) Finding {
 	return f
 }
 
-// Pods are those of one workload.
+// Pods are one workload's pods.
 type Pods struct {
 	Items []Object
-	// All says that there is no other.
+	// All says that Items is complete.
 	All bool
 	// Warnings are the kubelets' about any pod of the namespace. They are all that is left of a pod that was rejected and then deleted.
 	Warnings Events
@@ -112,27 +120,29 @@ func finished(pod Object) bool {
 
 func serving(pod Object) bool { return !terminating(pod) && conditionOf(pod, "Ready").holds() }
 
-// troubled returns the pods that are ready and yet not healthy.
-func troubled(pods []Object, now time.Time) []Object {
-	return those(pods, func(pod Object) bool { return serving(pod) && Pod(pod, nil, now).State != Healthy })
+// readyButUnhealthy returns the pods that are ready and yet not healthy.
+func readyButUnhealthy(pods []Object, now time.Time) []Object {
+	return filter(pods, func(pod Object) bool { return serving(pod) && Pod(pod, nil, now).State != Healthy })
 }
 
 // Replicated judges a ReplicaSet, ReplicationController, StatefulSet or DaemonSet. Its pods outrank its status,
 // which stands still when its controller does.
 func Replicated(obj Object, pods Pods, last Event, now time.Time) Finding {
-	t := tallyOf(obj)
-	active := those(pods.Items, func(pod Object) bool { return !terminating(pod) && !finished(pod) })
-	unready := those(active, func(pod Object) bool { return !serving(pod) })
+	t := replicaCountsOf(obj)
+	active := filter(pods.Items, func(pod Object) bool { return !terminating(pod) && !finished(pod) })
+	unready := filter(active, func(pod Object) bool { return !serving(pod) })
 	if pods.All {
-		t.present, t.ready = int64(len(active)), int64(len(active)-len(unready))
+		t.present = int64(len(active))
+		t.ready = int64(len(active) - len(unready))
 		t.available = min(t.available, t.ready)
 	}
-	f, leaving := t.finding(), those(pods.Items, terminating)
-	ordered := kinds.Text(obj, "spec", "podManagementPolicy") == "OrderedReady"
+	f := t.finding()
+	leaving := filter(pods.Items, terminating)
+	waitsForAPod := kinds.Text(obj, "spec", "podManagementPolicy") == "OrderedReady" && len(unready)+len(leaving) > 0
 	var refusal string
 	if failure := conditionOf(obj, "ReplicaFailure"); failure.holds() {
 		refusal = failure.message
-	} else if last.Reason == "FailedCreate" && !strings.HasPrefix(obj.GetKind(), "Replica") && (!ordered || len(unready)+len(leaving) == 0) {
+	} else if last.Reason == "FailedCreate" && !strings.HasPrefix(obj.GetKind(), "Replica") && !waitsForAPod {
 		refusal = last.Message
 	}
 	switch {
@@ -141,24 +151,24 @@ func Replicated(obj Object, pods Pods, last Event, now time.Time) Finding {
 		f.Leads = leadsTo(unready...)
 		return refused(f, obj, refusal)
 	case t.stale:
-		return unobserved(obj).upTo(controllerOf(obj))
+		return unobserved(obj).withController(controllerOf(obj))
 	case t.wanted == 0 && len(leaving) > 0:
 		f = found(Waiting, "is scaled to 0, and its pods have not all gone")
 	case f.State == Healthy:
-		f.Leads = leadsTo(troubled(active, now)...)
+		f.Leads = leadsTo(readyButUnhealthy(active, now)...)
 		return withRepeatedEvictions(f, pods, now)
 	case t.ready >= t.wanted && t.available < t.ready && kinds.Int(obj, "spec", "minReadySeconds") > 0:
 		f = f.advise("wait: a pod counts once it has been ready for minReadySeconds, %d", kinds.Int(obj, "spec", "minReadySeconds"))
 	}
 	if len(unready) > 0 {
-		f.Leads = leadsTo(slices.Concat(unready, troubled(active, now))...)
+		f.Leads = leadsTo(slices.Concat(unready, readyButUnhealthy(active, now))...)
 	} else {
 		f.Leads = leadsTo(leaving...)
 	}
-	if int64(len(those(active, admitted))) < t.wanted {
+	if int64(len(filter(active, admitted))) < t.wanted {
 		f = withRejections(f, obj, pods, now)
 	}
-	return f.upTo(controllerOf(obj))
+	return f.withController(controllerOf(obj))
 }
 
 func jobStatus(job Object) Finding {
@@ -172,12 +182,12 @@ func jobStatus(job Object) Finding {
 	return found(Waiting, "%d active, %d succeeded, %d failed", status("active"), status("succeeded"), status("failed"))
 }
 
-// Job judges one by its status and its pods.
+// Job judges a Job by its status and its pods.
 func Job(job Object, pods Pods, last Event, now time.Time) Finding {
 	f := jobStatus(job)
-	failed := those(pods.Items, func(pod Object) bool { return kinds.Text(pod, "status", "phase") == "Failed" })
-	running := those(pods.Items, func(pod Object) bool { return !finished(pod) })
-	suspended, _ := job.Object["spec"].(map[string]any)["suspend"].(bool)
+	failed := filter(pods.Items, func(pod Object) bool { return kinds.Text(pod, "status", "phase") == "Failed" })
+	running := filter(pods.Items, func(pod Object) bool { return !finished(pod) })
+	suspended, _, _ := unstructured.NestedBool(job.Object, "spec", "suspend")
 	switch manager := kinds.Text(job, "spec", "managedBy"); {
 	case f.State == Healthy:
 	case f.State == Failed:
@@ -186,9 +196,9 @@ func Job(job Object, pods Pods, last Event, now time.Time) Finding {
 		f = found(Waiting, "is suspended").advise("set spec.suspend to false, or see to the queue that should")
 	case len(running) > 0:
 		f = f.advise("wait: its pods are running")
-		unready := those(running, func(pod Object) bool { return !serving(pod) })
-		f.Leads = leadsTo(slices.Concat(unready, troubled(running, now))...)
-		if len(those(running, admitted)) < len(running) {
+		unready := filter(running, func(pod Object) bool { return !serving(pod) })
+		f.Leads = leadsTo(slices.Concat(unready, readyButUnhealthy(running, now))...)
+		if len(filter(running, admitted)) < len(running) {
 			f = withRejections(f, job, pods, now)
 		}
 	case manager != "" && manager != "kubernetes.io/job-controller":
@@ -197,7 +207,8 @@ func Job(job Object, pods Pods, last Event, now time.Time) Finding {
 		f.Message += "; new pods are refused"
 		f = refused(f, job, last.Message)
 	default:
-		f.Leads, f.Controller = leadsTo(failed...), controllerOf(job)
+		f.Leads = leadsTo(failed...)
+		f.Controller = controllerOf(job)
 	}
 	return f
 }
