@@ -53,23 +53,29 @@ func Controller(keyFile, rootCAFile, serviceCAFile string) loop.Controller {
 			if err != nil {
 				return nil, err
 			}
-			c := &controller{
-				secrets: loop.Cached(env, tokensecret.Kind), accounts: loop.Cached(env, kind.ServiceAccount),
-				secretAPI: client.Updating(env.Client, kind.Secret), accountAPI: client.Updating(env.Client, kind.ServiceAccount),
-			}
-			if c.signer, err = newSigner(key); err != nil {
+			signer, err := newSigner(key)
+			if err != nil {
 				return nil, fmt.Errorf("%s: %w", keyFile, err)
 			}
-			if c.rootCA, err = pemfile.RootCA(rootCAFile, env.Client.Conn.Config()); err != nil {
+			rootCA, err := pemfile.RootCA(rootCAFile, env.Client.Conn.Config())
+			if err != nil {
 				return nil, err
 			}
-			c.serviceCA, err = serviceBundle(c.rootCA, serviceCAFile)
-			return c, err
+			serviceCA, err := serviceBundle(rootCA, serviceCAFile)
+			if err != nil {
+				return nil, err
+			}
+			return &controller{
+				signer: signer, rootCA: rootCA, serviceCA: serviceCA,
+				secrets: loop.Cached(env, tokensecret.Kind), accounts: loop.Cached(env, kind.ServiceAccount),
+				secretAPI: client.Updating(env.Client, kind.Secret), accountAPI: client.Updating(env.Client, kind.ServiceAccount),
+			}, nil
 		},
 	}
 }
 
-// keySource reads the key afresh, and falls back on the last one that it has read, with which kube-controller-manager would go on.
+// keySource reads the key afresh each time. If the file has become unreadable it returns the last good key, just as
+// kube-controller-manager goes on with the key that it read at its start.
 type keySource struct {
 	file string
 	last atomic.Pointer[crypto.Signer]
@@ -138,7 +144,7 @@ func (c *controller) accountChanged(change loop.Change[*corev1.ServiceAccount]) 
 func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	secret, ok := c.secrets.Get(key.Namespace, key.Name)
 	if !ok {
-		return c.unlist(ctx, key)
+		return c.removeFromAccounts(ctx, key)
 	}
 	if secret.DeletionTimestamp != nil {
 		return nil
@@ -173,7 +179,7 @@ func (c *controller) filled(secret *corev1.Secret) bool {
 		(c.serviceCA == "" || string(secret.Data[serviceCAKey]) == c.serviceCA)
 }
 
-func (c *controller) fill(ctx context.Context, secret *corev1.Secret, account *corev1.ServiceAccount) (err error) {
+func (c *controller) fill(ctx context.Context, secret *corev1.Secret, account *corev1.ServiceAccount) error {
 	data := map[string][]byte{}
 	maps.Copy(data, secret.Data)
 	data[corev1.ServiceAccountNamespaceKey] = []byte(secret.Namespace)
@@ -184,24 +190,28 @@ func (c *controller) fill(ctx context.Context, secret *corev1.Secret, account *c
 		data[serviceCAKey] = []byte(c.serviceCA)
 	}
 	if len(data[corev1.ServiceAccountTokenKey]) == 0 {
-		if data[corev1.ServiceAccountTokenKey], err = mint(c.signer, account, secret.Name); err != nil {
+		token, err := mint(c.signer, account, secret.Name)
+		if err != nil {
 			return fmt.Errorf("sign a token: %w", err)
 		}
+		data[corev1.ServiceAccountTokenKey] = token
 	}
 	secret = secret.DeepCopy()
 	secret.Data = data
 	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, corev1.ServiceAccountUIDKey, string(account.UID))
-	if _, err = c.secretAPI.Update(ctx, secret); apierrors.IsInvalid(err) {
+	_, err := c.secretAPI.Update(ctx, secret)
+	if apierrors.IsInvalid(err) {
 		return loop.Final(fmt.Errorf("fill the Secret: %w", err))
-	} else if err != nil {
+	}
+	if err != nil {
 		return fmt.Errorf("fill the Secret: %w", err)
 	}
 	loop.Log(ctx).Info("filled a token Secret", "account", account.Name)
 	return nil
 }
 
-// unlist takes a deleted token Secret off the accounts that list it.
-func (c *controller) unlist(ctx context.Context, key loop.Key) error {
+// removeFromAccounts takes a deleted token Secret off the accounts that list it.
+func (c *controller) removeFromAccounts(ctx context.Context, key loop.Key) error {
 	accounts := c.accounts.By(bySecret, key.Namespace+"/"+key.Name)
 	if len(accounts) == 0 {
 		return nil

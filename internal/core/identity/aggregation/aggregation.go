@@ -18,7 +18,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/rbac"
 )
 
-// name is the account and the field manager too.
+// name is also that of the controller's ServiceAccount and of its field manager.
 const name = "clusterrole-aggregation-controller"
 
 // Controller needs "escalate", since it writes rules that it does not hold itself.
@@ -35,7 +35,7 @@ var Controller = loop.Controller{
 
 const aggregated = "aggregated"
 
-var byForm = &cache.Index[*rbacv1.ClusterRole]{Values: func(role *rbacv1.ClusterRole) []string {
+var byAggregation = &cache.Index[*rbacv1.ClusterRole]{Values: func(role *rbacv1.ClusterRole) []string {
 	if role.AggregationRule == nil {
 		return nil
 	}
@@ -47,9 +47,9 @@ type controller struct {
 	api   client.Objects[*rbacv1.ClusterRole]
 }
 
-// roleChanged wakes every aggregated role: they are few, and one may reach this role through others.
+// roleChanged wakes every aggregated role: they are few, and any of them may select the changed role through other aggregated roles.
 func (c *controller) roleChanged(change loop.Change[*rbacv1.ClusterRole]) {
-	for _, role := range c.roles.By(byForm, aggregated) {
+	for _, role := range c.roles.By(byAggregation, aggregated) {
 		change.Wake(loop.KeyOf(role))
 	}
 }
@@ -68,7 +68,7 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	}
 	config, err := json.Marshal(map[string]any{
 		"apiVersion": rbacv1.SchemeGroupVersion.String(), "kind": "ClusterRole",
-		// These keep the apply from bringing back a deleted role, or filling one that no longer aggregates.
+		// The UID and the version keep the apply from bringing back a deleted role, or filling one that no longer aggregates.
 		"metadata": metav1.ObjectMeta{Name: role.Name, UID: role.UID, ResourceVersion: role.ResourceVersion},
 		"rules":    rules,
 	})

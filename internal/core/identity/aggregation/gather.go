@@ -69,7 +69,8 @@ func (g *gathering) visit(role *rbacv1.ClusterRole) error {
 
 func (g *gathering) take(rules []rule) {
 	for _, r := range rules {
-		if id := fmt.Sprintf("%#v", r); !g.taken.Has(id) {
+		id := fmt.Sprintf("%#v", r)
+		if !g.taken.Has(id) {
 			g.taken.Insert(id)
 			g.rules = append(g.rules, r)
 		}

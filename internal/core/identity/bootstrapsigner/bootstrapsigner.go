@@ -22,6 +22,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
 var (
@@ -48,9 +49,9 @@ func (c controller) Sync(ctx context.Context, key loop.Key) error {
 	if !ok {
 		return nil
 	}
-	data, lasts := sign(info.Data, loop.Cached(c.env, bootstraptoken.Kind).All(), time.Now())
-	if lasts > 0 {
-		c.env.WakeAfter(key, lasts)
+	data, nextExpiry := sign(info.Data, loop.Cached(c.env, bootstraptoken.Kind).All(), time.Now())
+	if nextExpiry > 0 {
+		c.env.WakeAfter(key, nextExpiry)
 	}
 	if maps.Equal(data, info.Data) {
 		return nil
@@ -65,7 +66,7 @@ func (c controller) Sync(ctx context.Context, key loop.Key) error {
 }
 
 // sign returns the data with exactly the signatures that it should have, and how long until the first expires (0 for never).
-func sign(data map[string]string, tokens []*corev1.Secret, now time.Time) (signed map[string]string, lasts time.Duration) {
+func sign(data map[string]string, tokens []*corev1.Secret, now time.Time) (signed map[string]string, nextExpiry time.Duration) {
 	kubeconfig, ok := data[api.KubeConfigKey]
 	if !ok {
 		return data, 0
@@ -81,11 +82,9 @@ func sign(data map[string]string, tokens []*corev1.Secret, now time.Time) (signe
 			continue
 		}
 		signed[api.JWSSignatureKeyPrefix+id] = signature(kubeconfig, id, secret)
-		if left > 0 && (lasts == 0 || left < lasts) {
-			lasts = left
-		}
+		nextExpiry = reconcile.Sooner(nextExpiry, left)
 	}
-	return signed, lasts
+	return signed, nextExpiry
 }
 
 // signature returns a JWS without its content (RFC 7515, appendix F). kubeadm compares it byte for byte with one

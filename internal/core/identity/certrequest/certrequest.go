@@ -61,18 +61,13 @@ func Check(spec certv1.CertificateSigningRequestSpec) (*x509.CertificateRequest,
 	if err != nil {
 		return nil, fmt.Errorf("spec.request: %w", err)
 	}
-	hosts, others := len(request.DNSNames)+len(request.IPAddresses), len(request.EmailAddresses)+len(request.URIs)
 	switch spec.SignerName {
 	case certv1.KubeAPIServerClientSignerName:
 		err = checkUsages(spec.Usages, certv1.UsageClientAuth)
 	case certv1.KubeAPIServerClientKubeletSignerName:
-		if err = checkNode(request, spec.Usages, certv1.UsageClientAuth); err == nil && hosts+others > 0 {
-			err = errors.New("a node's client certificate may have no subject alternative name")
-		}
+		err = checkNodeClient(request, spec.Usages)
 	case certv1.KubeletServingSignerName:
-		if err = checkNode(request, spec.Usages, certv1.UsageServerAuth); err == nil && (hosts == 0 || others > 0) {
-			err = errors.New("a node's serving certificate needs a DNS name or IP address, and may have no email address or URI")
-		}
+		err = checkNodeServing(request, spec.Usages)
 	case LegacyUnknown:
 	default:
 		err = fmt.Errorf("%s is not a built-in signer", spec.SignerName)
@@ -81,6 +76,34 @@ func Check(spec certv1.CertificateSigningRequestSpec) (*x509.CertificateRequest,
 		return nil, err
 	}
 	return request, nil
+}
+
+func checkNodeClient(request *x509.CertificateRequest, usages []certv1.KeyUsage) error {
+	if err := checkNode(request, usages, certv1.UsageClientAuth); err != nil {
+		return err
+	}
+	if namesHost(request) || namesEmailOrURI(request) {
+		return errors.New("a node's client certificate may have no subject alternative name")
+	}
+	return nil
+}
+
+func checkNodeServing(request *x509.CertificateRequest, usages []certv1.KeyUsage) error {
+	if err := checkNode(request, usages, certv1.UsageServerAuth); err != nil {
+		return err
+	}
+	if !namesHost(request) || namesEmailOrURI(request) {
+		return errors.New("a node's serving certificate needs a DNS name or IP address, and may have no email address or URI")
+	}
+	return nil
+}
+
+func namesHost(request *x509.CertificateRequest) bool {
+	return len(request.DNSNames) > 0 || len(request.IPAddresses) > 0
+}
+
+func namesEmailOrURI(request *x509.CertificateRequest) bool {
+	return len(request.EmailAddresses) > 0 || len(request.URIs) > 0
 }
 
 func checkNode(request *x509.CertificateRequest, usages []certv1.KeyUsage, purpose certv1.KeyUsage) error {

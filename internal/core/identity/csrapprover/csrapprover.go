@@ -41,15 +41,17 @@ type controller struct {
 	requests cache.View[*certv1.CertificateSigningRequest]
 }
 
-// grounds returns the subresources of which the requester must be allowed to create one.
-func grounds(csr *certv1.CertificateSigningRequest) []string {
+// qualifyingSubresources returns the subresources that justify an approval: the requester needs the right to create any one of
+// them. It returns none for a request that this controller does not approve.
+func qualifyingSubresources(csr *certv1.CertificateSigningRequest) []string {
 	if csr.Spec.SignerName != signer || !certrequest.Open(csr) || certrequest.Condition(csr, certv1.CertificateApproved) != nil {
 		return nil
 	}
-	switch request, err := certrequest.Check(csr.Spec); {
-	case err != nil:
+	request, err := certrequest.Check(csr.Spec)
+	if err != nil {
 		return nil
-	case request.Subject.CommonName == csr.Spec.Username:
+	}
+	if request.Subject.CommonName == csr.Spec.Username {
 		return []string{"selfnodeclient", "nodeclient"}
 	}
 	return []string{"nodeclient"}
@@ -60,9 +62,9 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	if !ok {
 		return nil
 	}
-	subresources := grounds(csr)
+	subresources := qualifyingSubresources(csr)
 	for _, subresource := range subresources {
-		review, err := client.For(c.env.Client, accessReview).Review(ctx, question(csr.Spec, subresource))
+		review, err := client.For(c.env.Client, accessReview).Review(ctx, reviewFor(csr.Spec, subresource))
 		if err != nil {
 			return fmt.Errorf("review the requester's rights: %w", err)
 		}
@@ -78,7 +80,7 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	return nil
 }
 
-func question(spec certv1.CertificateSigningRequestSpec, subresource string) *authorizationv1.SubjectAccessReview {
+func reviewFor(spec certv1.CertificateSigningRequestSpec, subresource string) *authorizationv1.SubjectAccessReview {
 	extra := map[string]authorizationv1.ExtraValue{}
 	for name, values := range spec.Extra {
 		extra[name] = authorizationv1.ExtraValue(values)

@@ -16,7 +16,11 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/rbac"
 )
 
-const keepAnswered, keepUnanswered = time.Hour, 24 * time.Hour
+// How long a request is kept once it has been issued or refused, and while it has been neither.
+const (
+	keepAnswered   = time.Hour
+	keepUnanswered = 24 * time.Hour
+)
 
 // Controller deletes each request when its time is up.
 var Controller = loop.Controller{
@@ -30,7 +34,7 @@ var Controller = loop.Controller{
 
 type controller struct{ env *loop.Env }
 
-// deadline returns when the request is to go.
+// deadline returns when the request is to be deleted.
 func deadline(csr *certv1.CertificateSigningRequest) time.Time {
 	since := func(t certv1.RequestConditionType) (time.Time, bool) {
 		if c := certrequest.Condition(csr, t); c != nil && !c.LastUpdateTime.IsZero() {
@@ -63,7 +67,7 @@ func (c controller) Sync(ctx context.Context, key loop.Key) error {
 		c.env.WakeAfter(key, left)
 		return nil
 	}
-	// It may have been approved since the cache saw it.
+	// The request may have been approved since the cache saw it.
 	if err := client.For(c.env.Client, certrequest.Kind).Delete(ctx, csr, client.IfUnchanged); err != nil {
 		return fmt.Errorf("delete the request: %w", err)
 	}

@@ -53,13 +53,14 @@ func (f Files) read() (authority, error) {
 			own = cert
 		}
 	}
-	switch {
-	case own == nil:
-		err = fmt.Errorf("the key in %s does not match a certificate in %s", f.KeyFile, f.CertFile)
-	case own.Version >= 3 && !own.IsCA, own.KeyUsage != 0 && own.KeyUsage&x509.KeyUsageCertSign == 0:
-		err = fmt.Errorf("the certificate in %s is not a CA's", f.CertFile)
-	default:
-		return authority{own, key}, nil
+	if own == nil {
+		return authority{}, fmt.Errorf("the key in %s does not match a certificate in %s", f.KeyFile, f.CertFile)
 	}
-	return authority{}, err
+	// Certificates before version 3 cannot say that they are a CA's, and one with no key usage allows all.
+	isCA := own.Version < 3 || own.IsCA
+	maySign := own.KeyUsage == 0 || own.KeyUsage&x509.KeyUsageCertSign != 0
+	if !isCA || !maySign {
+		return authority{}, fmt.Errorf("the certificate in %s is not a CA's", f.CertFile)
+	}
+	return authority{own, key}, nil
 }

@@ -21,8 +21,12 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/signal"
 )
 
-// How often the CAs' files are looked at while no request needs them, and while one waits for them to be mended.
-const idleCheck, waitingCheck = 30 * time.Second, 2 * time.Second
+const (
+	// idleCheck is how often the CAs' files are read while no request needs them.
+	idleCheck = 30 * time.Second
+	// waitingCheck is how often a broken CA's files are read while a request waits for them to be mended.
+	waitingCheck = 2 * time.Second
+)
 
 // Controller serves each signer that has an authority, with certificates that last at most life.
 // Only a process that is configured with the controller opens the files.
@@ -78,7 +82,8 @@ func checkFiles(authorities map[string]Files) error {
 	return nil
 }
 
-// readFiles returns nil if each CA's files hold a CA. One that has expired passes: the replicas before had the same.
+// readFiles returns nil if each CA's files hold a CA. An expired CA passes: the replicas that a
+// rollout replaces have the same one, so stalling the rollout would not help.
 func readFiles(authorities map[string]Files) error {
 	for _, signer := range slices.Sorted(maps.Keys(authorities)) {
 		if _, err := authorities[signer].read(); err != nil {
@@ -96,14 +101,14 @@ type controller struct {
 	api         client.Updater[*certv1.CertificateSigningRequest]
 }
 
-// checkAuthorities has a broken CA named before a node needs it.
+// checkAuthorities reports a broken CA as degraded before a node needs it.
 func (c *controller) checkAuthorities() {
 	for signer := range c.authorities {
 		c.authority(signer)
 	}
 }
 
-// authority reads the signer's CA afresh, so that nothing is signed by one that has been replaced.
+// authority reads the signer's CA afresh, so that nothing is signed by a CA that has been replaced.
 func (c *controller) authority(signer string) (_ authority, usable bool) {
 	ca, err := c.authorities[signer].load(time.Now())
 	c.env.Degrade(signer, err)
@@ -127,10 +132,12 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 		c.env.WakeAfter(key, waitingCheck)
 		return nil
 	}
-	csr = csr.DeepCopy()
-	if csr.Status.Certificate, err = ca.issue(*cert); err != nil {
+	issued, err := ca.issue(*cert)
+	if err != nil {
 		return fmt.Errorf("sign: %w", err)
 	}
+	csr = csr.DeepCopy()
+	csr.Status.Certificate = issued
 	if _, err := c.api.UpdateStatus(ctx, csr); err != nil {
 		return fmt.Errorf("store the certificate: %w", err)
 	}

@@ -16,7 +16,7 @@ import (
 const (
 	// backdate allows for clocks that run behind.
 	backdate = 5 * time.Minute
-	// A life this long includes the backdating. A shorter one cannot spare it.
+	// longLife is the lifetime from which the backdating counts as part of the lifetime. Shorter certificates get it on top.
 	longLife = 8 * time.Hour
 )
 

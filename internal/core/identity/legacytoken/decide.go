@@ -23,7 +23,7 @@ func endOf(date string) (time.Time, bool) {
 	return start.Add(day), err == nil
 }
 
-// generated reports whether an old control plane made the token. It listed those on their account.
+// generated reports whether an old control plane made the token. Such control planes listed each token on its account.
 func generated(secret metav1.Object, account *corev1.ServiceAccount) bool {
 	return tokensecret.IsFor(secret, account) &&
 		slices.ContainsFunc(account.Secrets, func(ref corev1.ObjectReference) bool { return ref.Name == secret.GetName() })
@@ -35,20 +35,20 @@ type step struct {
 	Delete bool
 }
 
-// next returns the token's next step, given since when the API server has recorded uses. There is none
-// if its last use cannot be told.
+// next returns the token's next step. tracked is when the API server began to record uses. There is no step
+// if the token's last use cannot be told.
 func next(secret metav1.Object, tracked time.Time, period time.Duration) (step, bool) {
-	signs := []time.Time{tracked, secret.GetCreationTimestamp().Time}
+	lastActivity := []time.Time{tracked, secret.GetCreationTimestamp().Time}
 	if date, used := secret.GetLabels()[lastUsedLabel]; used {
 		end, ok := endOf(date)
 		if !ok {
 			return step{}, false
 		}
-		signs = append(signs, end)
+		lastActivity = append(lastActivity, end)
 	}
 	end, invalid := endOf(secret.GetLabels()[invalidLabel])
 	if invalid {
-		signs = append(signs, end)
+		lastActivity = append(lastActivity, end)
 	}
-	return step{At: slices.MaxFunc(signs, time.Time.Compare).Add(period), Delete: invalid}, true
+	return step{At: slices.MaxFunc(lastActivity, time.Time.Compare).Add(period), Delete: invalid}, true
 }

@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flyball-io/flyball/internal/core/identity/internal/tokensecret"
 	"github.com/flyball-io/flyball/internal/engine/client"
@@ -56,7 +55,7 @@ type controller struct {
 	env    *loop.Env
 	period time.Duration
 
-	// spared holds until when a token is left alone: one that a pod refers to, or that someone has just made valid again.
+	// spared holds until when a token is left alone, because a pod refers to it or someone has just made it valid again.
 	spared reconcile.Memory[types.UID, time.Time]
 }
 
@@ -92,23 +91,25 @@ func (c *controller) sparedFor(secret kind.Object) time.Duration {
 	return time.Until(c.spared.Get(secret.GetUID()))
 }
 
-func (c *controller) Sync(ctx context.Context, key loop.Key) (err error) {
+func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	due := c.due(key)
-	var inUse sets.Set[string]
-	if len(due) > 0 {
-		if inUse, err = secretsInUse(ctx, c.env, key.Name); err != nil {
-			return fmt.Errorf("read the pods: %w", err)
-		}
+	if len(due) == 0 {
+		return nil
 	}
+	inUse, err := secretsInUse(ctx, c.env, key.Name)
+	if err != nil {
+		return fmt.Errorf("read the pods: %w", err)
+	}
+	var failures []error
 	for secret, s := range due {
 		if inUse.Has(secret.GetName()) {
 			c.spare(secret)
 			c.env.WakeAfter(key, day)
 			continue
 		}
-		err = errors.Join(err, c.take(ctx, secret, s))
+		failures = append(failures, c.takeStep(ctx, secret, s))
 	}
-	return err
+	return errors.Join(failures...)
 }
 
 // due returns the tokens whose next step has come, and wakes the key for the others.
@@ -140,8 +141,8 @@ func (c *controller) due(key loop.Key) map[kind.Object]step {
 	return due
 }
 
-// take fails with a conflict if the token has been used since it was read, for a use changes its label.
-func (c *controller) take(ctx context.Context, secret kind.Object, s step) error {
+// takeStep fails with a conflict if the token has been used since it was read, because a use changes its label.
+func (c *controller) takeStep(ctx context.Context, secret kind.Object, s step) error {
 	api := client.For(c.env.Client, tokens)
 	if s.Delete {
 		if err := api.Delete(ctx, secret, client.IfUnchanged); err != nil {

@@ -25,9 +25,11 @@ func secretsInUse(ctx context.Context, env *loop.Env, namespace string) (sets.Se
 	defer pods.Stop()
 	for {
 		changed := settled.Next()
-		if err := pods.Err(); err == nil {
+		err := pods.Err()
+		if err == nil {
 			break
-		} else if !errors.Is(err, cache.ErrUnsynced) {
+		}
+		if !errors.Is(err, cache.ErrUnsynced) {
 			return nil, err
 		}
 		if !signal.Sleep(ctx, signal.Forever, changed) {

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flyball-io/flyball/internal/core/identity/internal/pemfile"
+	"github.com/flyball-io/flyball/internal/core/identity/internal/pernamespace"
 	"github.com/flyball-io/flyball/internal/engine/cache"
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/kind"
@@ -36,7 +37,7 @@ func Controller(file string) loop.Controller {
 		Account: "root-ca-cert-publisher", Queue: "root_ca_cert_publisher",
 		Family: loop.Core, Partition: loop.ByNamespace,
 		Summary:   "Keeps the ConfigMap " + name + " in each namespace",
-		Watches:   []loop.Watch{loop.On(kind.Namespace, (*controller).namespaceChanged), loop.Self(published)},
+		Watches:   pernamespace.Watches(published, name),
 		Rights:    []rbac.Right{rbac.May(kind.ConfigMap, rbac.Create), rbac.May(kind.ConfigMap, rbac.Update).Named(name)},
 		ReadFiles: func() error { return pemfile.CheckBundle(file) },
 		New: func(env *loop.Env) (loop.Syncer, error) {
@@ -47,37 +48,26 @@ func Controller(file string) loop.Controller {
 			if bundle == "" {
 				env.Degrade("root CA", errors.New("the kubeconfig names none, so new namespaces get an empty "+dataKey+"; set identity.rootCAFile (--root-ca-file)"))
 			}
-			return &controller{
-				bundle: bundle, namespaces: loop.Cached(env, kind.Namespace), published: loop.Cached(env, published),
-				api: client.Updating(env.Client, kind.ConfigMap),
-			}, nil
+			c := &controller{bundle: bundle, published: loop.Cached(env, published), api: client.Updating(env.Client, kind.ConfigMap)}
+			return pernamespace.Syncer(env, c.publish), nil
 		},
 	}
 }
 
 type controller struct {
-	bundle     string
-	namespaces cache.View[*corev1.Namespace]
-	published  cache.View[*corev1.ConfigMap]
-	api        client.Updater[*corev1.ConfigMap]
+	bundle    string
+	published cache.View[*corev1.ConfigMap]
+	api       client.Updater[*corev1.ConfigMap]
 }
 
-func (c *controller) namespaceChanged(change loop.Change[*corev1.Namespace]) {
-	if change.Added() {
-		change.Wake(loop.Key{Namespace: change.New.Name, Name: name})
-	}
-}
-
-func (c *controller) Sync(ctx context.Context, key loop.Key) error {
-	if ns, ok := c.namespaces.Get("", key.Namespace); !ok || ns.DeletionTimestamp != nil {
-		return nil
-	}
+func (c *controller) publish(ctx context.Context, namespace string) error {
+	cm, exists := c.published.Get(namespace, name)
 	var err error
-	switch cm, exists := c.published.Get(key.Namespace, name); {
+	switch {
 	case !exists:
-		_, err = c.api.Create(ctx, c.fill(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: name}}))
+		_, err = c.api.Create(ctx, c.fill(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}))
 	case c.bundle == "":
-		// Pods need the ConfigMap to start, but whatever it holds is better than nothing.
+		// With no CA known, a missing ConfigMap is created so that pods can start, and an existing one keeps its content.
 		return nil
 	case maps.Equal(cm.Data, c.data()) && cm.Annotations[descriptionKey] != "":
 		return nil

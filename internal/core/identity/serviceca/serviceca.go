@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/flyball-io/flyball/internal/core/identity/internal/pernamespace"
 	"github.com/flyball-io/flyball/internal/engine/cache"
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/kind"
@@ -31,38 +32,27 @@ var Controller = loop.Controller{
 	Account: "service-ca-cert-publisher", Queue: "service_ca_cert_publisher",
 	Family: loop.Core, Partition: loop.ByNamespace,
 	Summary: "Keeps the ConfigMap " + name + " in each namespace",
-	Watches: []loop.Watch{loop.On(kind.Namespace, (*controller).namespaceChanged), loop.Self(published)},
+	Watches: pernamespace.Watches(published, name),
 	Rights:  []rbac.Right{rbac.May(kind.ConfigMap, rbac.Create), rbac.May(kind.ConfigMap, rbac.Update).Named(name)},
 	New: func(env *loop.Env) (loop.Syncer, error) {
-		return &controller{
-			namespaces: loop.Cached(env, kind.Namespace), published: loop.Cached(env, published),
-			api: client.Updating(env.Client, kind.ConfigMap),
-		}, nil
+		c := &controller{published: loop.Cached(env, published), api: client.Updating(env.Client, kind.ConfigMap)}
+		return pernamespace.Syncer(env, c.publish), nil
 	},
 }
 
 type controller struct {
-	namespaces cache.View[*corev1.Namespace]
-	published  cache.View[*corev1.ConfigMap]
-	api        client.Updater[*corev1.ConfigMap]
+	published cache.View[*corev1.ConfigMap]
+	api       client.Updater[*corev1.ConfigMap]
 }
 
-func (c *controller) namespaceChanged(change loop.Change[*corev1.Namespace]) {
-	if change.Added() {
-		change.Wake(loop.Key{Namespace: change.New.Name, Name: name})
-	}
-}
-
-func (c *controller) Sync(ctx context.Context, key loop.Key) error {
-	if ns, ok := c.namespaces.Get("", key.Namespace); !ok || ns.DeletionTimestamp != nil {
-		return nil
-	}
+func (c *controller) publish(ctx context.Context, namespace string) error {
+	cm, exists := c.published.Get(namespace, name)
 	var err error
-	switch cm, exists := c.published.Get(key.Namespace, name); {
+	switch {
 	case !exists:
-		// Pods mount the key, the operator's own among them, so it must be there before it has content.
+		// Pods mount the key, the operator's own among them, so the key must exist before the operator fills it.
 		_, err = c.api.Create(ctx, &corev1.ConfigMap{
-			ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: name, Annotations: map[string]string{injectKey: "true"}},
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Annotations: map[string]string{injectKey: "true"}},
 			Data:       map[string]string{dataKey: ""},
 		})
 	case cm.Annotations[injectKey] == "true":

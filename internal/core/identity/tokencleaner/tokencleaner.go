@@ -27,7 +27,7 @@ var Controller = loop.Controller{
 
 type controller struct{ env *loop.Env }
 
-// The value is not quoted: it comes from a Secret.
+// errExpiration does not quote the bad value, which comes from a Secret.
 var errExpiration = errors.New("its expiration is not an RFC 3339 time, so the token does not work; mend or delete it")
 
 func (c controller) Sync(ctx context.Context, key loop.Key) error {
@@ -46,7 +46,7 @@ func (c controller) Sync(ctx context.Context, key loop.Key) error {
 		c.env.WakeAfter(key, left)
 		return nil
 	}
-	// It may have been extended since the cache saw it.
+	// The token may have been extended since the cache saw it.
 	if err := client.For(c.env.Client, bootstraptoken.Kind).Delete(ctx, token, client.IfUnchanged); err != nil {
 		return fmt.Errorf("delete the token: %w", err)
 	}

@@ -85,7 +85,7 @@ func (controller) bundleChanged(change loop.Change[*certv1.ClusterTrustBundle]) 
 }
 
 func (c controller) Sync(ctx context.Context, _ loop.Key) error {
-	// The others go only once this one stands, so that clients always have one.
+	// Outdated bundles are deleted only once the current bundle exists, so that clients always have a bundle.
 	err := c.publish(ctx)
 	if apierrors.IsInvalid(err) {
 		c.env.Degrade("root CA", err)
@@ -107,9 +107,11 @@ func (c controller) Sync(ctx context.Context, _ loop.Key) error {
 	return nil
 }
 
-func (c controller) publish(ctx context.Context) (err error) {
+func (c controller) publish(ctx context.Context) error {
 	api := client.Updating(c.env.Client, bundles)
-	switch have, exists := loop.Cached(c.env, bundles).Get("", c.want.Name); {
+	have, exists := loop.Cached(c.env, bundles).Get("", c.want.Name)
+	var err error
+	switch {
 	case !exists:
 		_, err = api.Create(ctx, c.want.DeepCopy())
 	case have.Spec != c.want.Spec:

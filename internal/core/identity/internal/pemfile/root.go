@@ -16,13 +16,15 @@ func RootCA(file string, config *rest.Config) (string, error) {
 	if file == "" && len(config.CAData) == 0 {
 		file = config.CAFile
 	}
-	data, origin := config.CAData, "the kubeconfig"
+	origin := "the kubeconfig"
+	data := config.CAData
 	if file != "" {
+		origin = file
 		var err error
-		if data, err = os.ReadFile(file); err != nil {
+		data, err = os.ReadFile(file)
+		if err != nil {
 			return "", fmt.Errorf("read the root CA: %w", err)
 		}
-		origin = file
 	} else if len(data) == 0 {
 		return "", nil
 	}
