@@ -103,15 +103,37 @@ func sorted(fields map[string]string) []string {
 
 // lines returns the form as the text that rules match and differences show.
 func (f form) lines(rs rules) []string {
-	lines := sorted(f.fields)
-	if e := f.fields; f.kind == "Event" {
-		lines = []string{fmt.Sprintf("%s %s %s by %s: %s", e["kind"], e["type"], e["reason"], e["source"], e["message"])}
+	if f.kind == "Event" {
+		return f.eventLines(rs)
 	}
-	var kept []string
-	for _, line := range lines {
-		if line, keep := rs.apply(f.kind + " " + f.name + " " + line); keep {
-			kept = append(kept, line)
+	var lines []string
+	for _, path := range slices.Sorted(maps.Keys(f.fields)) {
+		line, keep := rs.apply(f.kind + " " + f.name + " " + path + ": " + f.fields[path])
+		if keep && statusMessage.MatchString(path) && !f.definedByScenario() {
+			head, compared := cutMessage(line, ".message: ", f.fields[strings.TrimSuffix(path, "message")+"reason"])
+			line = head + ".message: " + compared
+			keep = compared != ""
+		}
+		if keep {
+			lines = append(lines, line)
 		}
 	}
-	return kept
+	return lines
+}
+
+// eventLines returns an Event as one line, or as none if a rule drops it. Rules see the whole message.
+func (f form) eventLines(rs rules) []string {
+	e := f.fields
+	source := " by " + e["source"] + ": "
+	line, keep := rs.apply(fmt.Sprintf("Event %s %s %s %s%s%s", f.name, e["kind"], e["type"], e["reason"], source, e["message"]))
+	if !keep {
+		return nil
+	}
+	head, compared := cutMessage(line, source, e["reason"])
+	return []string{head + source + compared}
+}
+
+// definedByScenario reports whether the object is of a scenario's own kind, whose messages the scenario words.
+func (f form) definedByScenario() bool {
+	return strings.HasSuffix(f.object.GroupVersionKind().Group, ".example.com")
 }

@@ -75,10 +75,12 @@ func TestDiff(t *testing.T) {
 		text := strings.NewReplacer(edits...).Replace(fmt.Sprintf(`
 - {kind: ReplicaSet, metadata: {name: web-%[1]s, uid: rs%[2]s, generation: 3, labels: {pod-template-hash: %[1]s}},
    spec: {template: {metadata: {labels: {pod-template-hash: %[1]s}}, spec: {containers: [{image: "app:1"}]}}},
-   status: {observedGeneration: 3, conditions: [{type: A, reason: Good, lastTransitionTime: "%[4]s"}, {type: B}]}}
+   status: {observedGeneration: 3, conditions: [{type: A, reason: Good, lastTransitionTime: "%[4]s"}, {type: B, message: own words},
+     {type: C, reason: MinimumReplicasAvailable, message: Deployment has minimum availability.}]}}
 - {kind: Pod, metadata: {name: web-%[1]s-%[2]s, generateName: web-%[1]s-, uid: pod%[2]s, ownerReferences: [{uid: rs%[2]s}]}, status: {podIPs: [{ip: %[3]s}]}}
 - {kind: EndpointSlice, metadata: {name: web, uid: slice%[2]s}, endpoints: [{addresses: [%[3]s]}, {addresses: [192.0.2.1]}]}
-- {kind: Event, metadata: {uid: event%[2]s}, involvedObject: {name: web-%[1]s}, reason: Made, message: pod web-%[1]s-%[2]s}
+- {kind: Event, metadata: {uid: event%[2]s}, involvedObject: {name: web-%[1]s}, reason: SuccessfulCreate, message: "Created pod: web-%[1]s-%[2]s"}
+- {kind: Event, metadata: {uid: other%[2]s}, involvedObject: {name: web}, type: Normal, reason: Made, message: some words}
 `, hash, suffix, ip, when))
 		var list []any
 		testbed.Must(t, yaml.Unmarshal([]byte(text), &list))
@@ -107,7 +109,11 @@ func TestDiff(t *testing.T) {
 		{"another template", []string{"app:1", "app:2"}, "+ ReplicaSet web-<app:2,"},
 		{"another owner", []string{"[{uid: rs", "[{uid: slice"}, "ownerReferences[0].uid: uid(EndpointSlice web)"},
 		{"another address", []string{"192.0.2.1", "192.0.2.2"}, "addresses[0]: 192.0.2.2"},
-		{"an Event's message", []string{"message: pod", "message: no pod"}, "no pod web-<app:1,"},
+		{"an Event's reason", []string{"reason: Made", "reason: Built"}, "+ Event web  Normal Built"},
+		{"an Event's type", []string{"type: Normal", "type: Warning"}, "+ Event web  Warning Made"},
+		{"an Event's text that programs match on", []string{"Created pod:", "Made pod:"}, "Created pod: web-<app:1,"},
+		{"a condition's text that programs match on", []string{"minimum availability", "enough pods"}, "[C].message: Deployment has enough pods."},
+		{"other text is no difference", []string{"some words", "other words", "own words", "new words"}, ""},
 		{"a missing object", []string{"- {kind: EndpointSlice", "# "}, "- EndpointSlice web (1 more)"},
 	}
 	for _, tt := range tests {
