@@ -1,7 +1,6 @@
 package kit
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -36,10 +35,15 @@ func FindOwner[T metav1.Object](obj metav1.Object, kind schema.GroupKind, get fu
 func Recheck[T metav1.Object](owner T, get func(ctx context.Context, namespace, name string) (T, error)) func(context.Context) error {
 	return func(ctx context.Context) error {
 		live, err := get(ctx, owner.GetNamespace(), owner.GetName())
-		if apierrors.IsNotFound(err) || err == nil && (live.GetUID() != owner.GetUID() || live.GetDeletionTimestamp() != nil) {
+		switch {
+		case apierrors.IsNotFound(err):
+			return ErrOwnerGone
+		case err != nil:
+			return err
+		case live.GetUID() != owner.GetUID() || live.GetDeletionTimestamp() != nil:
 			return ErrOwnerGone
 		}
-		return err
+		return nil
 	}
 }
 
@@ -73,11 +77,12 @@ func (a Adopter[T]) Claim(ctx context.Context, candidates []T) ([]T, error) {
 		case deleting:
 		case ours:
 			err = a.Release(ctx, obj)
-		case ref == nil && obj.GetDeletionTimestamp() == nil && obj.GetNamespace() == cmp.Or(a.Owner.GetNamespace(), obj.GetNamespace()) && a.Matches(obj):
+		case ref == nil && a.mayAdopt(obj):
 			if err := recheck(); err != nil {
 				return nil, fmt.Errorf("adopt %s: %w", obj.GetName(), err)
 			}
-			if obj, err = a.Adopt(ctx, obj); err == nil {
+			obj, err = a.Adopt(ctx, obj)
+			if err == nil {
 				owned = append(owned, obj)
 			}
 		}
@@ -86,6 +91,11 @@ func (a Adopter[T]) Claim(ctx context.Context, candidates []T) ([]T, error) {
 		}
 	}
 	return owned, nil
+}
+
+func (a Adopter[T]) mayAdopt(orphan T) bool {
+	inScope := a.Owner.GetNamespace() == "" || a.Owner.GetNamespace() == orphan.GetNamespace()
+	return inScope && orphan.GetDeletionTimestamp() == nil && a.Matches(orphan)
 }
 
 // Adopt makes the owner the object's controller, without a recheck.
@@ -116,7 +126,7 @@ func (a Adopter[T]) otherOwners(obj T) []metav1.OwnerReference {
 	return slices.DeleteFunc(slices.Clone(obj.GetOwnerReferences()), func(ref metav1.OwnerReference) bool { return ref.UID == a.Owner.GetUID() })
 }
 
-// patch is a merge patch, which custom resources take too. It replaces both lists, so it carries the version.
+// patch sends a merge patch, which custom resources take too. That replaces both lists, so it carries the resourceVersion.
 func (a Adopter[T]) patch(ctx context.Context, obj T, owners []metav1.OwnerReference, finalizers []string) (T, error) {
 	type metadata struct {
 		UID             types.UID               `json:"uid"`

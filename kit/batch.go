@@ -21,7 +21,8 @@ func SlowStart(n int, do func(i int) error) (succeeded int, err error) {
 // Each calls do for 0 to n-1, all side by side. It returns how many calls succeeded, and the first
 // error. A panic in a call is raised again in the caller.
 func Each(n int, do func(i int) error) (succeeded int, err error) {
-	errs, panics := make([]error, n), make([]any, n)
+	errs := make([]error, n)
+	panics := make([]any, n)
 	var calls sync.WaitGroup
 	for i := range n {
 		calls.Go(func() {

@@ -39,14 +39,15 @@ func named(config *rest.Config, name string) *rest.Config {
 // system:controller:* roles. Any other account has no rights until it is bound to a role.
 func AccountEach(config *rest.Config, namespace string) (ClientBuilder, error) {
 	issuer := rest.CopyConfig(config)
-	// Every controller asks at start, and none can work before it is answered.
-	issuer.QPS, issuer.RateLimiter = -1, nil
+	// No rate limit applies: every controller asks for a token at its start, and cannot work without it.
+	issuer.QPS = -1
+	issuer.RateLimiter = nil
 	core, err := corev1client.NewForConfig(issuer)
 	if err != nil {
 		return nil, err
 	}
 	return func(name string) *rest.Config {
-		t := &accountToken{accounts: core.ServiceAccounts(namespace), name: name, turn: make(chan struct{}, 1)}
+		t := &accountToken{accounts: core.ServiceAccounts(namespace), name: name, lock: make(chan struct{}, 1)}
 		own := named(rest.AnonymousClientConfig(config), name)
 		own.Wrap(func(next http.RoundTripper) http.RoundTripper { return asAccount{t, next} })
 		return own
@@ -64,17 +65,17 @@ type accountToken struct {
 	accounts corev1client.ServiceAccountInterface
 	name     string
 
-	// turn guards what follows. It is a channel so that a request's deadline ends its wait.
-	turn            chan struct{}
+	// lock guards the fields below. It is a channel so that a request's deadline ends the wait for it.
+	lock            chan struct{}
 	value           string
 	renewAt, expiry time.Time
 }
 
-// get returns a token other than refused.
+// get returns a valid token. refused is a token that the server has just rejected, or empty.
 func (t *accountToken) get(ctx context.Context, refused string) (string, error) {
 	select {
-	case t.turn <- struct{}{}:
-		defer func() { <-t.turn }()
+	case t.lock <- struct{}{}:
+		defer func() { <-t.lock }()
 	case <-ctx.Done():
 		return "", ctx.Err()
 	}
@@ -90,7 +91,9 @@ func (t *accountToken) get(ctx context.Context, refused string) (string, error) 
 	case err == nil:
 		// The server may shorten a token's life. The length is used, not the end, since clocks differ.
 		life := time.Duration(*issued.Spec.ExpirationSeconds) * time.Second
-		t.value, t.renewAt, t.expiry = issued.Status.Token, now.Add(life*4/5), now.Add(life)
+		t.value = issued.Status.Token
+		t.renewAt = now.Add(life * 4 / 5)
+		t.expiry = now.Add(life)
 	case time.Now().Before(t.expiry):
 		t.renewAt = time.Now().Add(renewalPause)
 	default:

@@ -76,7 +76,7 @@ func (c Control[T]) Create(ctx context.Context, owner Object, obj T) (T, error) 
 	return created, err
 }
 
-// Delete removes a dependent. One that has gone already is no error.
+// Delete removes a dependent. It is no error if the dependent has gone already.
 func (c Control[T]) Delete(ctx context.Context, owner Object, obj T) error {
 	err := c.writer.Delete(ctx, obj)
 	switch {
@@ -85,7 +85,7 @@ func (c Control[T]) Delete(ctx context.Context, owner Object, obj T) error {
 	case apierrors.IsNotFound(err):
 		return nil
 	case ctx.Err() == nil && !apierrors.IsConflict(err):
-		c.events.Event(owner, corev1.EventTypeWarning, FailedDelete, fmt.Sprintf("Error deleting: %v", err))
+		c.events.Event(owner, corev1.EventTypeWarning, FailedDelete, fmt.Sprintf("Cannot delete %s %s: %v", c.noun, obj.GetName(), err))
 	}
 	return err
 }

@@ -62,7 +62,12 @@ func (e *Expectations) Satisfied(owner string) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	p := e.pending[owner]
-	return p == nil || p.creates <= 0 && len(p.deletes) == 0 || e.Expiry > 0 && time.Since(p.since) >= e.Expiry
+	if p == nil {
+		return true
+	}
+	allSeen := p.creates <= 0 && len(p.deletes) == 0
+	expired := e.Expiry > 0 && time.Since(p.since) >= e.Expiry
+	return allSeen || expired
 }
 
 // Forget drops what an owner expects. Call it when the owner is deleted.

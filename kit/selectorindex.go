@@ -1,6 +1,7 @@
 package kit
 
 import (
+	"math"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -12,14 +13,15 @@ import (
 // pod's change has to wake the Services that select it. The zero value is ready for concurrent use.
 type SelectorIndex struct {
 	mu      sync.RWMutex
-	filed   map[types.NamespacedName][]shelf
-	shelves map[shelf]map[string]labels.Selector
+	keysOf  map[types.NamespacedName][]labelKey
+	byLabel map[labelKey]map[string]labels.Selector
 }
 
-// shelf holds selectors that demand one label. Those that demand no label's value share the shelf with no key.
-type shelf struct{ namespace, key, value string }
+// labelKey is a label that selectors require, within a namespace. Selectors that require no label's value are
+// indexed under the empty key.
+type labelKey struct{ namespace, key, value string }
 
-// Set files the named object's selector, in place of any that it had.
+// Set indexes the named object's selector, in place of any that it had.
 func (ix *SelectorIndex) Set(namespace, name string, selector labels.Selector) {
 	ix.mu.Lock()
 	defer ix.mu.Unlock()
@@ -28,32 +30,42 @@ func (ix *SelectorIndex) Set(namespace, name string, selector labels.Selector) {
 	if !selects {
 		return
 	}
-	if ix.filed == nil {
-		ix.filed, ix.shelves = map[types.NamespacedName][]shelf{}, map[shelf]map[string]labels.Selector{}
+	if ix.keysOf == nil {
+		ix.keysOf = map[types.NamespacedName][]labelKey{}
+		ix.byLabel = map[labelKey]map[string]labels.Selector{}
 	}
-	// Any demanded label would do. The least crowded keeps a label that all selectors share from becoming a scan.
-	best, crowd := []shelf{{namespace: namespace}}, -1
+	keys := ix.rarestLabel(namespace, requirements)
+	ix.keysOf[types.NamespacedName{Namespace: namespace, Name: name}] = keys
+	for _, key := range keys {
+		if ix.byLabel[key] == nil {
+			ix.byLabel[key] = map[string]labels.Selector{}
+		}
+		ix.byLabel[key][name] = selector
+	}
+}
+
+// rarestLabel returns a key for each allowed value of one required label. Any required label would do. Taking the
+// one with the fewest selectors keeps a label that all selectors share from turning Match into a scan.
+func (ix *SelectorIndex) rarestLabel(namespace string, requirements labels.Requirements) []labelKey {
+	rarest := []labelKey{{namespace: namespace}}
+	fewest := math.MaxInt
 	for _, r := range requirements {
 		if op := r.Operator(); op != selection.Equals && op != selection.DoubleEquals && op != selection.In {
 			continue
 		}
-		var shelves []shelf
-		size := 0
+		var keys []labelKey
+		selectors := 0
 		for value := range r.Values() {
-			shelves = append(shelves, shelf{namespace, r.Key(), value})
-			size += len(ix.shelves[shelf{namespace, r.Key(), value}])
+			key := labelKey{namespace, r.Key(), value}
+			keys = append(keys, key)
+			selectors += len(ix.byLabel[key])
 		}
-		if crowd < 0 || size < crowd {
-			best, crowd = shelves, size
+		if selectors < fewest {
+			rarest = keys
+			fewest = selectors
 		}
 	}
-	ix.filed[types.NamespacedName{Namespace: namespace, Name: name}] = best
-	for _, s := range best {
-		if ix.shelves[s] == nil {
-			ix.shelves[s] = map[string]labels.Selector{}
-		}
-		ix.shelves[s][name] = selector
-	}
+	return rarest
 }
 
 // Delete forgets the named object's selector.
@@ -65,12 +77,13 @@ func (ix *SelectorIndex) Delete(namespace, name string) {
 
 func (ix *SelectorIndex) remove(namespace, name string) {
 	id := types.NamespacedName{Namespace: namespace, Name: name}
-	for _, s := range ix.filed[id] {
-		if delete(ix.shelves[s], name); len(ix.shelves[s]) == 0 {
-			delete(ix.shelves, s)
+	for _, key := range ix.keysOf[id] {
+		delete(ix.byLabel[key], name)
+		if len(ix.byLabel[key]) == 0 {
+			delete(ix.byLabel, key)
 		}
 	}
-	delete(ix.filed, id)
+	delete(ix.keysOf, id)
 }
 
 // Match returns, in no order, the names in the namespace whose selectors match the labels.
@@ -78,17 +91,17 @@ func (ix *SelectorIndex) Match(namespace string, set map[string]string) []string
 	ix.mu.RLock()
 	defer ix.mu.RUnlock()
 	var names []string
-	try := func(s shelf) {
-		for name, selector := range ix.shelves[s] {
+	try := func(key labelKey) {
+		for name, selector := range ix.byLabel[key] {
 			if selector.Matches(labels.Set(set)) {
 				names = append(names, name)
 			}
 		}
 	}
-	try(shelf{namespace: namespace})
+	try(labelKey{namespace: namespace})
 	for key, value := range set {
 		if key != "" {
-			try(shelf{namespace, key, value})
+			try(labelKey{namespace, key, value})
 		}
 	}
 	return names

@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/util/retry"
 )
 
-// AddTaints puts the taints on the node, each in place of any with the same key and effect. One that is
+// AddTaints puts the taints on the node, each in place of any with the same key and effect. A taint that is
 // there already with the same value keeps its TimeAdded, and costs no write. nodes is clientset.CoreV1().Nodes().
 func AddTaints(ctx context.Context, nodes TypedClient[*corev1.Node], name string, taints ...corev1.Taint) error {
 	return editTaints(ctx, nodes, name, func(held []corev1.Taint) []corev1.Taint {

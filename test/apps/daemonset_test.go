@@ -87,7 +87,7 @@ spec:
 	scenario(t, bed, "replaces failed pods with back-off", func(t *testing.T, s space) {
 		started := time.Now()
 		s.create(t, "DaemonSet", "", "sandbox.flyball.io/state: failed")
-		s.AwaitEvent(t, s.ns, "web", "FailedDaemonPod", "Found failed daemon pod")
+		s.AwaitEvent(t, s.ns, "web", "FailedDaemonPod", "has failed on node")
 		testbed.Eventually(t, func() error {
 			return testbed.Equal("third pods made", flyball.Count("create", "pods", s.ns) >= 9, true)
 		})

@@ -88,7 +88,7 @@ func TestStatefulSet(t *testing.T) {
 		s.edit(t, "statefulsets", "updateStrategy: {rollingUpdate: {partition: 1}}, "+image(2))
 		s.awaitMembers(t, "4:1 5:2")
 		s.patch(t, "pods", "web-4", `{metadata: {annotations: {sandbox.flyball.io/state: failed}}}`)
-		s.AwaitEvent(t, s.ns, "web", "SuccessfulDelete", "Delete Pod web-4 in StatefulSet web successful")
+		s.AwaitEvent(t, s.ns, "web", "SuccessfulDelete", "Deleted the pod web-4")
 		s.awaitMembers(t, "4:1 5:2")
 		s.edit(t, "statefulsets", "updateStrategy: {rollingUpdate: {partition: 0}}")
 		s.awaitMembers(t, "4:2 5:2")

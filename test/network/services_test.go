@@ -136,10 +136,10 @@ func hintsFollowService(s space) {
 	s.awaitSlices(hints, "{[{zone-1}] [{node-1}]} {[{zone-1}] [{node-1}]} {[{zone-1}] [{node-1}]}")
 	s.apply("v1", "Service", "metadata: {name: web, annotations: {%s: Auto}}, spec: {trafficDistribution: PreferSameNode, %s}", corev1.AnnotationTopologyMode, selectsWeb)
 	s.awaitSlices(hints, "{[{zone-1}] []} {[{zone-2}] []} {[{zone-3}] []}")
-	s.bed.AwaitEvent(s, s.ns, "web", "TopologyAwareHintsEnabled", "addressType: IPv4")
+	s.bed.AwaitEvent(s, s.ns, "web", "TopologyAwareHintsEnabled", "IPv4 endpoints are hinted")
 	s.pod("d", "node-2", "", "")
 	s.awaitSlices(hints, "{[] []} {[] []} {[] []} {[] []}")
-	s.bed.AwaitEvent(s, s.ns, "web", "TopologyAwareHintsDisabled", "overload threshold (4 endpoints, 3 zones)")
+	s.bed.AwaitEvent(s, s.ns, "web", "TopologyAwareHintsDisabled", "sharing 4 between 3 zones would overload")
 }
 
 func mirrorsEndpoints(s space) {
@@ -152,7 +152,7 @@ func mirrorsEndpoints(s space) {
 	s.awaitSlices(describe, "10.9.0.1:true 10.9.0.2:false fd00::1:true")
 	s.apply("v1", "Endpoints", source, "", "{ip: 10.9.0.3}, {ip: 10.9.0.4}")
 	s.awaitSlices(describe, "10.9.0.1:true 10.9.0.3:false fd00::1:true")
-	s.bed.AwaitEvent(s, s.ns, "db", "TooManyAddressesToMirror", "1 addresses were skipped")
+	s.bed.AwaitEvent(s, s.ns, "db", "TooManyAddressesToMirror", "which leaves out 1")
 	s.apply("v1", "Endpoints", source, discoveryv1.LabelSkipMirror+`: "true"`, "")
 	s.awaitSlices(describe, "")
 	s.apply("v1", "Endpoints", source, "", "")

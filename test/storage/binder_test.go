@@ -29,7 +29,7 @@ var bindingScenarios = map[string]func(space){
 		s.claim("data", "")
 		s.await("pvc/data", boundTo, "Bound NS-large")
 		s.claim("next", "")
-		s.event("pvc/next", "ProvisioningFailed", `"NS" not found`)
+		s.event("pvc/next", "ProvisioningFailed", `"NS" does not exist`)
 		s.patch("pv/NS-right", "spec: {claimRef: null}")
 		s.await("pvc/next", boundTo, "Bound NS-right")
 	},
@@ -47,7 +47,7 @@ var bindingScenarios = map[string]func(space){
 		s.volume("small", "1Gi", "")
 		s.await("pv/NS-small", phase, "Available")
 		s.claim("thief", "volumeName: NS-kept")
-		s.event("pvc/thief", "FailedBinding", "already bound")
+		s.event("pvc/thief", "FailedBinding", "belongs to another claim")
 		s.claim("greedy", "volumeName: NS-small")
 		s.event("pvc/greedy", "VolumeMismatch", "capacity")
 		s.volume("better", "2Gi", "")

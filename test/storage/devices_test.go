@@ -38,7 +38,7 @@ func (s space) onDevice(name, tolerations string) {
 var deviceScenarios = map[string]func(space){
 	"a claim is made from a template, and goes when its pod has finished": func(s space) {
 		s.pod("app", "NS-a", "resourceClaims: [{name: gpu, resourceClaimTemplateName: t}]")
-		s.event("pod/app", "FailedResourceClaimCreation", `"t" not found`)
+		s.event("pod/app", "FailedResourceClaimCreation", `"t", which does not exist`)
 		s.create("template/t", "spec: {metadata: {labels: {a: b}}, spec: {"+deviceRequest+"}}")
 		next := func(old string) (name string) {
 			testbed.Eventually(s, func() error {

@@ -18,7 +18,7 @@ import (
 // definitionManager owns what a migration writes to a CRD's status, as upstream.
 const definitionManager = "migration-runner-controller"
 
-var errRedefined = errors.New("the CRD has changed since the walk began")
+var errRedefined = errors.New("the CRD has changed since the migration began")
 
 // readDefinition returns the resource's CRD, or nil if it has none.
 func (p *pass) readDefinition(ctx context.Context) (*apiextensionsv1.CustomResourceDefinition, error) {
@@ -29,20 +29,22 @@ func (p *pass) readDefinition(ctx context.Context) (*apiextensionsv1.CustomResou
 	return crd, nil
 }
 
-// announce notes the CRD, if there is one, and marks it as migrating.
-func (p *pass) announce(ctx context.Context) (err error) {
-	if p.definition, err = p.readDefinition(ctx); p.definition == nil {
+// markDefinitionRunning notes the CRD, if there is one, and marks it as migrating.
+func (p *pass) markDefinitionRunning(ctx context.Context) error {
+	crd, err := p.readDefinition(ctx)
+	p.definition = crd
+	if crd == nil {
 		return err
 	}
 	if len(p.definition.Status.StoredVersions) > 1 {
 		// A server that had not yet heard of the new storage version would store objects in the old one.
 		p.notBefore = time.Now().Add(discoveryLag)
 	}
-	return p.mark(ctx, p.definition, running)
+	return p.setDefinitionCondition(ctx, p.definition, running)
 }
 
-// conclude tells the CRD how the migration ended.
-func (p *pass) conclude(ctx context.Context, o outcome) error {
+// markDefinitionEnded records on the CRD how the migration ended.
+func (p *pass) markDefinitionEnded(ctx context.Context, o outcome) error {
 	if p.definition == nil {
 		return nil
 	}
@@ -53,7 +55,7 @@ func (p *pass) conclude(ctx context.Context, o outcome) error {
 	if o == succeeded && (crd.UID != p.definition.UID || crd.Generation != p.definition.Generation) {
 		return errRedefined
 	}
-	if err := p.mark(ctx, crd, o); err != nil {
+	if err := p.setDefinitionCondition(ctx, crd, o); err != nil {
 		return err
 	}
 	p.definition = nil
@@ -62,11 +64,11 @@ func (p *pass) conclude(ctx context.Context, o outcome) error {
 
 // abandon takes the mark off the CRD of a migration that was deleted, or ended by someone else.
 func (p *pass) abandon(ctx context.Context) error {
-	return p.conclude(ctx, outcome{migrationv1.MigrationFailed, "The migration was withdrawn before it ended"})
+	return p.markDefinitionEnded(ctx, outcome{migrationv1.MigrationFailed, "The migration was withdrawn before it ended"})
 }
 
-// mark sets the CRD's condition. After a success no version but the storage version is in store.
-func (p *pass) mark(ctx context.Context, crd *apiextensionsv1.CustomResourceDefinition, o outcome) error {
+// setDefinitionCondition sets the CRD's condition. After a success, all objects are stored in the storage version.
+func (p *pass) setDefinitionCondition(ctx context.Context, crd *apiextensionsv1.CustomResourceDefinition, o outcome) error {
 	storage, err := apihelpers.GetCRDStorageVersion(crd)
 	if err != nil {
 		return err

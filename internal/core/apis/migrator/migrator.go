@@ -44,12 +44,12 @@ var Controller = loop.Controller{
 type controller struct {
 	env *loop.Env
 
-	// passes are the migrations under way. One that is forgotten starts over, which does no harm.
+	// passes are the migrations under way. After a restart each starts over, which does no harm.
 	passes reconcile.Memory[loop.Key, *pass]
 }
 
-// hopeless is the cause of a migration's failure. Any other error is tried again.
-type hopeless struct{ error }
+// fatalError makes a migration fail. After any other error the step is tried again.
+type fatalError struct{ error }
 
 // outcome is a migration's state, as its conditions and its CRD's give it.
 type outcome struct {
@@ -88,10 +88,14 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 		c.passes.Set(key, p)
 	}
 	err := c.advance(ctx, m, p)
-	if cause, ok := errors.AsType[hopeless](err); ok {
+	if cause, ok := errors.AsType[fatalError](err); ok {
 		err = c.end(ctx, m, p, outcome{migrationv1.MigrationFailed, cause.Error()})
 	}
-	c.env.Degrade(key.Name, unlessRoutine(err))
+	if reconcile.Routine(err) {
+		c.env.Degrade(key.Name, nil)
+	} else {
+		c.env.Degrade(key.Name, err)
+	}
 	return err
 }
 
@@ -103,7 +107,7 @@ func (c *controller) advance(ctx context.Context, m *migrationv1.StorageVersionM
 		version, err := p.plan(ctx)
 		if errors.Is(err, errNotServed) {
 			if time.Since(m.CreationTimestamp.Time) >= discoveryLag {
-				return hopeless{fmt.Errorf("%s: %w", p.target, err)}
+				return fatalError{fmt.Errorf("%s: %w", p.target, err)}
 			}
 			c.env.WakeAfter(key, time.Second)
 			return nil
@@ -126,13 +130,15 @@ func (c *controller) advance(ctx context.Context, m *migrationv1.StorageVersionM
 	return nil
 }
 
-// end tells the CRD first, so that a finished migration leaves nothing to do.
+// end records the outcome on the CRD first, so that a finished migration leaves nothing to do.
 func (c *controller) end(ctx context.Context, m *migrationv1.StorageVersionMigration, p *pass, o outcome) error {
-	if err := p.conclude(ctx, o); errors.Is(err, errRedefined) {
+	err := p.markDefinitionEnded(ctx, o)
+	if errors.Is(err, errRedefined) {
 		p.stage = unplanned
 		c.env.Wake(loop.KeyOf(m))
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	return c.report(ctx, m, o, "")

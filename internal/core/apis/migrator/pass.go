@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,11 +18,13 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/internal/engine/wire"
 )
 
 const (
-	pageSize, patchesAtOnce = 100, 8
+	pageSize      = 100
+	patchesAtOnce = 8
 	// discoveryLag is how long API servers are given to act on a change to a CRD.
 	discoveryLag = 5 * time.Second
 )
@@ -36,7 +37,7 @@ const (
 	rewritten
 )
 
-// pass is one walk over a resource's objects.
+// pass is a migration's progress through the objects of its resource.
 type pass struct {
 	env       *loop.Env
 	migration types.UID
@@ -45,8 +46,9 @@ type pass struct {
 	stage     stage
 	objects   kind.Trimmed[kind.Object]
 	notBefore time.Time
-	from      string
-	// definition is the resource's CRD as it was when the walk began. It is nil if there is none, or once it has been told the outcome.
+	// continueToken leads to the next page of objects.
+	continueToken string
+	// definition is the resource's CRD as it was when the pass began. It is nil if there is none, or once the outcome is recorded on it.
 	definition *apiextensionsv1.CustomResourceDefinition
 }
 
@@ -54,7 +56,7 @@ var errNotServed = errors.New("the cluster serves no such resource")
 
 func rewritable(api discovery.API) bool { return api.Can(rbac.List, rbac.Patch) }
 
-// plan readies the walk, and returns the resource's present version.
+// plan prepares the pass, and returns the present resourceVersion of the resource's list.
 func (p *pass) plan(ctx context.Context) (version string, _ error) {
 	served, err := p.env.Discovery.Refresh(ctx)
 	if err != nil {
@@ -70,25 +72,26 @@ func (p *pass) plan(ctx context.Context) (version string, _ error) {
 	case !ok:
 		return "", errNotServed
 	case !rewritable(api):
-		return "", hopeless{fmt.Errorf("%s cannot be listed and patched", p.target)}
+		return "", fatalError{fmt.Errorf("%s cannot be listed and patched", p.target)}
 	case p.env.Exclude.Has(api.Resource):
-		return "", hopeless{fmt.Errorf("flyball's configuration excludes %s", p.target)}
+		return "", fatalError{fmt.Errorf("flyball's configuration excludes %s", p.target)}
 	}
-	p.objects, p.from = kind.Metadata(api.Resource), ""
+	p.objects = kind.Metadata(api.Resource)
+	p.continueToken = ""
 	source := p.objects.Source()
 	first, err := wire.ReadPage(ctx, p.env.Client.Conn.Collection(http.MethodGet, source, metav1.ListOptions{Limit: 1}).Timeout(time.Minute), source)
 	if err != nil {
 		return "", fmt.Errorf("list %s: %w", p.target, err)
 	}
-	return first.ResourceVersion, p.announce(ctx)
+	return first.ResourceVersion, p.markDefinitionRunning(ctx)
 }
 
 func (p *pass) rewritePage(ctx context.Context) error {
 	api := client.For(p.env.Client, p.objects)
-	page, err := api.Page(ctx, pageSize, p.from)
+	page, err := api.Page(ctx, pageSize, p.continueToken)
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsResourceExpired(err) {
 		// The server offers to go on in a newer snapshot, and whatever is new in that needs no rewriting.
-		p.from = status.ErrStatus.Continue
+		p.continueToken = status.ErrStatus.Continue
 		return nil
 	}
 	if apierrors.IsNotFound(err) {
@@ -97,15 +100,12 @@ func (p *pass) rewritePage(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("list %s: %w", p.target, err)
 	}
-	var patching errgroup.Group
-	patching.SetLimit(patchesAtOnce)
-	for _, obj := range page.Items {
-		patching.Go(func() error { return rewrite(ctx, api, obj) })
+	failures := reconcile.FanOut(patchesAtOnce, page.Items, func(obj kind.Object) error { return rewrite(ctx, api, obj) })
+	if len(failures) > 0 {
+		return failures[0]
 	}
-	if err := patching.Wait(); err != nil {
-		return err
-	}
-	if p.from = page.Continue; p.from == "" {
+	p.continueToken = page.Continue
+	if page.Continue == "" {
 		p.stage = rewritten
 	}
 	return nil
@@ -114,20 +114,15 @@ func (p *pass) rewritePage(ctx context.Context) error {
 // rewrite sends a patch that changes nothing. The server stores the result only if its bytes differ from those stored.
 func rewrite(ctx context.Context, api client.Objects[kind.Object], obj kind.Object) error {
 	_, err := api.As(name).Patch(ctx, obj, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q}}`, obj.GetResourceVersion()))
-	// A conflict means that someone else has stored it since. A bare 404 may mean that only this version of the API has gone.
-	if err == nil || apierrors.IsConflict(err) || apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) {
+	// A 404 with no Status in its body may mean that this version of the API has gone, and not the object.
+	deleted := apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err)
+	// A conflict means that someone else has stored the object since it was listed.
+	if err == nil || deleted || apierrors.IsConflict(err) {
 		return nil
 	}
 	err = fmt.Errorf("store %s again: %w", loop.KeyOf(obj), err)
 	if apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsMethodNotSupported(err) {
-		return hopeless{err}
-	}
-	return err
-}
-
-func unlessRoutine(err error) error {
-	if apierrors.IsConflict(err) {
-		return nil
+		return fatalError{err}
 	}
 	return err
 }

@@ -86,7 +86,7 @@ func (c controller) Sync(ctx context.Context, key loop.Key) error {
 	return nil
 }
 
-// schemas notes the failures that the checker passes over, which would make an unchecked policy look clean.
+// schemas resolves schemas, and notes the failures that the checker passes over, which would make an unchecked policy look clean.
 type schemas struct {
 	source      resolver.SchemaResolver
 	served      *discovery.Snapshot

@@ -18,7 +18,10 @@ import (
 )
 
 // Each API server keeps a Lease with this label, named by its ID.
-const identityLabel, identityValue = "apiserver.kubernetes.io/identity", "kube-apiserver"
+const (
+	identityLabel = "apiserver.kubernetes.io/identity"
+	identityValue = "kube-apiserver"
+)
 
 var (
 	versions   = kind.Define[internalv1alpha1.StorageVersion]("storageversions", kind.ClusterScoped, kind.Protobuf)
@@ -82,7 +85,7 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	return nil
 }
 
-// serverExists asks the server before it says no, since a new Lease may not have reached the cache.
+// serverExists confirms a missing Lease with a live read, since a new Lease may not have reached the cache.
 func (c *controller) serverExists(ctx context.Context, id string) (bool, error) {
 	if _, ok := c.identities.Get(metav1.NamespaceSystem, id); ok {
 		return true, nil

@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	managedByLabel, manager = "endpoints.kubernetes.io/managed-by", "endpoint-controller"
+	managedByLabel = "endpoints.kubernetes.io/managed-by"
+	manager        = "endpoint-controller"
 	// capacity is the most addresses that one object holds.
 	capacity = 1000
 )
@@ -31,13 +32,21 @@ func decide(service *corev1.Service, pods []*corev1.Pod, stored *object) (next *
 	}
 	next.Labels = backends.Labels(service, map[string]string{managedByLabel: manager})
 	var truncated bool
-	if next.Subsets, truncated = truncate(arrange(service, pods)); truncated {
+	next.Subsets, truncated = truncate(arrange(service, pods))
+	if truncated {
 		metav1.SetMetaDataAnnotation(&next.ObjectMeta, corev1.EndpointsOverCapacity, "truncated")
 	} else {
 		delete(next.Annotations, corev1.EndpointsOverCapacity)
 	}
-	return next, stored == nil || !maps.Equal(stored.Labels, next.Labels) || !maps.Equal(stored.Annotations, next.Annotations) ||
-		!sameSubsets(stored.Subsets, next.Subsets) && !sameSubsets(subsets.Canonical(stored.Subsets), subsets.Canonical(next.Subsets))
+	return next, stored == nil || !sameMeaning(stored, next)
+}
+
+func sameMeaning(a, b *object) bool {
+	if !maps.Equal(a.Labels, b.Labels) || !maps.Equal(a.Annotations, b.Annotations) {
+		return false
+	}
+	// The first comparison is cheap, and nearly publishNotReady enough.
+	return sameSubsets(a.Subsets, b.Subsets) || sameSubsets(subsets.Canonical(a.Subsets), subsets.Canonical(b.Subsets))
 }
 
 // arrange lists the pods' addresses of the Service's first family: Endpoints have room for only one.
@@ -47,18 +56,20 @@ func arrange(service *corev1.Service, pods []*corev1.Pod) []subsets.Subset {
 	}
 	var table subsets.Table
 	var ports []corev1.EndpointPort
-	always := service.Spec.PublishNotReadyAddresses
+	publishNotReady := service.Spec.PublishNotReadyAddresses
 	for _, pod := range pods {
 		ip, ok := backends.Address(pod, service.Spec.IPFamilies[0])
 		ports = backends.Ports(ports[:0], service, pod)
-		if !ok || pod.DeletionTimestamp != nil && !always || len(ports) == 0 && len(service.Spec.Ports) > 0 {
+		withdrawn := pod.DeletionTimestamp != nil && !publishNotReady
+		servesNoPort := len(ports) == 0 && len(service.Spec.Ports) > 0
+		if !ok || withdrawn || servesNoPort {
 			continue
 		}
 		address := corev1.EndpointAddress{IP: ip, Hostname: backends.Hostname(service, pod), TargetRef: backends.Reference(pod)}
 		if pod.Spec.NodeName != "" {
 			address.NodeName = &pod.Spec.NodeName
 		}
-		table.Add(address, always || kit.PodReady(pod), ports)
+		table.Add(address, publishNotReady || kit.PodReady(pod), ports)
 	}
 	return table.Subsets()
 }
@@ -67,7 +78,8 @@ func arrange(service *corev1.Service, pods []*corev1.Pod) []subsets.Subset {
 func truncate(all []subsets.Subset) (_ []subsets.Subset, truncated bool) {
 	var ready, unready []*[]corev1.EndpointAddress
 	for i := range all {
-		ready, unready = append(ready, &all[i].Addresses), append(unready, &all[i].NotReadyAddresses)
+		ready = append(ready, &all[i].Addresses)
+		unready = append(unready, &all[i].NotReadyAddresses)
 	}
 	readyCount := cut(ready, capacity)
 	unreadyCount := cut(unready, max(0, capacity-readyCount))
@@ -86,7 +98,8 @@ func cut(lists []*[]corev1.EndpointAddress, room int) (total int) {
 	left := room
 	for _, list := range lists {
 		keep := min(left, (len(*list)*room+total-1)/total)
-		*list, left = (*list)[:keep], left-keep
+		*list = (*list)[:keep]
+		left -= keep
 	}
 	return total
 }

@@ -80,9 +80,11 @@ func (c *controller) publish(ctx context.Context, key loop.Key, changedAt time.T
 		return nil, nil
 	}
 	backends.Stamp(&next.ObjectMeta, changedAt)
-	write, verb, reason := c.api.Update, "update", "FailedToUpdateEndpoint"
+	write := c.api.Update
+	failureReason := "FailedToUpdateEndpoint"
 	if stored == nil {
-		write, verb, reason = c.api.Create, "create", "FailedToCreateEndpoint"
+		write = c.api.Create
+		failureReason = "FailedToCreateEndpoint"
 	}
 	written, err := write(ctx, next)
 	switch {
@@ -92,9 +94,9 @@ func (c *controller) publish(ctx context.Context, key loop.Key, changedAt time.T
 	case reconcile.NamespaceTerminating(err):
 		return nil, nil
 	case reconcile.Noteworthy(ctx, err):
-		c.env.Eventf(next, corev1.EventTypeWarning, reason, "Failed to %s endpoint %s: %v", verb, key, err)
+		c.env.Eventf(next, corev1.EventTypeWarning, failureReason, "The Service's Endpoints cannot be written: %v", err)
 	}
-	return nil, fmt.Errorf("%s endpoints: %w", verb, err)
+	return nil, fmt.Errorf("write endpoints: %w", err)
 }
 
 // removeLeftover deletes what the controller made for a Service that has gone. The API server removes

@@ -27,12 +27,15 @@ func desire(service *corev1.Service, pods []*corev1.Pod, findNode func(name stri
 		for _, pod := range pods {
 			address, ok := backends.Address(pod, family)
 			node, onNode := findNode(pod.Spec.NodeName)
-			// Nothing keeps the status of a pod whose Node is gone true.
-			if !ok || !onNode && !service.Spec.PublishNotReadyAddresses {
+			// Once its Node is gone, no kubelet keeps a pod's status up to date.
+			withdrawn := !onNode && !service.Spec.PublishNotReadyAddresses
+			if !ok || withdrawn {
 				continue
 			}
-			if ports = backends.Ports(ports[:0], service, pod); group == nil || !slices.Equal(ports, groupPorts) {
-				group, groupPorts = want.Of(discoveryv1.AddressType(family), ports), slices.Clone(ports)
+			ports = backends.Ports(ports[:0], service, pod)
+			if group == nil || !slices.Equal(ports, groupPorts) {
+				group = want.Of(discoveryv1.AddressType(family), ports)
+				groupPorts = slices.Clone(ports)
 			}
 			group.Add(endpoint(service, pod, node, address))
 		}
@@ -46,8 +49,9 @@ func desire(service *corev1.Service, pods []*corev1.Pod, findNode func(name stri
 
 // endpoint takes a nil node for one that does not exist.
 func endpoint(service *corev1.Service, pod *corev1.Pod, node *corev1.Node, address string) discoveryv1.Endpoint {
-	serving, terminating := kit.PodReady(pod), pod.DeletionTimestamp != nil
-	ready := serving && !terminating || service.Spec.PublishNotReadyAddresses
+	serving := kit.PodReady(pod)
+	terminating := pod.DeletionTimestamp != nil
+	ready := (serving && !terminating) || service.Spec.PublishNotReadyAddresses
 	e := discoveryv1.Endpoint{
 		Addresses:  []string{address},
 		Conditions: discoveryv1.EndpointConditions{Ready: &ready, Serving: &serving, Terminating: &terminating},

@@ -24,7 +24,11 @@ import (
 // manager is kube-controller-manager's value, so that each program takes up the other's slices.
 const manager = "endpointslice-controller.k8s.io"
 
-const DefaultPerSlice, mostPerSlice = 100, 1000
+const (
+	// DefaultPerSlice is the default of Options.PerSlice.
+	DefaultPerSlice = 100
+	mostPerSlice    = 1000
+)
 
 // Options tune the controller. Zero values mean the defaults.
 type Options struct {
@@ -76,23 +80,25 @@ type controller struct {
 	pods     cache.View[*corev1.Pod]
 	nodes    cache.View[*corev1.Node]
 
-	// switched holds the keys of Services whose topology mode has just changed: they are owed an Event about their hints.
-	switched reconcile.Memory[loop.Key, bool]
+	// modeChanged holds the keys of Services whose topology mode has just changed: they are owed an Event about their hints.
+	modeChanged reconcile.Memory[loop.Key, bool]
 
 	mu       sync.Mutex
 	capacity capacity
 }
 
 func (c *controller) serviceChanged(change loop.Change[*corev1.Service]) {
-	if key := loop.KeyOf(change.Object()); change.Deleted() {
-		c.switched.Delete(key)
+	key := loop.KeyOf(change.Object())
+	if change.Deleted() {
+		c.modeChanged.Delete(key)
 	} else if !change.Added() && topologyAuto(change.New) != topologyAuto(change.Old) && c.env.Owns(key) {
-		c.switched.Set(key, true)
+		c.modeChanged.Set(key, true)
 	}
 	c.ServiceChanged(change)
 }
 
-var sharedByCapacity = &cache.Index[*corev1.Service]{Values: func(s *corev1.Service) []string {
+// withTopologyAuto files, under the empty string, the Services whose hints follow the zones' capacity.
+var withTopologyAuto = &cache.Index[*corev1.Service]{Values: func(s *corev1.Service) []string {
 	if topologyAuto(s) {
 		return []string{""}
 	}
@@ -114,7 +120,7 @@ func (c *controller) nodeChanged(change loop.Change[*corev1.Node]) {
 		change.Wake(key)
 	}
 	if before != after {
-		for _, service := range c.services.By(sharedByCapacity, "") {
+		for _, service := range c.services.By(withTopologyAuto, "") {
 			wake(loop.KeyOf(service))
 		}
 	}
@@ -131,8 +137,8 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	return c.Pending.Publish(key, func(changedAt time.Time) ([]string, error) { return c.publish(ctx, key, changedAt) })
 }
 
-// publish leaves alone the slices of a Service that has gone, which are the garbage collector's, and of
-// one that has stopped selecting pods.
+// publish brings a Service's slices up to date. It leaves them alone if the Service has lost its selector, or has
+// gone: then the garbage collector deletes them.
 func (c *controller) publish(ctx context.Context, key loop.Key, changedAt time.Time) ([]string, error) {
 	service, ok := c.services.Get(key.Namespace, key.Name)
 	if !ok {
@@ -150,21 +156,21 @@ func (c *controller) publish(ctx context.Context, key loop.Key, changedAt time.T
 		// A deletion in the foreground waits for the slices to go.
 		plan.Slices = kit.Filter(plan.Slices, func(d *slicing.Draft) bool { return d.Stored != nil })
 	}
-	switched := c.switched.Delete(key)
-	notices := hint(service, plan.Slices, stored, switched, c.shares)
+	modeChanged := c.modeChanged.Delete(key)
+	events := hint(service, plan.Slices, stored, modeChanged, c.shares)
 
 	wrote, err := c.Apply(ctx, want, plan, changedAt)
 	if reconcile.Noteworthy(ctx, err) {
-		c.env.Eventf(service, corev1.EventTypeWarning, "FailedToUpdateEndpointSlices", "Error updating Endpoint Slices for Service %s: %v", key, err)
+		c.env.Eventf(service, corev1.EventTypeWarning, "FailedToUpdateEndpointSlices", "The Service's EndpointSlices cannot be written: %v", err)
 	}
 	if err != nil {
-		if switched {
-			c.switched.Set(key, true)
+		if modeChanged {
+			c.modeChanged.Set(key, true)
 		}
 		return wrote, err
 	}
-	if switched || len(wrote) > 0 {
-		for _, n := range notices {
+	if modeChanged || len(wrote) > 0 {
+		for _, n := range events {
 			c.env.Event(service, n.eventType, n.reason, n.message)
 		}
 	}

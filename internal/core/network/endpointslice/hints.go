@@ -13,8 +13,8 @@ import (
 
 const hintsDisabled = "TopologyAwareHintsDisabled"
 
-// notice is an Event for the Service.
-type notice struct{ eventType, reason, message string }
+// event is an Event for the Service.
+type event struct{ eventType, reason, message string }
 
 func topologyAuto(service *corev1.Service) bool {
 	mode, ok := service.Annotations[corev1.DeprecatedAnnotationTopologyAwareHints]
@@ -24,36 +24,39 @@ func topologyAuto(service *corev1.Service) bool {
 	return mode == "Auto" || mode == "auto"
 }
 
-// hint gives the drafts the hints that the Service asks for. switched says that its topology mode has just
+// hint gives the drafts the hints that the Service asks for. modeChanged says that its topology mode has just
 // changed. shares is called only for the mode Auto.
-func hint(service *corev1.Service, drafts []*slicing.Draft, stored []*discoveryv1.EndpointSlice, switched bool, shares func() map[string]float64) []notice {
-	var notices []notice
+func hint(service *corev1.Service, drafts []*slicing.Draft, stored []*discoveryv1.EndpointSlice, modeChanged bool, shares func() map[string]float64) []event {
+	var events []event
 	for _, family := range service.Spec.IPFamilies {
 		addressType := discoveryv1.AddressType(family)
 		drafts := kit.Filter(drafts, func(d *slicing.Draft) bool { return d.AddressType == addressType })
 		hadHints := slices.ContainsFunc(stored, func(s *discoveryv1.EndpointSlice) bool {
 			return s.AddressType == addressType && slices.ContainsFunc(s.Endpoints, func(e discoveryv1.Endpoint) bool { return e.Hints != nil })
 		})
-		say := func(eventType, reason, message string) {
-			notices = append(notices, notice{eventType, reason, message + ", addressType: " + string(family)})
+		record := func(eventType, reason, message string) {
+			events = append(events, event{eventType, reason, string(family) + " endpoints " + message})
 		}
 		if !topologyAuto(service) {
-			distribute(drafts, ptr.Deref(service.Spec.TrafficDistribution, ""))
-			if switched && hadHints {
-				say(corev1.EventTypeWarning, hintsDisabled, "Topology Aware Hints has been disabled")
+			hintByPreference(drafts, ptr.Deref(service.Spec.TrafficDistribution, ""))
+			if modeChanged && hadHints {
+				record(corev1.EventTypeWarning, hintsDisabled, "are no longer hinted by the zones' capacity, as the topology mode is not Auto")
 			}
-		} else if obstacle := shareOut(drafts, shares()); obstacle != "" {
-			distribute(drafts, "")
-			say(corev1.EventTypeWarning, hintsDisabled, obstacle)
-		} else if switched || !hadHints {
-			say(corev1.EventTypeNormal, "TopologyAwareHintsEnabled", "Topology Aware Hints has been enabled")
+			continue
+		}
+		obstacle := hintByCapacity(drafts, shares())
+		if obstacle != "" {
+			hintByPreference(drafts, "")
+			record(corev1.EventTypeWarning, hintsDisabled, "get no hints: "+obstacle)
+		} else if modeChanged || !hadHints {
+			record(corev1.EventTypeNormal, "TopologyAwareHintsEnabled", "are hinted by the zones' capacity")
 		}
 	}
-	return notices
+	return events
 }
 
-// distribute hints each ready endpoint to where it is, or removes all hints if the preference is none that it knows.
-func distribute(drafts []*slicing.Draft, preference string) {
+// hintByPreference hints each ready endpoint to its own zone or node. An empty or unknown preference removes all hints.
+func hintByPreference(drafts []*slicing.Draft, preference string) {
 	sameNode := preference == corev1.ServiceTrafficDistributionPreferSameNode
 	sameZone := sameNode || preference == corev1.ServiceTrafficDistributionPreferSameZone ||
 		preference == corev1.ServiceTrafficDistributionPreferClose
@@ -84,10 +87,13 @@ func setHints(d *slicing.Draft, i int, zone, node string) {
 		hints.ForNodes = []discoveryv1.ForNode{{Name: node}}
 	}
 	e := &d.Endpoints[i]
-	if old := ptr.Deref(e.Hints, discoveryv1.EndpointHints{}); slices.Equal(old.ForZones, hints.ForZones) && slices.Equal(old.ForNodes, hints.ForNodes) {
+	old := ptr.Deref(e.Hints, discoveryv1.EndpointHints{})
+	if slices.Equal(old.ForZones, hints.ForZones) && slices.Equal(old.ForNodes, hints.ForNodes) {
 		return
 	}
-	if e.Hints, d.Changed = nil, true; zone != "" || node != "" {
+	d.Changed = true
+	e.Hints = nil
+	if zone != "" || node != "" {
 		e.Hints = new(hints)
 	}
 }

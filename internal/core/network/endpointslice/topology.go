@@ -55,7 +55,8 @@ func (c *capacity) add(w weight, sign int64) {
 	case c.milliCPU == nil:
 		c.milliCPU = map[string]int64{w.zone: w.milliCPU}
 	default:
-		if c.milliCPU[w.zone] += sign * w.milliCPU; c.milliCPU[w.zone] == 0 {
+		c.milliCPU[w.zone] += sign * w.milliCPU
+		if c.milliCPU[w.zone] == 0 {
 			delete(c.milliCPU, w.zone)
 		}
 	}
@@ -77,42 +78,43 @@ func (c *capacity) shares() map[string]float64 {
 	return shares
 }
 
-// place is a ready endpoint within a draft.
-type place struct {
+// readyEndpoint is a ready endpoint within a draft.
+type readyEndpoint struct {
 	draft *slicing.Draft
 	index int
-	// home is the zone that it is in, and hinted the one that it serves so far.
-	home, hinted string
+	// zone is where the endpoint is, and hinted is the zone that it serves so far.
+	zone, hinted string
 }
 
-// shareOut hints the ready endpoints of one address type to the zones, in proportion to their shares.
+// hintByCapacity hints the ready endpoints of one address type to the zones, in proportion to their shares.
 // If that cannot be done it changes nothing, and says why.
-func shareOut(drafts []*slicing.Draft, shares map[string]float64) (obstacle string) {
-	var places []place
+func hintByCapacity(drafts []*slicing.Draft, shares map[string]float64) (obstacle string) {
+	var endpoints []readyEndpoint
 	for _, d := range drafts {
 		for i, e := range d.Endpoints {
 			if isReady(e) {
-				places = append(places, place{d, i, ptr.Deref(e.Zone, ""), hintedZone(e)})
+				endpoints = append(endpoints, readyEndpoint{d, i, ptr.Deref(e.Zone, ""), hintedZone(e)})
 			}
 		}
 	}
-	least, spare := map[string]int{}, len(places)
+	// least is how many endpoints each zone needs to avoid overload, and spare is how many that leaves over.
+	least := map[string]int{}
+	spare := len(endpoints)
 	for zone, share := range shares {
-		least[zone] = int(math.Ceil(share * float64(len(places)) * (1 / (1 + overload))))
+		least[zone] = int(math.Ceil(share * float64(len(endpoints)) * (1 / (1 + overload))))
 		spare -= least[zone]
 	}
-	sizes := fmt.Sprintf("(%d endpoints, %d zones)", len(places), len(shares))
 	switch {
 	case shares == nil:
-		return "Insufficient Node information: allocatable CPU or zone not specified on one or more nodes"
-	case len(places) < len(shares):
-		return "Insufficient number of endpoints " + sizes
+		return "the ready Nodes are all in one zone, or some lack a zone label or allocatable CPU"
+	case len(endpoints) < len(shares):
+		return fmt.Sprintf("too few are ready, %d for %d zones", len(endpoints), len(shares))
 	case spare < 0:
-		return "Unable to allocate minimum required endpoints to each zone without exceeding overload threshold " + sizes
-	case slices.ContainsFunc(places, func(p place) bool { return p.home == "" }):
-		return "One or more endpoints do not have a zone specified"
-	case !tolerable(places, least, spare):
-		assign(places, quotas(places, shares, least, spare))
+		return fmt.Sprintf("sharing %d between %d zones would overload some of them", len(endpoints), len(shares))
+	case slices.ContainsFunc(endpoints, func(e readyEndpoint) bool { return e.zone == "" }):
+		return "some are on a Node without a zone label"
+	case !hintsCanStay(endpoints, least, spare):
+		assign(endpoints, quotas(endpoints, shares, least, spare))
 	}
 	return ""
 }
@@ -125,13 +127,14 @@ func hintedZone(e discoveryv1.Endpoint) string {
 	return e.Hints.ForZones[0].Name
 }
 
-// tolerable reports whether hints that nothing else disturbs can stay: no zone holds more than the others
+// hintsCanStay reports whether hints that nothing else disturbs can stay: no zone holds more than the others
 // can spare. kube-controller-manager lets the same states stand, so neither program redoes the other's work.
-func tolerable(places []place, least map[string]int, spare int) bool {
+func hintsCanStay(endpoints []readyEndpoint, least map[string]int, spare int) bool {
 	held := map[string]int{}
-	for _, p := range places {
-		held[p.hinted]++
-		if needed, known := least[p.hinted]; !known || p.draft.Changed || held[p.hinted] > needed+spare {
+	for _, e := range endpoints {
+		held[e.hinted]++
+		needed, known := least[e.hinted]
+		if !known || e.draft.Changed || held[e.hinted] > needed+spare {
 			return false
 		}
 	}
@@ -140,45 +143,50 @@ func tolerable(places []place, least map[string]int, spare int) bool {
 
 // quotas returns how many endpoints each zone gets: the least that it needs, and then the spare ones go
 // to whichever is furthest below its share. Between equals, the zone with endpoints of its own wins.
-func quotas(places []place, shares map[string]float64, least map[string]int, spare int) map[string]int {
-	quota, local, zones := maps.Clone(least), map[string]int{}, slices.Sorted(maps.Keys(shares))
-	for _, p := range places {
-		local[p.home]++
+func quotas(endpoints []readyEndpoint, shares map[string]float64, least map[string]int, spare int) map[string]int {
+	quota := maps.Clone(least)
+	zones := slices.Sorted(maps.Keys(shares))
+	local := map[string]int{}
+	for _, e := range endpoints {
+		local[e.zone]++
 	}
-	short := func(zone string) float64 { return shares[zone]*float64(len(places)) - float64(quota[zone]) }
+	short := func(zone string) float64 { return shares[zone]*float64(len(endpoints)) - float64(quota[zone]) }
 	for range spare {
-		quota[slices.MaxFunc(zones, func(a, b string) int {
+		neediest := slices.MaxFunc(zones, func(a, b string) int {
 			return cmp.Or(cmp.Compare(short(a), short(b)), cmp.Compare(local[a]-quota[a], local[b]-quota[b]))
-		})]++
+		})
+		quota[neediest]++
 	}
 	return quota
 }
 
-// assign uses up the quotas. It keeps traffic in its zone first, and hints as they are second.
-func assign(places []place, quota map[string]int) {
-	zones := slices.Sorted(maps.Keys(quota))
-	for _, choose := range []func(place) string{
-		func(p place) string {
-			if p.hinted != p.home {
-				return ""
-			}
-			return p.home
-		},
-		func(p place) string { return p.home },
-		func(p place) string { return p.hinted },
-		func(place) string {
-			return slices.MaxFunc(zones, func(a, b string) int { return cmp.Compare(quota[a], quota[b]) })
-		},
-	} {
-		var left []place
-		for _, p := range places {
-			if zone := choose(p); quota[zone] > 0 {
+// assign hints each endpoint to a zone, within the quotas. It keeps traffic in its zone first, and hints as they are second.
+func assign(endpoints []readyEndpoint, quota map[string]int) {
+	// hintEach hints the endpoints whose chosen zone has quota left, and keeps the others for the next round.
+	hintEach := func(choose func(readyEndpoint) string) {
+		var left []readyEndpoint
+		for _, e := range endpoints {
+			if zone := choose(e); quota[zone] > 0 {
 				quota[zone]--
-				setHints(p.draft, p.index, zone, "")
+				setHints(e.draft, e.index, zone, "")
 			} else {
-				left = append(left, p)
+				left = append(left, e)
 			}
 		}
-		places = left
+		endpoints = left
 	}
+	ownZoneIfHinted := func(e readyEndpoint) string {
+		if e.hinted == e.zone {
+			return e.zone
+		}
+		return ""
+	}
+	zones := slices.Sorted(maps.Keys(quota))
+	mostQuotaLeft := func(readyEndpoint) string {
+		return slices.MaxFunc(zones, func(a, b string) int { return cmp.Compare(quota[a], quota[b]) })
+	}
+	hintEach(ownZoneIfHinted)
+	hintEach(func(e readyEndpoint) string { return e.zone })
+	hintEach(func(e readyEndpoint) string { return e.hinted })
+	hintEach(mostQuotaLeft)
 }

@@ -38,16 +38,16 @@ func TestShareOut(t *testing.T) {
 		{"a crowded zone lends", "aaab", []int64{1, 1}, "aabb"},
 		{"CPU sets the shares", "aabb", []int64{3, 1}, "aaba"},
 		{"the odd one stays at home", "aaabbbb", []int64{1, 1}, "aaabbbb"},
-		{"overload", "aabc", []int64{1, 1, 1}, "Unable to allocate"},
-		{"fewer endpoints than zones", "ab", []int64{1, 1, 1}, "Insufficient number"},
-		{"one zone", "aa", []int64{1}, "Insufficient Node"},
-		{"a Node without CPU", "ab", []int64{1, 1, 0}, "Insufficient Node"},
-		{"an endpoint without a zone", "a-", []int64{1, 1}, "One or more endpoints"},
+		{"overload", "aabc", []int64{1, 1, 1}, "sharing 4 between 3 zones"},
+		{"fewer endpoints than zones", "ab", []int64{1, 1, 1}, "too few are ready"},
+		{"one zone", "aa", []int64{1}, "the ready Nodes"},
+		{"a Node without CPU", "ab", []int64{1, 1, 0}, "the ready Nodes"},
+		{"an endpoint without a zone", "a-", []int64{1, 1}, "some are on a Node"},
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
 			d := inZones(tt.zones)
-			got := shareOut([]*slicing.Draft{d}, sharesOf(tt.cpu...))
+			got := hintByCapacity([]*slicing.Draft{d}, sharesOf(tt.cpu...))
 			for _, e := range d.Endpoints {
 				got += hintedZone(e)
 			}
@@ -67,7 +67,7 @@ func TestSharedOutHintsAreFairAndStable(t *testing.T) {
 			zones += string("abc"[random.IntN(3)])
 		}
 		d := inZones(zones)
-		if shareOut([]*slicing.Draft{d}, shares) != "" {
+		if hintByCapacity([]*slicing.Draft{d}, shares) != "" {
 			continue
 		}
 		hinted++
@@ -87,7 +87,7 @@ func TestSharedOutHintsAreFairAndStable(t *testing.T) {
 		}
 		for _, d.Changed = range []bool{true, false} {
 			changed := d.Changed
-			shareOut([]*slicing.Draft{d}, shares)
+			hintByCapacity([]*slicing.Draft{d}, shares)
 			if again, _ := count(); !maps.Equal(again, held) || d.Changed != changed {
 				t.Fatalf("seed %d: %v became %v", seed, held, again)
 			}

@@ -66,7 +66,8 @@ func mirror(source *endpoints, perSubset int) (slicing.Want, skipped) {
 	for _, subset := range subsets.Canonical(source.Subsets) {
 		taken := 0
 		for i, address := range slices.Concat(subset.Addresses, subset.NotReadyAddresses) {
-			switch ip := netutils.ParseIPSloppy(address.IP); {
+			ip := netutils.ParseIPSloppy(address.IP)
+			switch {
 			case ip == nil:
 				left.invalid++
 			case taken == perSubset:

@@ -22,8 +22,11 @@ import (
 // manager is kube-controller-manager's value, so that each program takes up the other's slices.
 const manager = "endpointslicemirroring-controller.k8s.io"
 
-// DefaultPerSubset is also the most.
-const DefaultPerSubset, mostPerSubset = 1000, 1000
+const (
+	// DefaultPerSubset is the default of Options.PerSubset.
+	DefaultPerSubset = 1000
+	mostPerSubset    = 1000
+)
 
 type endpoints = corev1.Endpoints //nolint:staticcheck // Deprecated, and still kept up.
 
@@ -109,14 +112,14 @@ func (c *controller) publish(ctx context.Context, key loop.Key) ([]string, error
 	}
 	wrote, err := c.Apply(ctx, want, plan, time.Time{})
 	if reconcile.Noteworthy(ctx, err) {
-		c.env.Eventf(source, corev1.EventTypeWarning, "FailedToUpdateEndpointSlices", "Error updating EndpointSlices for Endpoints %s: %v", key, err)
+		c.env.Eventf(source, corev1.EventTypeWarning, "FailedToUpdateEndpointSlices", "The mirrored EndpointSlices cannot be written: %v", err)
 	}
 	if len(wrote) > 0 && skipped.invalid > 0 {
-		c.env.Eventf(source, corev1.EventTypeWarning, "InvalidIPAddress", "Skipped %d invalid IP addresses when mirroring to EndpointSlices", skipped.invalid)
+		c.env.Eventf(source, corev1.EventTypeWarning, "InvalidIPAddress", "Only valid IPs are mirrored, which leaves out %d of the addresses", skipped.invalid)
 	}
 	if len(wrote) > 0 && skipped.surplus > 0 {
 		c.env.Eventf(source, corev1.EventTypeWarning, "TooManyAddressesToMirror",
-			"A max of %d addresses can be mirrored to EndpointSlices per Endpoints subset. %d addresses were skipped", c.PerSubset, skipped.surplus)
+			"Only the first %d addresses of each subset are mirrored, which leaves out %d", c.PerSubset, skipped.surplus)
 	}
 	return wrote, err
 }

@@ -76,13 +76,13 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	case !ok:
 		return nil
 	case r.DeletionTimestamp == nil:
-		return c.admit(ctx, r)
+		return c.markReady(ctx, r)
 	case !reconcile.HasFinalizer(r, finalizer):
 		return nil
 	case needed(r, c.ranges.All(), c.addresses.All()):
 		return c.setReady(ctx, r, metav1.Condition{
 			Status: metav1.ConditionFalse, Reason: networkingv1.ServiceCIDRReasonTerminating,
-			Message: "There are still IPAddresses referencing the ServiceCIDR, please remove them or create a new ServiceCIDR",
+			Message: "Services still have addresses in this range; delete those Services, or cover their addresses with another ServiceCIDR",
 		})
 	}
 	if left := time.Until(r.DeletionTimestamp.Add(grace)); left > 0 {
@@ -92,12 +92,12 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	return c.release(ctx, r)
 }
 
-func (c *controller) admit(ctx context.Context, r *networkingv1.ServiceCIDR) error {
+func (c *controller) markReady(ctx context.Context, r *networkingv1.ServiceCIDR) error {
 	r, err := reconcile.EnsureFinalizer(ctx, c.api, r, finalizer)
 	if err != nil {
 		return err
 	}
-	return c.setReady(ctx, r, metav1.Condition{Status: metav1.ConditionTrue, Message: "Kubernetes Service CIDR is ready"})
+	return c.setReady(ctx, r, metav1.Condition{Status: metav1.ConditionTrue, Message: "Services can be given addresses from this range"})
 }
 
 func (c *controller) setReady(ctx context.Context, r *networkingv1.ServiceCIDR, ready metav1.Condition) error {
@@ -111,7 +111,8 @@ func (c *controller) setReady(ctx context.Context, r *networkingv1.ServiceCIDR, 
 	return nil
 }
 
-// release lets the range go, once live reads bear the cache out. If they don't, the cache is about to wake the key.
+// release removes the finalizer once live reads confirm that the range is not needed. If they show otherwise, the
+// cache is behind, and wakes the key when it catches up.
 func (c *controller) release(ctx context.Context, r *networkingv1.ServiceCIDR) error {
 	ranges, err := c.api.List(ctx)
 	if err != nil {

@@ -7,7 +7,6 @@ package binder
 import (
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,9 +18,11 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
-// recheck is the pause after the server has shown an object that the cache lacks. A relist may never show it at all.
+// recheck is how long to wait after a live read has found an object that the cache lacks. No watch event can be
+// relied on then: if the object is deleted before the next list, the cache never hears of it.
 const recheck = 10 * time.Second
 
 // Options tune the controller.
@@ -46,7 +47,7 @@ func Controller(opts Options) loop.Controller {
 		},
 		New: func(env *loop.Env) (loop.Syncer, error) {
 			return &controller{
-				Options: opts, env: env, picked: map[string]string{},
+				Options: opts, env: env,
 				claims: loop.Cached(env, kind.PersistentVolumeClaim), volumes: loop.Cached(env, kind.PersistentVolume),
 				classes: loop.Cached(env, kind.StorageClass), pods: loop.Cached(env, kind.Pod),
 				claimAPI: client.Updating(env.Client, kind.PersistentVolumeClaim), volumeAPI: client.Updating(env.Client, kind.PersistentVolume),
@@ -65,9 +66,9 @@ type controller struct {
 	claimAPI  client.Updater[*corev1.PersistentVolumeClaim]
 	volumeAPI client.Updater[*corev1.PersistentVolume]
 
-	mu sync.Mutex
-	// picked holds, by name, the version of each free volume that a claim is binding. It only spares conflicts.
-	picked map[string]string
+	// picked holds, by name, the resourceVersion of each free volume that a claim is binding. Other claims pass such a
+	// volume over. That only saves conflicts: the write to the volume decides.
+	picked reconcile.Memory[string, string]
 }
 
 // Sync tells the two kinds of key apart by the namespace, which volumes lack.
@@ -93,7 +94,8 @@ func (c *controller) setPhase(ctx context.Context, pv *corev1.PersistentVolume, 
 		return nil
 	}
 	pv = pv.DeepCopy()
-	pv.Status.Phase, pv.Status.Message = phase, message
+	pv.Status.Phase = phase
+	pv.Status.Message = message
 	if _, err := c.volumeAPI.UpdateStatus(ctx, pv); err != nil {
 		return fmt.Errorf("mark volume %s %s: %w", pv.Name, phase, err)
 	}

@@ -22,7 +22,8 @@ import (
 const preResizeAnnotation = "volume.alpha.kubernetes.io/pre-resize-capacity"
 
 func (c *controller) syncClaim(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
-	if driver, stale := migratedTo(claim, cmp.Or(claim.Annotations[volume.AnnStorageProvisioner], claim.Annotations[volume.AnnBetaStorageProvisioner])); stale {
+	provisioner := cmp.Or(claim.Annotations[volume.AnnStorageProvisioner], claim.Annotations[volume.AnnBetaStorageProvisioner])
+	if driver, stale := migratedTo(claim, provisioner); stale {
 		claim = claim.DeepCopy()
 		claim.Annotations[volume.AnnMigratedTo] = driver
 		return c.updateClaim(ctx, claim, "name the claim's CSI driver")
@@ -46,7 +47,7 @@ func (c *controller) syncClaim(ctx context.Context, claim *corev1.PersistentVolu
 			return c.bindPicked(ctx, pv, claim)
 		}
 	}
-	return c.seek(ctx, claim, class)
+	return c.awaitVolume(ctx, claim, class)
 }
 
 // waitsForConsumer reports whether the scheduler chooses the volumes of the class, which may be nil.
@@ -57,27 +58,38 @@ func waitsForConsumer(class *storagev1.StorageClass) bool {
 // pick returns the best free volume for the claim, or nil, and keeps other claims off it until it changes.
 func (c *controller) pick(claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolume {
 	fitting := kit.Filter(c.volumes.By(freeByClass, volume.GetPersistentVolumeClaimClass(claim)), func(pv *corev1.PersistentVolume) bool {
-		return suits(pv, claim) && !slices.ContainsFunc(c.claims.By(claimsByVolume, pv.Name), func(other *corev1.PersistentVolumeClaim) bool {
-			return completed(other) || other.DeletionTimestamp == nil && mismatch(pv, other) == ""
-		})
+		return suits(pv, claim) && !c.isNamedByClaim(pv) && c.picked.Get(pv.Name) != pv.ResourceVersion
 	})
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	pv := best(kit.Filter(fitting, func(pv *corev1.PersistentVolume) bool { return c.picked[pv.Name] != pv.ResourceVersion }))
-	if pv != nil {
-		c.picked[pv.Name] = pv.ResourceVersion
+	for len(fitting) > 0 {
+		pv := best(fitting)
+		alreadyPicked := false
+		c.picked.Update(pv.Name, func(version *string) bool {
+			alreadyPicked = *version == pv.ResourceVersion
+			*version = pv.ResourceVersion
+			return true
+		})
+		if !alreadyPicked {
+			return pv
+		}
+		fitting = slices.DeleteFunc(fitting, func(other *corev1.PersistentVolume) bool { return other == pv })
 	}
-	return pv
+	return nil
+}
+
+// isNamedByClaim reports whether the spec.volumeName of a claim that has had the volume, or may have it, names it.
+func (c *controller) isNamedByClaim(pv *corev1.PersistentVolume) bool {
+	return slices.ContainsFunc(c.claims.By(claimsByVolume, pv.Name), func(claim *corev1.PersistentVolumeClaim) bool {
+		return completed(claim) || (claim.DeletionTimestamp == nil && mismatch(pv, claim) == "")
+	})
 }
 
 func (c *controller) bindPicked(ctx context.Context, pv *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) error {
 	err := c.bind(ctx, pv, claim)
 	if err != nil {
-		c.mu.Lock()
-		delete(c.picked, pv.Name)
-		c.mu.Unlock()
-		// Claims may have passed it over meanwhile. The pause keeps two that both fail from waking each other at full speed.
-		c.wakeSuitors(pv, func(key loop.Key) { c.env.WakeAfter(key, recheck) })
+		c.picked.Delete(pv.Name)
+		// Other claims may have passed the volume over meanwhile. The delay keeps two claims that both fail from
+		// waking each other at full speed.
+		c.wakeCandidateClaims(pv, func(key loop.Key) { c.env.WakeAfter(key, recheck) })
 	}
 	return err
 }
@@ -91,9 +103,9 @@ func (c *controller) bindNamed(ctx context.Context, claim *corev1.PersistentVolu
 	case volume.IsVolumeBoundToClaim(pv, claim):
 		return c.bind(ctx, pv, claim)
 	case pv.Spec.ClaimRef != nil || slices.ContainsFunc(c.claims.By(claimsByVolume, pv.Name), completed):
-		c.env.Eventf(claim, corev1.EventTypeWarning, "FailedBinding", "volume %q already bound to a different claim.", pv.Name)
+		c.env.Eventf(claim, corev1.EventTypeWarning, "FailedBinding", "spec.volumeName names the volume %q, which belongs to another claim", pv.Name)
 	case mismatch(pv, claim) != "":
-		c.env.Eventf(claim, corev1.EventTypeWarning, "VolumeMismatch", "Cannot bind to requested volume %q: %s", pv.Name, mismatch(pv, claim))
+		c.env.Eventf(claim, corev1.EventTypeWarning, "VolumeMismatch", "spec.volumeName names the volume %q, but %s", pv.Name, mismatch(pv, claim))
 	default:
 		return c.bind(ctx, pv, claim)
 	}
@@ -109,22 +121,28 @@ func (c *controller) keepBound(ctx context.Context, claim *corev1.PersistentVolu
 	if claim.Status.Phase == corev1.ClaimLost {
 		return nil
 	}
-	reason, message := "ClaimLost", "The claim is bound and names no volume"
-	if claim.Spec.VolumeName != "" {
-		switch live, err := c.volumeAPI.Get(ctx, "", claim.Spec.VolumeName); {
-		case apierrors.IsNotFound(err):
-			message = fmt.Sprintf("Its volume %q no longer exists", claim.Spec.VolumeName)
-		case err != nil:
-			return fmt.Errorf("check that the claim has lost its volume: %w", err)
-		case mayKeep(live, claim):
-			c.env.WakeAfter(loop.KeyOf(claim), recheck)
-			return nil
-		default:
-			reason, message = "ClaimMisbound", fmt.Sprintf("Its volume %q is bound to another claim", live.Name)
-		}
+	if claim.Spec.VolumeName == "" {
+		return c.markLost(ctx, claim, "ClaimLost", "The claim is bound and names no volume")
 	}
+	live, err := c.volumeAPI.Get(ctx, "", claim.Spec.VolumeName)
+	switch {
+	case apierrors.IsNotFound(err):
+		return c.markLost(ctx, claim, "ClaimLost", fmt.Sprintf("Its volume %q no longer exists", claim.Spec.VolumeName))
+	case err != nil:
+		return fmt.Errorf("check that the claim has lost its volume: %w", err)
+	case mayKeep(live, claim):
+		c.env.WakeAfter(loop.KeyOf(claim), recheck)
+		return nil
+	}
+	return c.markLost(ctx, claim, "ClaimMisbound", fmt.Sprintf("Its volume %q is bound to another claim", live.Name))
+}
+
+func (c *controller) markLost(ctx context.Context, claim *corev1.PersistentVolumeClaim, reason, message string) error {
 	claim = claim.DeepCopy()
-	claim.Status.Phase, claim.Status.AccessModes, claim.Status.Capacity, claim.Status.CurrentVolumeAttributesClassName = corev1.ClaimLost, nil, nil, nil
+	claim.Status.Phase = corev1.ClaimLost
+	claim.Status.AccessModes = nil
+	claim.Status.Capacity = nil
+	claim.Status.CurrentVolumeAttributesClassName = nil
 	if _, err := c.claimAPI.UpdateStatus(ctx, claim); err != nil {
 		return fmt.Errorf("mark the claim Lost: %w", err)
 	}
@@ -159,10 +177,11 @@ func (c *controller) bind(ctx context.Context, pv *corev1.PersistentVolume, clai
 			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, volume.AnnBoundByController, "yes")
 		}
 		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, volume.AnnBindCompleted, "yes")
-		var err error
-		if claim, err = c.claimAPI.Update(ctx, claim); err != nil {
+		updated, err := c.claimAPI.Update(ctx, claim)
+		if err != nil {
 			return fmt.Errorf("bind the claim to volume %s: %w", pv.Name, err)
 		}
+		claim = updated
 	}
 	if status := boundStatus(pv, claim); !equality.Semantic.DeepEqual(status, claim.Status) {
 		claim = claim.DeepCopy()
@@ -177,7 +196,8 @@ func (c *controller) bind(ctx context.Context, pv *corev1.PersistentVolume, clai
 // boundStatus copies the capacity and attributes class only as the claim becomes bound. From then on they are the resizer's.
 func boundStatus(pv *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) corev1.PersistentVolumeClaimStatus {
 	status := claim.Status
-	status.Phase, status.AccessModes = corev1.ClaimBound, pv.Spec.AccessModes
+	status.Phase = corev1.ClaimBound
+	status.AccessModes = pv.Spec.AccessModes
 	if claim.Status.Phase != corev1.ClaimBound {
 		status.Capacity = pv.Spec.Capacity
 		if size, err := resource.ParseQuantity(pv.Annotations[preResizeAnnotation]); err == nil {

@@ -63,7 +63,7 @@ func best(volumes []*corev1.PersistentVolume) *corev1.PersistentVolume {
 	if len(volumes) == 0 {
 		return nil
 	}
-	unbegun := func(pv *corev1.PersistentVolume) int {
+	bindingRank := func(pv *corev1.PersistentVolume) int {
 		if pv.Spec.ClaimRef != nil && pv.Spec.ClaimRef.UID != "" {
 			return 0
 		}
@@ -71,7 +71,7 @@ func best(volumes []*corev1.PersistentVolume) *corev1.PersistentVolume {
 	}
 	return slices.MinFunc(volumes, func(a, b *corev1.PersistentVolume) int {
 		return cmp.Or(
-			unbegun(a)-unbegun(b), len(a.Spec.AccessModes)-len(b.Spec.AccessModes),
+			bindingRank(a)-bindingRank(b), len(a.Spec.AccessModes)-len(b.Spec.AccessModes),
 			a.Spec.Capacity.Storage().Cmp(*b.Spec.Capacity.Storage()), cmp.Compare(a.Name, b.Name),
 		)
 	})
@@ -83,10 +83,11 @@ func isDefault(class *storagev1.StorageClass) bool {
 
 // defaultClass returns the newest class that is marked as the default, or nil.
 func defaultClass(classes []*storagev1.StorageClass) *storagev1.StorageClass {
-	if classes = kit.Filter(classes, isDefault); len(classes) == 0 {
+	defaults := kit.Filter(classes, isDefault)
+	if len(defaults) == 0 {
 		return nil
 	}
-	return slices.MinFunc(classes, func(a, b *storagev1.StorageClass) int {
+	return slices.MinFunc(defaults, func(a, b *storagev1.StorageClass) int {
 		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
 }

@@ -20,8 +20,8 @@ import (
 // inTreePrefix begins the names of the plugins that no external provisioner serves.
 const inTreePrefix = "kubernetes.io/"
 
-// seek takes the next step for a claim that no volume matches, or says what it waits for. class may be nil.
-func (c *controller) seek(ctx context.Context, claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) error {
+// awaitVolume takes the next step for a claim that no volume matches, or says what it waits for. class may be nil.
+func (c *controller) awaitVolume(ctx context.Context, claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) error {
 	if !volume.PersistentVolumeClaimHasClass(claim) {
 		if class := defaultClass(c.classes.All()); class != nil {
 			claim = claim.DeepCopy()
@@ -31,10 +31,11 @@ func (c *controller) seek(ctx context.Context, claim *corev1.PersistentVolumeCla
 	}
 	for _, pv := range c.volumes.By(volumesByClaim, loop.KeyOf(claim).String()) {
 		if why := shortfall(pv, claim); why != "" && volume.IsVolumeBoundToClaim(pv, claim) {
-			c.env.Eventf(claim, corev1.EventTypeWarning, "VolumeMismatch", "Cannot bind to reserved volume %q: %s", pv.Name, why)
+			c.env.Eventf(claim, corev1.EventTypeWarning, "VolumeMismatch", "the volume %q is reserved for the claim, but %s", pv.Name, why)
 		}
 	}
-	switch name := volume.GetPersistentVolumeClaimClass(claim); {
+	name := volume.GetPersistentVolumeClaimClass(claim)
+	switch {
 	case name == "":
 		c.env.Event(claim, corev1.EventTypeNormal, "FailedBinding", "no persistent volumes available for this claim and no storage class is set")
 	case waitsForConsumer(class) && !volume.IsDelayBindingProvisioning(claim):
@@ -42,7 +43,7 @@ func (c *controller) seek(ctx context.Context, claim *corev1.PersistentVolumeCla
 	case c.StaticOnly:
 		c.env.Event(claim, corev1.EventTypeNormal, "FailedBinding", "no volume matches the claim, and dynamic provisioning is switched off")
 	case class == nil:
-		c.env.Eventf(claim, corev1.EventTypeWarning, "ProvisioningFailed", "storageclass.storage.k8s.io %q not found", name)
+		c.env.Eventf(claim, corev1.EventTypeWarning, "ProvisioningFailed", "no volume matches the claim, and its StorageClass %q does not exist", name)
 	default:
 		return c.provision(ctx, claim, cmp.Or(intree.Driver(class.Provisioner), class.Provisioner))
 	}
@@ -78,7 +79,7 @@ func (c *controller) reportConsumers(claim *corev1.PersistentVolumeClaim) {
 		c.env.Event(claim, corev1.EventTypeNormal, "WaitForFirstConsumer", "waiting for first consumer to be created before binding")
 		return
 	}
-	c.env.Eventf(claim, corev1.EventTypeNormal, "WaitForPodScheduled", "waiting for pod %s to be scheduled", slices.Min(names))
+	c.env.Eventf(claim, corev1.EventTypeNormal, "WaitForPodScheduled", "the claim gets a volume once its pod %s has a node", slices.Min(names))
 }
 
 // migratedTo returns the CSI driver that has taken over from an in-tree provisioner, and whether the object has yet to say so.

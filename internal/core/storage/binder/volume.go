@@ -13,7 +13,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
-// syncVolume does all for a volume but bind it, which is up to its claim's key.
+// syncVolume keeps a volume's phase, and releases or unbinds it. Binding is left to the sync of the claim.
 func (c *controller) syncVolume(ctx context.Context, pv *corev1.PersistentVolume) error {
 	driver, stale := migratedTo(pv, pv.Annotations[volume.AnnDynamicallyProvisioned])
 	heldInTree := driver != "" && reconcile.HasFinalizer(pv, volume.PVDeletionInTreeProtectionFinalizer)
@@ -31,7 +31,7 @@ func (c *controller) syncVolume(ctx context.Context, pv *corev1.PersistentVolume
 	case claim.Spec.VolumeName == "" || claim.Spec.VolumeName == pv.Name:
 		return nil
 	}
-	// The claim names another volume, and that can never change. One that was made for it has held no data.
+	// The claim names another volume, and that can never change. A volume that was provisioned for it has held no data.
 	if _, made := pv.Annotations[volume.AnnDynamicallyProvisioned]; made && pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete {
 		return c.release(ctx, pv)
 	}
@@ -69,7 +69,8 @@ func released(pv *corev1.PersistentVolume) bool {
 
 // release leaves the reclaiming to the volume's provisioner, and warns where there is none.
 func (c *controller) release(ctx context.Context, pv *corev1.PersistentVolume) error {
-	switch policy := pv.Spec.PersistentVolumeReclaimPolicy; {
+	policy := pv.Spec.PersistentVolumeReclaimPolicy
+	switch {
 	case !released(pv):
 		return c.setPhase(ctx, pv, corev1.VolumeReleased, "")
 	case pv.Status.Phase == corev1.VolumeFailed || pv.DeletionTimestamp != nil:
@@ -86,8 +87,9 @@ func (c *controller) release(ctx context.Context, pv *corev1.PersistentVolume) e
 }
 
 func hasDeleter(pv *corev1.PersistentVolume) bool {
-	maker := pv.Annotations[volume.AnnDynamicallyProvisioned]
-	return pv.Spec.CSI != nil || pv.Annotations[volume.AnnMigratedTo] != "" || maker != "" && !strings.HasPrefix(maker, inTreePrefix)
+	provisioner := pv.Annotations[volume.AnnDynamicallyProvisioned]
+	external := provisioner != "" && !strings.HasPrefix(provisioner, inTreePrefix)
+	return pv.Spec.CSI != nil || pv.Annotations[volume.AnnMigratedTo] != "" || external
 }
 
 // unbind undoes half a binding. A reservation that the volume's author made stays.

@@ -13,13 +13,13 @@ import (
 var (
 	// waitingByClass holds the claims that have no volume yet.
 	waitingByClass = &cache.Index[*corev1.PersistentVolumeClaim]{Values: func(claim *corev1.PersistentVolumeClaim) []string {
-		return only(claim.Spec.VolumeName == "", volume.GetPersistentVolumeClaimClass(claim))
+		return valueIf(claim.Spec.VolumeName == "", volume.GetPersistentVolumeClaimClass(claim))
 	}}
 	claimsByVolume = &cache.Index[*corev1.PersistentVolumeClaim]{Values: func(claim *corev1.PersistentVolumeClaim) []string {
-		return only(claim.Spec.VolumeName != "", claim.Spec.VolumeName)
+		return valueIf(claim.Spec.VolumeName != "", claim.Spec.VolumeName)
 	}}
 	freeByClass = &cache.Index[*corev1.PersistentVolume]{Values: func(pv *corev1.PersistentVolume) []string {
-		return only(pv.Spec.ClaimRef == nil, volume.GetPersistentVolumeClass(pv))
+		return valueIf(pv.Spec.ClaimRef == nil, volume.GetPersistentVolumeClass(pv))
 	}}
 	volumesByClaim = &cache.Index[*corev1.PersistentVolume]{Values: func(pv *corev1.PersistentVolume) []string {
 		if ref := pv.Spec.ClaimRef; ref != nil {
@@ -29,7 +29,7 @@ var (
 	}}
 )
 
-func only(wanted bool, value string) []string {
+func valueIf(wanted bool, value string) []string {
 	if wanted {
 		return []string{value}
 	}
@@ -49,7 +49,7 @@ func (c *controller) claimChanged(change loop.Change[*corev1.PersistentVolumeCla
 	// A free volume that this claim named is no longer kept for it.
 	if old := change.Old; old != nil && (change.Deleted() || change.New.DeletionTimestamp != nil) {
 		if pv, ok := c.volumes.Get("", old.Spec.VolumeName); ok {
-			c.wakeSuitors(pv, change.Wake)
+			c.wakeCandidateClaims(pv, change.Wake)
 		}
 	}
 }
@@ -59,21 +59,19 @@ func (c *controller) volumeChanged(change loop.Change[*corev1.PersistentVolume])
 	if change.Replay {
 		return
 	}
-	c.mu.Lock()
-	if old := change.Old; old != nil && c.picked[old.Name] == old.ResourceVersion {
-		delete(c.picked, old.Name)
+	if old := change.Old; old != nil {
+		c.picked.Update(old.Name, func(version *string) (keep bool) { return *version != "" && *version != old.ResourceVersion })
 	}
-	c.mu.Unlock()
 	for _, pv := range change.Both() {
 		if ref := pv.Spec.ClaimRef; ref != nil {
 			change.Wake(claimKey(ref))
 		}
 	}
-	c.wakeSuitors(change.Object(), change.Wake)
+	c.wakeCandidateClaims(change.Object(), change.Wake)
 }
 
-// wakeSuitors wakes the claims that name the volume, and those that might take it.
-func (c *controller) wakeSuitors(pv *corev1.PersistentVolume, wake func(loop.Key)) {
+// wakeCandidateClaims wakes the claims that name the volume, and those that might take it.
+func (c *controller) wakeCandidateClaims(pv *corev1.PersistentVolume, wake func(loop.Key)) {
 	for _, claim := range c.claims.By(claimsByVolume, pv.Name) {
 		wake(loop.KeyOf(claim))
 	}

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/storage/ephemeral"
 
@@ -18,6 +17,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/internal/engine/unknown"
 )
 
@@ -41,9 +41,9 @@ type controller struct {
 
 func (c *controller) podChanged(change loop.Change[*corev1.Pod]) {
 	// A pod's volumes never change.
-	if pod := change.New; change.Added() &&
-		slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Ephemeral != nil }) {
-		change.Wake(loop.KeyOf(pod))
+	isEphemeral := func(v corev1.Volume) bool { return v.Ephemeral != nil }
+	if change.Added() && slices.ContainsFunc(change.New.Spec.Volumes, isEphemeral) {
+		change.Wake(loop.KeyOf(change.New))
 	}
 }
 
@@ -67,14 +67,14 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 		}
 		var err error
 		if claim, exists := c.claims.Get(pod.Namespace, ephemeral.VolumeClaimName(pod, &v)); exists {
-			// Another's claim is never adopted. Its deletion wakes the pod.
+			// A claim that the pod does not own is never adopted. That claim's deletion wakes the pod.
 			err = ephemeral.VolumeIsForPod(pod, claim)
 		} else {
 			err = c.create(ctx, pod, &v)
 			failures = append(failures, err)
 		}
-		if err != nil && !apierrors.IsAlreadyExists(err) {
-			c.env.Eventf(pod, corev1.EventTypeWarning, "FailedBinding", "ephemeral volume %s: %v", v.Name, err)
+		if reconcile.Noteworthy(ctx, err) {
+			c.env.Eventf(pod, corev1.EventTypeWarning, "FailedBinding", "The volume %q has no claim of its own: %v", v.Name, err)
 		}
 	}
 	return errors.Join(failures...)
@@ -88,7 +88,7 @@ func (c *controller) create(ctx context.Context, pod *corev1.Pod, v *corev1.Volu
 	}}
 	unknown.Inherit(claim, template)
 	if _, err := client.For(c.env.Client, kind.PersistentVolumeClaim).Create(ctx, claim); err != nil {
-		return fmt.Errorf("create PVC %s: %w", claim.Name, err)
+		return fmt.Errorf("create claim %s: %w", claim.Name, err)
 	}
 	loop.Log(ctx).Info("created claim", "claim", claim.Name)
 	return nil

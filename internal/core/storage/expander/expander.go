@@ -49,7 +49,11 @@ func (c *controller) claimChanged(change loop.Change[*corev1.PersistentVolumeCla
 }
 
 func (c *controller) volumeChanged(change loop.Change[*corev1.PersistentVolume]) {
-	if ref := change.Object().Spec.ClaimRef; ref != nil && (change.Added() || change.Old.Spec.ClaimRef == nil || change.Old.Spec.ClaimRef.UID != ref.UID) {
+	ref := change.Object().Spec.ClaimRef
+	if ref == nil {
+		return
+	}
+	if change.Added() || change.Old.Spec.ClaimRef == nil || change.Old.Spec.ClaimRef.UID != ref.UID {
 		change.Wake(loop.Key{Namespace: ref.Namespace, Name: ref.Name})
 	}
 }
@@ -63,18 +67,20 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	if !ok || pv.Spec.ClaimRef == nil || pv.Spec.ClaimRef.UID != claim.UID {
 		return nil
 	}
-	switch driver := intree.DriverOf(pv); {
+	driver := intree.DriverOf(pv)
+	switch {
 	case pv.Spec.FlexVolume != nil:
 		c.env.Event(claim, corev1.EventTypeWarning, "VolumeResizeFailed", "flyball runs no FlexVolume driver, so it cannot expand this volume")
 	case driver == "":
-		c.env.Event(claim, corev1.EventTypeNormal, "ExternalExpanding", "waiting for an external controller to expand this PVC")
+		c.env.Event(claim, corev1.EventTypeNormal, "ExternalExpanding", "the volume's own resizer has to grow it; if nothing happens, check that it is running")
 	default:
-		if _, err := client.For(c.env.Client, kind.PersistentVolumeClaim).Sub("status").Merge(ctx, claim, func(claim *corev1.PersistentVolumeClaim) {
+		_, err := client.For(c.env.Client, kind.PersistentVolumeClaim).Sub("status").Merge(ctx, claim, func(claim *corev1.PersistentVolumeClaim) {
 			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, resizerAnnotation, driver)
-		}); err != nil {
+		})
+		if err != nil {
 			return fmt.Errorf("hand the claim to the resizer of %s: %w", driver, err)
 		}
-		c.env.Eventf(claim, corev1.EventTypeNormal, "ExternalExpanding", "waiting for the resizer of %s to expand this PVC", driver)
+		c.env.Eventf(claim, corev1.EventTypeNormal, "ExternalExpanding", "the resizer of %s has to grow the volume; if nothing happens, check that it is running", driver)
 	}
 	return nil
 }

@@ -20,8 +20,8 @@ import (
 
 const (
 	claimFinalizer = "kubernetes.io/pvc-protection"
-	// share is the most claims that one sync lets go.
-	share = 256
+	// maxPerSync is the most claims whose finalizer one sync removes.
+	maxPerSync = 256
 )
 
 // Claims declares the controller that protects PersistentVolumeClaims.
@@ -29,20 +29,20 @@ var Claims = loop.Controller{
 	Name: "persistentvolumeclaim-protection-controller", Aliases: []string{"pvc-protection"}, Account: "pvc-protection-controller", Queue: "pvcprotection",
 	Summary: "Holds back the deletion of a PersistentVolumeClaim while a pod uses it",
 	Family:  loop.Core, Partition: loop.ByNamespace,
-	Watches: []loop.Watch{loop.Self(kind.PersistentVolumeClaim), loop.On(kind.Pod, (*claimGuard).podChanged)},
+	Watches: []loop.Watch{loop.Self(kind.PersistentVolumeClaim), loop.On(kind.Pod, (*claimController).podChanged)},
 	Rights: []rbac.Right{
 		rbac.May(kind.PersistentVolumeClaim, rbac.Update), rbac.May(kind.PersistentVolumeClaim, rbac.Update).Sub("status"), rbac.May(kind.Pod, rbac.List),
 	},
 	New: func(env *loop.Env) (loop.Syncer, error) {
 		reportsUse, err := hasUnusedCondition(env.Client.Conn.Config())
-		return &claimGuard{
+		return &claimController{
 			env: env, claims: loop.Cached(env, kind.PersistentVolumeClaim), pods: loop.Cached(env, kind.Pod), reportsUse: reportsUse,
 			finalizer: finalizer[*corev1.PersistentVolumeClaim]{claimFinalizer, client.Updating(env.Client, kind.PersistentVolumeClaim)},
 		}, err
 	},
 }
 
-type claimGuard struct {
+type claimController struct {
 	env        *loop.Env
 	claims     cache.View[*corev1.PersistentVolumeClaim]
 	pods       cache.View[*corev1.Pod]
@@ -60,9 +60,9 @@ var deletedClaims = &cache.Index[*corev1.PersistentVolumeClaim]{Values: func(cla
 	return nil
 }}
 
-func (g *claimGuard) podChanged(change loop.Change[*corev1.Pod]) {
-	if old, pod := change.Old, change.New; old != nil && pod != nil &&
-		kit.PodFinished(old) == kit.PodFinished(pod) && shutDown(old) == shutDown(pod) {
+func (c *claimController) podChanged(change loop.Change[*corev1.Pod]) {
+	updated := !change.Added() && !change.Deleted()
+	if updated && kit.PodFinished(change.Old) == kit.PodFinished(change.New) && shutDown(change.Old) == shutDown(change.New) {
 		return
 	}
 	for _, pod := range change.Both() {
@@ -72,51 +72,58 @@ func (g *claimGuard) podChanged(change loop.Change[*corev1.Pod]) {
 	}
 }
 
-func (g *claimGuard) Sync(ctx context.Context, key loop.Key) error {
+func (c *claimController) Sync(ctx context.Context, key loop.Key) error {
 	if key == deletedKey(key.Namespace) {
-		return g.release(ctx, key)
+		return c.release(ctx, key)
 	}
-	switch claim, ok := g.claims.Get(key.Namespace, key.Name); {
+	claim, ok := c.claims.Get(key.Namespace, key.Name)
+	switch {
 	case !ok:
-	case g.finalizer.missing(claim):
-		return g.finalizer.add(ctx, claim)
+	case c.finalizer.missing(claim):
+		return c.finalizer.add(ctx, claim)
 	case reconcile.AwaitsFinalizer(claim, claimFinalizer):
-		g.env.Wake(deletedKey(key.Namespace))
-	case g.reportsUse && claim.DeletionTimestamp == nil:
-		return g.reportUse(ctx, claim)
+		c.env.Wake(deletedKey(key.Namespace))
+	case c.reportsUse && claim.DeletionTimestamp == nil:
+		return c.reportUse(ctx, claim)
 	}
 	return nil
 }
 
-func (g *claimGuard) release(ctx context.Context, key loop.Key) error {
-	unused := kit.Filter(g.claims.By(deletedClaims, key.Namespace), func(claim *corev1.PersistentVolumeClaim) bool {
-		return !inUse(claim, podclaims.Naming(g.pods, claim))
+func (c *claimController) release(ctx context.Context, key loop.Key) error {
+	unused := kit.Filter(c.claims.By(deletedClaims, key.Namespace), func(claim *corev1.PersistentVolumeClaim) bool {
+		return !inUse(claim, podclaims.Naming(c.pods, claim))
 	})
 	if len(unused) == 0 {
 		return nil
 	}
-	live, err := client.For(g.env.Client, kind.Pod.Only(kind.Scope{Namespace: key.Namespace})).List(ctx)
+	live, err := client.For(c.env.Client, kind.Pod.Only(kind.Scope{Namespace: key.Namespace})).List(ctx)
 	if err != nil {
 		return fmt.Errorf("check that no pod uses the deleted claims: %w", err)
 	}
 	free := kit.Filter(unused, func(claim *corev1.PersistentVolumeClaim) bool { return !inUse(claim, live) })
 	if len(free) < len(unused) {
-		g.env.WakeAfter(key, recheck)
+		c.env.WakeAfter(key, recheck)
 	}
-	if len(free) > share {
-		free = free[:share]
-		g.env.Wake(key)
+	if len(free) > maxPerSync {
+		free = free[:maxPerSync]
+		c.env.Wake(key)
 	}
-	_, err = kit.Each(len(free), func(i int) error { return g.finalizer.remove(ctx, free[i]) })
+	_, err = kit.Each(len(free), func(i int) error { return c.finalizer.remove(ctx, free[i]) })
 	return err
 }
 
 // inUse reports whether any of the pods holds the claim. No kubelet starts a pod whose claim is being deleted,
-// so one without a Node holds nothing. A pod that has shut down lets its ephemeral claims go, or a deletion
+// so a pod without a Node holds nothing. A pod that has shut down lets its ephemeral claims go, or a deletion
 // in the foreground would have each wait for the other.
 func inUse(claim *corev1.PersistentVolumeClaim, pods []*corev1.Pod) bool {
 	return slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
-		return pod.Spec.NodeName != "" && (podclaims.Names(pod, claim) || !shutDown(pod) && podclaims.Mounts(pod, claim))
+		if pod.Spec.NodeName == "" {
+			return false
+		}
+		if shutDown(pod) {
+			return podclaims.Names(pod, claim)
+		}
+		return podclaims.Mounts(pod, claim)
 	})
 }
 

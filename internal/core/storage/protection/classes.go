@@ -20,7 +20,8 @@ import (
 
 const (
 	classFinalizer = "kubernetes.io/vac-protection"
-	// recheck is the pause after the server has shown a user that the cache lacks. A relist may never show it at all.
+	// recheck is how long to wait after a live read has found an object in use that the cache shows unused. No watch
+	// event can be relied on then: if the user is deleted before the next list, the cache never hears of it.
 	recheck = 10 * time.Second
 )
 
@@ -33,12 +34,12 @@ var Classes = loop.Controller{
 	Family:  loop.Core, Partition: loop.Singleton,
 	Watches: []loop.Watch{
 		loop.Self(attributesClass),
-		loop.On(kind.PersistentVolume, func(_ *classGuard, c loop.Change[*corev1.PersistentVolume]) { wakeDropped(c, classesOfVolume) }),
-		loop.On(kind.PersistentVolumeClaim, func(_ *classGuard, c loop.Change[*corev1.PersistentVolumeClaim]) { wakeDropped(c, classesOfClaim) }),
+		loop.On(kind.PersistentVolume, func(_ *classController, c loop.Change[*corev1.PersistentVolume]) { wakeDropped(c, classesOfVolume) }),
+		loop.On(kind.PersistentVolumeClaim, func(_ *classController, c loop.Change[*corev1.PersistentVolumeClaim]) { wakeDropped(c, classesOfClaim) }),
 	},
 	Rights: []rbac.Right{rbac.May(attributesClass, rbac.Update), rbac.May(kind.PersistentVolume, rbac.List), rbac.May(kind.PersistentVolumeClaim, rbac.List)},
 	New: func(env *loop.Env) (loop.Syncer, error) {
-		return &classGuard{
+		return &classController{
 			env: env, classes: loop.Cached(env, attributesClass),
 			volumes: loop.Cached(env, kind.PersistentVolume), claims: loop.Cached(env, kind.PersistentVolumeClaim),
 			finalizer: finalizer[*storagev1.VolumeAttributesClass]{classFinalizer, client.Updating(env.Client, attributesClass)},
@@ -46,7 +47,7 @@ var Classes = loop.Controller{
 	},
 }
 
-type classGuard struct {
+type classController struct {
 	env       *loop.Env
 	classes   cache.View[*storagev1.VolumeAttributesClass]
 	volumes   cache.View[*corev1.PersistentVolume]
@@ -88,26 +89,30 @@ func wakeDropped[T kind.Object](change loop.Change[T], classesOf func(T) []strin
 	}
 }
 
-func (g *classGuard) Sync(ctx context.Context, key loop.Key) error {
-	class, ok := g.classes.Get("", key.Name)
-	if ok && g.finalizer.missing(class) {
-		return g.finalizer.add(ctx, class)
-	}
-	if !ok || !reconcile.AwaitsFinalizer(class, classFinalizer) || len(g.volumes.By(volumesByClass, class.Name))+len(g.claims.By(claimsByClass, class.Name)) > 0 {
+func (c *classController) Sync(ctx context.Context, key loop.Key) error {
+	class, ok := c.classes.Get("", key.Name)
+	if !ok {
 		return nil
 	}
-	used, err := namedLive(ctx, client.For(g.env.Client, kind.PersistentVolumeClaim), classesOfClaim, class.Name)
+	if c.finalizer.missing(class) {
+		return c.finalizer.add(ctx, class)
+	}
+	namedInCache := len(c.volumes.By(volumesByClass, class.Name)) > 0 || len(c.claims.By(claimsByClass, class.Name)) > 0
+	if !reconcile.AwaitsFinalizer(class, classFinalizer) || namedInCache {
+		return nil
+	}
+	used, err := namedLive(ctx, client.For(c.env.Client, kind.PersistentVolumeClaim), classesOfClaim, class.Name)
 	if err == nil && !used {
-		used, err = namedLive(ctx, client.For(g.env.Client, kind.PersistentVolume), classesOfVolume, class.Name)
+		used, err = namedLive(ctx, client.For(c.env.Client, kind.PersistentVolume), classesOfVolume, class.Name)
 	}
 	switch {
 	case err != nil:
 		return fmt.Errorf("check that the class is unused: %w", err)
 	case used:
-		g.env.WakeAfter(key, recheck)
+		c.env.WakeAfter(key, recheck)
 		return nil
 	}
-	return g.finalizer.remove(ctx, class)
+	return c.finalizer.remove(ctx, class)
 }
 
 func namedLive[T kind.Object](ctx context.Context, api client.Objects[T], classesOf func(T) []string, class string) (bool, error) {

@@ -28,17 +28,17 @@ var PodGroups = loop.Controller{
 	Name: "podgroup-protection-controller", Account: "podgroup-protection-controller", Queue: "podgroupprotection",
 	Summary: "Holds back the deletion of a PodGroup while it has a pod that has not finished",
 	Family:  loop.Core, Partition: loop.ByNamespace,
-	Watches: []loop.Watch{loop.Self(podGroup), loop.On(kind.Pod, (*groupGuard).podChanged)},
+	Watches: []loop.Watch{loop.Self(podGroup), loop.On(kind.Pod, (*groupController).podChanged)},
 	Rights:  []rbac.Right{rbac.May(podGroup, rbac.Update), rbac.May(kind.Pod, rbac.List)},
 	New: func(env *loop.Env) (loop.Syncer, error) {
-		return &groupGuard{
+		return &groupController{
 			env: env, groups: loop.Cached(env, podGroup), pods: loop.Cached(env, kind.Pod),
 			finalizer: finalizer[*schedulingv1beta1.PodGroup]{groupFinalizer, client.Updating(env.Client, podGroup)},
 		}, nil
 	},
 }
 
-type groupGuard struct {
+type groupController struct {
 	env       *loop.Env
 	groups    cache.View[*schedulingv1beta1.PodGroup]
 	pods      cache.View[*corev1.Pod]
@@ -60,24 +60,24 @@ var podsByGroup = &cache.Index[*corev1.Pod]{Values: func(pod *corev1.Pod) []stri
 	return nil
 }}
 
-func (g *groupGuard) podChanged(change loop.Change[*corev1.Pod]) {
+func (c *groupController) podChanged(change loop.Change[*corev1.Pod]) {
 	if group := groupHeldBy(change.Old); group != "" && group != groupHeldBy(change.New) {
 		change.Wake(loop.Key{Namespace: change.Old.Namespace, Name: group})
 	}
 }
 
-func (g *groupGuard) Sync(ctx context.Context, key loop.Key) error {
-	group, ok := g.groups.Get(key.Namespace, key.Name)
-	if !ok || !reconcile.AwaitsFinalizer(group, groupFinalizer) || len(g.pods.By(podsByGroup, key.Namespace+"/"+key.Name)) > 0 {
+func (c *groupController) Sync(ctx context.Context, key loop.Key) error {
+	group, ok := c.groups.Get(key.Namespace, key.Name)
+	if !ok || !reconcile.AwaitsFinalizer(group, groupFinalizer) || len(c.pods.By(podsByGroup, key.Namespace+"/"+key.Name)) > 0 {
 		return nil
 	}
-	pods, err := client.For(g.env.Client, kind.Pod.Only(kind.Scope{Namespace: key.Namespace})).List(ctx)
+	pods, err := client.For(c.env.Client, kind.Pod.Only(kind.Scope{Namespace: key.Namespace})).List(ctx)
 	if err != nil {
 		return fmt.Errorf("check that the group is unused: %w", err)
 	}
 	if slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return groupHeldBy(pod) == group.Name }) {
-		g.env.WakeAfter(key, recheck)
+		c.env.WakeAfter(key, recheck)
 		return nil
 	}
-	return g.finalizer.remove(ctx, group)
+	return c.finalizer.remove(ctx, group)
 }

@@ -19,7 +19,7 @@ type finalizer[T kind.Object] struct {
 	api  client.Updater[T]
 }
 
-// missing reports whether the object should have the finalizer and has not.
+// missing reports whether the object should have the finalizer and lacks it.
 func (f finalizer[T]) missing(obj T) bool {
 	return obj.GetDeletionTimestamp() == nil && !reconcile.HasFinalizer(obj, f.name)
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/flyball-io/flyball/kit"
 )
 
-// hasUnusedCondition reports whether the cluster's release keeps the condition Unused. An older server would
-// store it too, but after a hand-back nothing would keep it true, and people delete claims on its word.
+// hasUnusedCondition reports whether the cluster's release has the condition Unused. An older server would store
+// it too, but after a hand-back nothing would keep it up to date, and people rely on it when they delete claims.
 func hasUnusedCondition(config *rest.Config) (bool, error) {
 	server, err := discovery.NewDiscoveryClientForConfig(config)
 	if err != nil {
@@ -31,22 +31,24 @@ func hasUnusedCondition(config *rest.Config) (bool, error) {
 	return err == nil && release.AtLeast(version.MajorMinor(1, 37)), err
 }
 
-func (g *claimGuard) reportUse(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
+func (c *claimController) reportUse(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
 	if claim.Status.Phase != corev1.ClaimBound {
 		return nil
 	}
 	want := corev1.PersistentVolumeClaimCondition{
 		Type: corev1.PersistentVolumeClaimUnused, LastTransitionTime: metav1.Now(),
-		Status: corev1.ConditionTrue, Reason: "NoPodsUsingPVC", Message: "No pods are currently referencing this PVC",
+		Status: corev1.ConditionTrue, Reason: "NoPodsUsingPVC", Message: "No unfinished pod has this claim as a volume",
 	}
-	if slices.ContainsFunc(podclaims.Mounting(g.pods, claim), func(pod *corev1.Pod) bool { return !kit.PodFinished(pod) }) {
-		want.Status, want.Reason, want.Message = corev1.ConditionFalse, "PodUsingPVC", "A pod is currently referencing this PVC"
+	if slices.ContainsFunc(podclaims.Mounting(c.pods, claim), func(pod *corev1.Pod) bool { return !kit.PodFinished(pod) }) {
+		want.Status = corev1.ConditionFalse
+		want.Reason = "PodUsingPVC"
+		want.Message = "An unfinished pod has this claim as a volume"
 	}
 	claim = claim.DeepCopy()
 	if !reconcile.TransitionCondition(&claim.Status.Conditions, want) {
 		return nil
 	}
-	if _, err := g.finalizer.api.UpdateStatus(ctx, claim); err != nil {
+	if _, err := c.finalizer.api.UpdateStatus(ctx, claim); err != nil {
 		return fmt.Errorf("set the condition Unused: %w", err)
 	}
 	return nil

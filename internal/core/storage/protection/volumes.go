@@ -23,25 +23,26 @@ var Volumes = loop.Controller{
 	Watches: []loop.Watch{loop.Self(kind.PersistentVolume)},
 	Rights:  []rbac.Right{rbac.May(kind.PersistentVolume, rbac.Update)},
 	New: func(env *loop.Env) (loop.Syncer, error) {
-		return &volumeGuard{
+		return &volumeController{
 			volumes:   loop.Cached(env, kind.PersistentVolume),
 			finalizer: finalizer[*corev1.PersistentVolume]{volumeFinalizer, client.Updating(env.Client, kind.PersistentVolume)},
 		}, nil
 	},
 }
 
-type volumeGuard struct {
+type volumeController struct {
 	volumes   cache.View[*corev1.PersistentVolume]
 	finalizer finalizer[*corev1.PersistentVolume]
 }
 
-func (g *volumeGuard) Sync(ctx context.Context, key loop.Key) error {
-	switch pv, ok := g.volumes.Get("", key.Name); {
+func (c *volumeController) Sync(ctx context.Context, key loop.Key) error {
+	pv, ok := c.volumes.Get("", key.Name)
+	switch {
 	case !ok:
-	case g.finalizer.missing(pv):
-		return g.finalizer.add(ctx, pv)
+	case c.finalizer.missing(pv):
+		return c.finalizer.add(ctx, pv)
 	case reconcile.AwaitsFinalizer(pv, volumeFinalizer) && pv.Status.Phase != corev1.VolumeBound:
-		return g.finalizer.remove(ctx, pv)
+		return c.finalizer.remove(ctx, pv)
 	}
 	return nil
 }

@@ -14,16 +14,18 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
-// recheck is the pause after the server has shown a pod that the cache lacks. A relist may never show it at all.
+// recheck is how long to wait after a live read has found a pod that the cache lacks. No watch event can be relied
+// on then: if the pod is deleted before the next list, the cache never hears of it.
 const recheck = 10 * time.Second
 
 func (c *controller) syncClaim(ctx context.Context, claim *resourcev1.ResourceClaim) error {
 	var staying []resourcev1.ResourceClaimConsumerReference
 	for _, consumer := range claim.Status.ReservedFor {
-		switch left, err := c.hasLeft(ctx, claim, consumer); {
-		case err != nil:
+		left, err := c.hasLeft(ctx, claim, consumer)
+		if err != nil {
 			return err
-		case !left:
+		}
+		if !left {
 			staying = append(staying, consumer)
 		}
 	}
@@ -38,7 +40,8 @@ func (c *controller) syncClaim(ctx context.Context, claim *resourcev1.ResourceCl
 		if free {
 			claim.Status.Allocation = nil
 		}
-		if claim, err = c.claimAPI.UpdateStatus(ctx, claim); err != nil {
+		claim, err = c.claimAPI.UpdateStatus(ctx, claim)
+		if err != nil {
 			return fmt.Errorf("drop the reservations of pods that are done: %w", err)
 		}
 		loop.Log(ctx).Info("released claim", "consumers", len(staying), "deallocated", free)
@@ -46,7 +49,8 @@ func (c *controller) syncClaim(ctx context.Context, claim *resourcev1.ResourceCl
 	if free {
 		claim = claim.DeepCopy()
 		reconcile.RemoveFinalizer(claim, resourcev1.Finalizer)
-		if claim, err = c.claimAPI.Update(ctx, claim); err != nil {
+		claim, err = c.claimAPI.Update(ctx, claim)
+		if err != nil {
 			return fmt.Errorf("remove the finalizer: %w", err)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/core/storage/internal/podclaims"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/internal/engine/unknown"
 )
 
@@ -22,22 +24,31 @@ const statusManager = "ResourceClaimController"
 const failedCreation = "FailedResourceClaimCreation"
 
 func (c *controller) syncPod(ctx context.Context, pod *corev1.Pod) error {
-	statuses, changed := slices.Clone(pod.Status.ResourceClaimStatuses), false
+	statuses := slices.Clone(pod.Status.ResourceClaimStatuses)
+	changed := false
 	for _, wanted := range pod.Spec.ResourceClaims {
 		i := slices.IndexFunc(statuses, func(s corev1.PodResourceClaimStatus) bool { return s.Name == wanted.Name })
-		if wanted.ResourceClaimTemplateName == nil || i >= 0 && c.stands(pod, statuses[i]) {
+		fulfilled := i >= 0 && c.isFulfilled(pod, statuses[i])
+		if wanted.ResourceClaimTemplateName == nil || fulfilled {
 			continue
 		}
 		name, err := c.claimFor(ctx, pod, wanted)
+		if reconcile.Noteworthy(ctx, err) {
+			c.env.Eventf(pod, corev1.EventTypeWarning, failedCreation, "spec.resourceClaims entry %q has no claim: %v", wanted.Name, err)
+		}
 		if err != nil {
-			c.env.Eventf(pod, corev1.EventTypeWarning, failedCreation, "PodResourceClaim %s: %v", wanted.Name, err)
 			return err
 		}
-		if status := (corev1.PodResourceClaimStatus{Name: wanted.Name, ResourceClaimName: &name}); name != "" && i >= 0 {
-			statuses[i], changed = status, true
-		} else if name != "" {
-			statuses, changed = append(statuses, status), true
+		if name == "" {
+			continue
 		}
+		status := corev1.PodResourceClaimStatus{Name: wanted.Name, ResourceClaimName: &name}
+		if i >= 0 {
+			statuses[i] = status
+		} else {
+			statuses = append(statuses, status)
+		}
+		changed = true
 	}
 	if changed {
 		if _, err := c.podAPI.Sub("status").As(statusManager).Merge(ctx, pod, func(pod *corev1.Pod) { pod.Status.ResourceClaimStatuses = statuses }); err != nil {
@@ -47,8 +58,8 @@ func (c *controller) syncPod(ctx context.Context, pod *corev1.Pod) error {
 	return c.reserve(ctx, pod)
 }
 
-// stands reports whether the status names a claim that exists, or says that none is needed.
-func (c *controller) stands(pod *corev1.Pod, status corev1.PodResourceClaimStatus) bool {
+// isFulfilled reports whether the status names a claim that exists, or says that none is needed.
+func (c *controller) isFulfilled(pod *corev1.Pod, status corev1.PodResourceClaimStatus) bool {
 	if status.ResourceClaimName == nil {
 		return true
 	}
@@ -65,7 +76,7 @@ func (c *controller) claimFor(ctx context.Context, pod *corev1.Pod, wanted corev
 	}
 	template, ok := c.templates.Get(pod.Namespace, *wanted.ResourceClaimTemplateName)
 	if !ok {
-		c.env.Eventf(pod, corev1.EventTypeWarning, failedCreation, "PodResourceClaim %s: resource claim template %q not found", wanted.Name, *wanted.ResourceClaimTemplateName)
+		c.env.Eventf(pod, corev1.EventTypeWarning, failedCreation, "spec.resourceClaims entry %q waits for the ResourceClaimTemplate %q, which does not exist", wanted.Name, *wanted.ResourceClaimTemplateName)
 		return "", nil
 	}
 	claim := &resourcev1.ResourceClaim{Spec: template.Spec.Spec, ObjectMeta: metav1.ObjectMeta{
@@ -87,13 +98,11 @@ func namePrefix(pod, claim string) string {
 	const room = 55
 	claim = claim[:min(len(claim), max(room-len(pod), room/2))]
 	pod = pod[:min(len(pod), room-len(claim))]
-	if pod[len(pod)-1] == '.' {
-		pod = pod[:len(pod)-1]
-	}
-	return pod + "-" + claim + "-"
+	return strings.TrimSuffix(pod, ".") + "-" + claim + "-"
 }
 
-// reserve does what the scheduler would have, for a pod that came with a Node's name. Its kubelet waits for that.
+// reserve adds the pod to its claims' reservations, which its kubelet waits for. The scheduler does that for all pods
+// but those that were created with a Node's name.
 func (c *controller) reserve(ctx context.Context, pod *corev1.Pod) error {
 	if pod.Spec.NodeName == "" {
 		return nil
@@ -108,7 +117,7 @@ func (c *controller) reserve(ctx context.Context, pod *corev1.Pod) error {
 		claim = claim.DeepCopy()
 		claim.Status.ReservedFor = append(claim.Status.ReservedFor, resourcev1.ResourceClaimConsumerReference{Resource: "pods", Name: pod.Name, UID: pod.UID})
 		if _, err := c.claimAPI.UpdateStatus(ctx, claim); err != nil {
-			failures = append(failures, fmt.Errorf("reserve claim %s: %w", name, err))
+			failures = append(failures, fmt.Errorf("add the pod to the reservations of claim %s: %w", name, err))
 		}
 	}
 	return errors.Join(failures...)

@@ -76,11 +76,12 @@ var (
 
 // done reports whether the pod will never use a device again.
 func done(pod *corev1.Pod) bool {
-	return kit.PodFinished(pod) || pod.DeletionTimestamp != nil && pod.Spec.NodeName == ""
+	return kit.PodFinished(pod) || (pod.DeletionTimestamp != nil && pod.Spec.NodeName == "")
 }
 
 func (c *controller) podChanged(change loop.Change[*corev1.Pod]) {
-	if pod := change.Object(); change.Deleted() || done(pod) {
+	pod := change.Object()
+	if change.Deleted() || done(pod) {
 		for _, claim := range c.claims.By(claimsByPod, string(pod.UID)) {
 			change.Wake(claimKey(claim))
 		}

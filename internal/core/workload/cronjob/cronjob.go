@@ -60,13 +60,13 @@ type controller struct {
 	cronJobAPI client.Updater[*batchv1.CronJob]
 	jobAPI     client.Objects[*batchv1.Job]
 
-	// said holds the notices of each CronJob's last sync, if it had any.
-	said reconcile.Memory[loop.Key, notices]
+	// lastEvents holds the Events of each CronJob's last sync, if it had any, so that the next does not repeat them.
+	lastEvents reconcile.Memory[loop.Key, recordedEvents]
 }
 
-type notices struct {
+type recordedEvents struct {
 	cronJob types.UID
-	list    []notice
+	list    []event
 }
 
 // byActiveJob finds the CronJob that lists a Job, which it may no longer control.
@@ -78,7 +78,8 @@ var byActiveJob = &cache.Index[*batchv1.CronJob]{Values: func(cj *batchv1.CronJo
 }}
 
 func (c *controller) jobChanged(change loop.Change[*batchv1.Job]) {
-	if change.Replay || !change.Added() && !change.Deleted() && !matters(change.Old, change.New) {
+	matters := change.Added() || change.Deleted() || endedOrChangedOwner(change.Old, change.New)
+	if change.Replay || !matters {
 		return
 	}
 	for _, job := range change.Both() {
@@ -91,7 +92,7 @@ func (c *controller) jobChanged(change loop.Change[*batchv1.Job]) {
 	}
 }
 
-func matters(old, job *batchv1.Job) bool {
+func endedOrChangedOwner(old, job *batchv1.Job) bool {
 	return old.UID != job.UID || (jobstate.Ending(old) == nil) != (jobstate.Ending(job) == nil) ||
 		!equality.Semantic.DeepEqual(old.OwnerReferences, job.OwnerReferences)
 }
@@ -99,7 +100,7 @@ func matters(old, job *batchv1.Job) bool {
 func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	cj, ok := c.cronJobs.Get(key.Namespace, key.Name)
 	if !ok {
-		c.said.Delete(key)
+		c.lastEvents.Delete(key)
 		return nil
 	}
 	jobs, err := c.jobsOf(ctx, cj)
@@ -110,9 +111,9 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	if p.Wait > 0 {
 		c.env.WakeAfter(key, p.Wait)
 	}
-	before := c.said.Get(key)
-	c.said.SetOrDelete(key, notices{cj.UID, p.Notices}, len(p.Notices) > 0)
-	for _, n := range p.Notices {
+	before := c.lastEvents.Get(key)
+	c.lastEvents.SetOrDelete(key, recordedEvents{cj.UID, p.Events}, len(p.Events) > 0)
+	for _, n := range p.Events {
 		if before.cronJob != cj.UID || !slices.Contains(before.list, n) {
 			c.env.Event(cj, n.eventType, n.reason, n.message)
 		}
@@ -130,7 +131,8 @@ func (c *controller) jobsOf(ctx context.Context, cj *batchv1.CronJob) ([]*batchv
 		job, cached := c.jobs.Get(cj.Namespace, ref.Name)
 		if !cached || job.UID != ref.UID {
 			var err error
-			if job, err = c.jobAPI.Get(ctx, cj.Namespace, ref.Name); client.IgnoreGone(err) != nil {
+			job, err = c.jobAPI.Get(ctx, cj.Namespace, ref.Name)
+			if client.IgnoreGone(err) != nil {
 				return nil, fmt.Errorf("look for active Job %s: %w", ref.Name, err)
 			}
 		}
@@ -167,14 +169,16 @@ func (c *controller) start(ctx context.Context, cj *batchv1.CronJob, p *plan) er
 		if reconcile.NamespaceTerminating(err) {
 			return nil
 		}
-		// If the name is taken by a run of our own, the cache is about to show it.
+		// A name that is taken is routine if the Job is the CronJob's own, which the cache is about to show.
 		other, taken := c.jobs.Get(cj.Namespace, p.Create.Name)
-		if foreign := taken && !metav1.IsControlledBy(other, cj); ctx.Err() == nil && (foreign || !apierrors.IsAlreadyExists(err)) {
-			c.env.Eventf(cj, corev1.EventTypeWarning, kit.FailedCreate, "Error creating job: %v", err)
+		takenByOther := apierrors.IsAlreadyExists(err) && taken && !metav1.IsControlledBy(other, cj)
+		if takenByOther || reconcile.Noteworthy(ctx, err) {
+			c.env.Eventf(cj, corev1.EventTypeWarning, kit.FailedCreate, "Cannot create Job %s: %v", p.Create.Name, err)
 		}
 		return fmt.Errorf("create Job %s: %w", p.Create.Name, err)
 	}
-	p.Status.Active, p.Status.LastScheduleTime = append(p.Status.Active, kind.Reference(job)), &metav1.Time{Time: p.Due}
+	p.Status.Active = append(p.Status.Active, kind.Reference(job))
+	p.Status.LastScheduleTime = &metav1.Time{Time: p.Due}
 	skew.Observe(time.Since(p.Due).Seconds())
 	c.env.Eventf(cj, corev1.EventTypeNormal, kit.SuccessfulCreate, "Created job %s", job.Name)
 	loop.Log(ctx).Info("started a run", "job", job.Name, "due", p.Due)
@@ -183,17 +187,17 @@ func (c *controller) start(ctx context.Context, cj *batchv1.CronJob, p *plan) er
 
 func (c *controller) deleteJobs(ctx context.Context, cj *batchv1.CronJob, jobs []*batchv1.Job) error {
 	_, err := kit.Each(len(jobs), func(i int) error {
-		// A Job's own default would leave its pods behind.
+		// The default policy for Jobs would leave their pods behind.
 		err := c.jobAPI.Delete(ctx, jobs[i], client.Propagation(metav1.DeletePropagationBackground))
 		switch {
 		case err == nil:
-			c.env.Eventf(cj, corev1.EventTypeNormal, kit.SuccessfulDelete, "Deleted job %s", jobs[i].Name)
+			c.env.Eventf(cj, corev1.EventTypeNormal, kit.SuccessfulDelete, "Deleted Job %s, and with it its pods", jobs[i].Name)
 			loop.Log(ctx).Info("deleted a run", "job", jobs[i].Name)
 			return nil
 		case apierrors.IsNotFound(err):
 			return nil
-		case ctx.Err() == nil && !apierrors.IsConflict(err):
-			c.env.Eventf(cj, corev1.EventTypeWarning, kit.FailedDelete, "Error deleting job %s: %v", jobs[i].Name, err)
+		case reconcile.Noteworthy(ctx, err):
+			c.env.Eventf(cj, corev1.EventTypeWarning, kit.FailedDelete, "Cannot delete Job %s: %v", jobs[i].Name, err)
 		}
 		return fmt.Errorf("delete Job %s: %w", jobs[i].Name, err)
 	})

@@ -29,27 +29,27 @@ type plan struct {
 	// Status does not have Create in it yet.
 	Status batchv1.CronJobStatus
 	// Prune holds old Jobs. They go last, since until Status is stored they are the only proof of their runs.
-	Prune   []*batchv1.Job
-	Notices []notice
-	Wait    time.Duration
+	Prune  []*batchv1.Job
+	Events []event
+	Wait   time.Duration
 }
 
-// notice is an Event. One that stays true from sync to sync is recorded once.
-type notice struct{ eventType, reason, message string }
+// event is an Event. An Event that stays true from sync to sync is recorded once.
+type event struct{ eventType, reason, message string }
 
 func (p *plan) note(reason, format string, args ...any) {
-	p.Notices = append(p.Notices, notice{corev1.EventTypeNormal, reason, fmt.Sprintf(format, args...)})
+	p.Events = append(p.Events, event{corev1.EventTypeNormal, reason, fmt.Sprintf(format, args...)})
 }
 
 func (p *plan) warn(reason, format string, args ...any) {
-	p.Notices = append(p.Notices, notice{corev1.EventTypeWarning, reason, fmt.Sprintf(format, args...)})
+	p.Events = append(p.Events, event{corev1.EventTypeWarning, reason, fmt.Sprintf(format, args...)})
 }
 
 // decide takes the Jobs that the CronJob controls or lists as active, in a stable order. A CronJob that
 // names no time zone runs in that of now.
 func decide(cj *batchv1.CronJob, jobs []*batchv1.Job, now time.Time) plan {
 	p := plan{Status: *cj.Status.DeepCopy()}
-	running := p.review(cj, jobs)
+	running := p.observeJobs(cj, jobs)
 	if cj.DeletionTimestamp != nil {
 		return p
 	}
@@ -83,7 +83,8 @@ func (p *plan) findDue(cj *batchv1.CronJob, s schedule, now time.Time) time.Time
 		p.warn("InvalidSchedule", "spec.schedule %q has no time in the next five years", cj.Spec.Schedule)
 		return time.Time{}
 	}
-	if p.Wait = next.Sub(now); due.IsZero() {
+	p.Wait = next.Sub(now)
+	if due.IsZero() {
 		return due
 	}
 	if seconds := cj.Spec.StartingDeadlineSeconds; seconds != nil {
@@ -107,17 +108,19 @@ func (p *plan) start(cj *batchv1.CronJob, due time.Time, jobs, running []*batchv
 	name := jobName(cj, due)
 	switch {
 	case slices.ContainsFunc(jobs, func(job *batchv1.Job) bool { return job.Name == name }):
-		// Names go by the minute, so this one has had its run.
+		// Jobs are named for their minute, so this minute has had its run.
 		p.Status.LastScheduleTime = &metav1.Time{Time: due}
 		return
 	case cj.Spec.ConcurrencyPolicy == batchv1.ForbidConcurrent && len(running) > 0:
 		p.note("JobAlreadyActive", "The run for %s waits for Job %s, as spec.concurrencyPolicy is Forbid", due.Format(time.RFC3339), running[0].Name)
 		return
 	case cj.Spec.ConcurrencyPolicy == batchv1.ReplaceConcurrent:
-		p.Replace, p.Status.Active = running, nil
+		p.Replace = running
+		p.Status.Active = nil
 	}
 	template := cj.Spec.JobTemplate
-	p.Due, p.Create = due, &batchv1.Job{
+	p.Due = due
+	p.Create = &batchv1.Job{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: cj.Namespace, Name: name, Labels: maps.Clone(template.Labels), Annotations: maps.Clone(template.Annotations),
 			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(cj, kind.CronJob.Source().GroupVersionKind())},
@@ -128,7 +131,7 @@ func (p *plan) start(cj *batchv1.CronJob, due time.Time, jobs, running []*batchv
 	metav1.SetMetaDataAnnotation(&p.Create.ObjectMeta, batchv1.CronJobScheduledTimestampAnnotation, due.Format(time.RFC3339))
 }
 
-// jobName is what keeps a time from running twice, under this program or kube-controller-manager.
+// jobName is the same for every attempt at a run, which keeps the run from starting twice, under this program or kube-controller-manager.
 func jobName(cj *batchv1.CronJob, due time.Time) string {
 	return fmt.Sprintf("%s-%d", cj.Name, due.Unix()/60)
 }

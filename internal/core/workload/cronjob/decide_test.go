@@ -58,7 +58,7 @@ func TestDecide(t *testing.T) {
 			add("create", p.Create)
 		}
 		add("prune", p.Prune...)
-		for _, n := range p.Notices {
+		for _, n := range p.Events {
 			terms = append(terms, n.reason)
 		}
 		if got := strings.Join(terms, ", "); got != tt.want {

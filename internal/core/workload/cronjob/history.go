@@ -13,25 +13,27 @@ import (
 	"github.com/flyball-io/flyball/kit"
 )
 
-// share is the most Jobs of one outcome that a sync prunes.
-const share = 127
+// maxPerSync is the most Jobs of one outcome that a sync prunes.
+const maxPerSync = 127
 
-// review brings the status up to date with the Jobs, and returns the runs that are under way.
-func (p *plan) review(cj *batchv1.CronJob, jobs []*batchv1.Job) (running []*batchv1.Job) {
+// observeJobs brings the status up to date with the Jobs, and returns the runs that are under way.
+func (p *plan) observeJobs(cj *batchv1.CronJob, jobs []*batchv1.Job) (running []*batchv1.Job) {
 	status := &p.Status
 	status.Active = nil
 	for _, ref := range cj.Status.Active {
 		i := slices.IndexFunc(jobs, func(job *batchv1.Job) bool { return job.UID == ref.UID })
 		if i < 0 {
-			p.note("MissingJob", "Active job went missing: %s", ref.Name)
+			p.note("MissingJob", "Job %s was deleted before it was seen to finish", ref.Name)
 		} else if ending := jobstate.Ending(jobs[i]); ending != nil {
 			p.note("SawCompletedJob", "Saw completed job: %s, condition: %s", ref.Name, ending.Type)
 		} else {
-			status.Active, running = append(status.Active, ref), append(running, jobs[i])
+			status.Active = append(status.Active, ref)
+			running = append(running, jobs[i])
 		}
 	}
 	for _, job := range jobs {
-		if done := job.Status.CompletionTime; jobstate.Holding(job, batchv1.JobComplete) != nil && later(done, status.LastSuccessfulTime) {
+		done := job.Status.CompletionTime
+		if jobstate.Holding(job, batchv1.JobComplete) != nil && later(done, status.LastSuccessfulTime) {
 			status.LastSuccessfulTime = done
 		}
 		// A process may have stopped between creating a Job and saying so in the status.
@@ -42,7 +44,8 @@ func (p *plan) review(cj *batchv1.CronJob, jobs []*batchv1.Job) (running []*batc
 		switch {
 		case jobstate.Ending(job) != nil || job.DeletionTimestamp != nil || slices.Contains(running, job):
 		case due != nil:
-			status.Active, running = append(status.Active, kind.Reference(job)), append(running, job)
+			status.Active = append(status.Active, kind.Reference(job))
+			running = append(running, job)
 		default:
 			p.warn("UnexpectedJob", "Job %s was not started by the schedule, and does not count as active", job.Name)
 		}
@@ -52,7 +55,7 @@ func (p *plan) review(cj *batchv1.CronJob, jobs []*batchv1.Job) (running []*batc
 
 func later(t, than *metav1.Time) bool { return t != nil && (than == nil || than.Before(t)) }
 
-// scheduledFor returns the time that the Job is the run for. It is nil for one made by hand.
+// scheduledFor returns the time that the Job is the run for. It is nil for a Job that was made by hand.
 func scheduledFor(cj *batchv1.CronJob, job *batchv1.Job) *metav1.Time {
 	due, err := time.Parse(time.RFC3339, job.Annotations[batchv1.CronJobScheduledTimestampAnnotation])
 	if err != nil || job.Name != jobName(cj, due) {
@@ -71,5 +74,5 @@ func oldest(cj *batchv1.CronJob, jobs []*batchv1.Job, outcome batchv1.JobConditi
 	}
 	started := func(job *batchv1.Job) time.Time { return cmp.Or(job.Status.StartTime, &job.CreationTimestamp).Time }
 	slices.SortStableFunc(ended, func(a, b *batchv1.Job) int { return started(a).Compare(started(b)) })
-	return ended[:min(len(ended)-int(*limit), share)]
+	return ended[:min(len(ended)-int(*limit), maxPerSync)]
 }

@@ -26,20 +26,24 @@ func namesZone(text string) bool {
 }
 
 // parseSchedule takes local as the zone of a CronJob that names none.
-func parseSchedule(spec batchv1.CronJobSpec, local *time.Location) (s schedule, err error) {
-	if s.zone = local; spec.TimeZone != nil {
-		if s.zone, err = time.LoadLocation(*spec.TimeZone); err != nil {
-			return s, fmt.Errorf("%w: %w", errUnknownZone, err)
+func parseSchedule(spec batchv1.CronJobSpec, local *time.Location) (schedule, error) {
+	zone := local
+	if spec.TimeZone != nil {
+		named, err := time.LoadLocation(*spec.TimeZone)
+		if err != nil {
+			return schedule{}, fmt.Errorf("%w: %w", errUnknownZone, err)
 		}
+		zone = named
 	}
 	// The parser panics on a zone that no space follows.
 	if namesZone(spec.Schedule) && !strings.Contains(spec.Schedule, " ") {
-		return s, fmt.Errorf("spec.schedule %q names a zone and no times", spec.Schedule)
+		return schedule{}, fmt.Errorf("spec.schedule %q names a zone and no times", spec.Schedule)
 	}
-	if s.Schedule, err = cron.ParseStandard(spec.Schedule); err != nil {
-		return s, fmt.Errorf("spec.schedule %q cannot be read: %w", spec.Schedule, err)
+	times, err := cron.ParseStandard(spec.Schedule)
+	if err != nil {
+		return schedule{}, fmt.Errorf("spec.schedule %q cannot be read: %w", spec.Schedule, err)
 	}
-	return s, nil
+	return schedule{times, zone}, nil
 }
 
 // next returns the first time after t, or zero if five years have none.
@@ -62,7 +66,11 @@ func (s schedule) around(since, now time.Time) (latest, next time.Time) {
 	// Find how few seconds one has to go back for the next time to have come.
 	back := func(seconds int) time.Time { return s.next(now.Add(-time.Duration(seconds) * time.Second)) }
 	span := int(min(now.Sub(since), lookBack)/time.Second) + 1
-	found := back(sort.Search(span, func(seconds int) bool { t := back(seconds); return !t.IsZero() && !t.After(now) }))
+	hasCome := func(seconds int) bool {
+		t := back(seconds)
+		return !t.IsZero() && !t.After(now)
+	}
+	found := back(sort.Search(span, hasCome))
 	if found.After(since) && !found.After(now) {
 		latest = found
 	}
@@ -72,7 +80,8 @@ func (s schedule) around(since, now time.Time) (latest, next time.Time) {
 // moreThan reports whether more than n times fall after since and not after now.
 func (s schedule) moreThan(n int, since, now time.Time) bool {
 	for range n + 1 {
-		if since = s.next(since); since.IsZero() || since.After(now) {
+		since = s.next(since)
+		if since.IsZero() || since.After(now) {
 			return false
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -14,7 +13,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/flowcontrol"
 
 	"github.com/flyball-io/flyball/internal/core/workload/internal/dependents"
 	"github.com/flyball-io/flyball/internal/core/workload/internal/history"
@@ -26,8 +24,6 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
 )
-
-const firstBackoff, lastBackoff = time.Second, 15 * time.Minute
 
 // Controller serves DaemonSets.
 var Controller = loop.Controller{
@@ -53,24 +49,23 @@ var Controller = loop.Controller{
 
 func newController(env *loop.Env) *controller {
 	return &controller{
-		env: env, history: history.NewKeeper(env, history.DaemonSet), backoff: flowcontrol.NewBackOff(firstBackoff, lastBackoff),
+		env: env, history: history.NewKeeper(env, history.DaemonSet),
 		sets: loop.Cached(env, kind.DaemonSet), pods: loop.Cached(env, kind.Pod), nodes: loop.Cached(env, kind.Node),
 		setAPI: client.Updating(env.Client, kind.DaemonSet), podAPI: client.For(env.Client, kind.Pod),
 	}
 }
 
 type controller struct {
-	env       *loop.Env
-	history   history.Keeper
-	sets      cache.View[*appsv1.DaemonSet]
-	pods      cache.View[*corev1.Pod]
-	nodes     cache.View[*corev1.Node]
-	setAPI    client.Updater[*appsv1.DaemonSet]
-	podAPI    client.Objects[*corev1.Pod]
-	selectors kit.SelectorIndex
-	statuses  reconcile.Pacer
-	// backoff keeps a kubelet that refuses a pod from being sent new ones without pause.
-	backoff *flowcontrol.Backoff
+	env          *loop.Env
+	history      history.Keeper
+	sets         cache.View[*appsv1.DaemonSet]
+	pods         cache.View[*corev1.Pod]
+	nodes        cache.View[*corev1.Node]
+	setAPI       client.Updater[*appsv1.DaemonSet]
+	podAPI       client.Objects[*corev1.Pod]
+	selectors    kit.SelectorIndex
+	statuses     reconcile.Pacer
+	replacements reconcile.Memory[loop.Key, replacements]
 	// projects is nil except on OpenShift.
 	projects *projects
 }
@@ -89,21 +84,22 @@ func (c *controller) revisionChanged(change loop.Change[*appsv1.ControllerRevisi
 	dependents.Changed(change, kind.DaemonSet, &c.selectors)
 }
 
-// nodeChanged wakes the sets whose fit has changed. A heartbeat looks at no set.
+// nodeChanged wakes the sets whose fit to the node has changed. A heartbeat returns before looking at any set.
 func (c *controller) nodeChanged(change loop.Change[*corev1.Node]) {
-	stays := !change.Added() && !change.Deleted()
-	if change.Replay || stays && placesAlike(change.Old, change.New) {
+	updated := !change.Added() && !change.Deleted()
+	if change.Replay || (updated && sameLabelsAndTaints(change.Old, change.New)) {
 		return
 	}
 	for _, ds := range c.sets.All() {
 		allowed, _ := c.allowedNodes(ds.Namespace)
-		if p := placementOf(ds, allowed); !stays || p.fit(change.Old) != p.fit(change.New) {
+		p := placementOf(ds, allowed)
+		if !updated || p.fit(change.Old) != p.fit(change.New) {
 			change.Wake(loop.KeyOf(ds))
 		}
 	}
 }
 
-func placesAlike(a, b *corev1.Node) bool {
+func sameLabelsAndTaints(a, b *corev1.Node) bool {
 	return maps.Equal(a.Labels, b.Labels) &&
 		slices.EqualFunc(a.Spec.Taints, b.Spec.Taints, func(a, b corev1.Taint) bool { return a.MatchTaint(&b) && a.Value == b.Value })
 }
@@ -111,6 +107,7 @@ func placesAlike(a, b *corev1.Node) bool {
 func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	ds, ok := c.sets.Get(key.Namespace, key.Name)
 	if !ok {
+		c.replacements.Delete(key)
 		return nil
 	}
 	allowed, known := c.allowedNodes(ds.Namespace)
@@ -136,14 +133,14 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 		hashes = append(hashes, revisionHash(revision))
 	}
 
-	f := newFleet(ds, placementOf(ds, allowed), c.nodes.All(), pods, hashes, time.Now())
-	changed, failure := c.apply(ctx, ds, decide(f), hashes[0])
+	state := newSetState(ds, placementOf(ds, allowed), c.nodes.All(), pods, hashes, time.Now())
+	changed, failure := c.apply(ctx, ds, decide(state), hashes[0])
 	if reconcile.Interrupted(ctx, failure) {
 		return failure
 	}
 	// The pods that this sync created or deleted will wake the set, and change its status again.
-	superseded := changed > 0 && changed < share && failure == nil
-	statusErr := c.writeStatus(ctx, f, h.Collisions, superseded)
+	superseded := changed > 0 && changed < maxPerSync && failure == nil
+	statusErr := c.writeStatus(ctx, state, h.Collisions, superseded)
 	if superseded || ds.DeletionTimestamp != nil {
 		return errors.Join(failure, statusErr)
 	}
@@ -157,53 +154,26 @@ func (c *controller) apply(ctx context.Context, ds *appsv1.DaemonSet, p plan, ha
 		_, err := control.Create(ctx, ds, newPod(ds, hash, p.Create[i]))
 		return err
 	})
-	doomed := append(p.Delete, c.pastBackoff(ds, p.Finished, share-len(p.Delete))...)
-	deleted, deleteErr := kit.Each(len(doomed), func(i int) error { return control.Delete(ctx, ds, doomed[i]) })
+	toDelete := append(p.Delete, c.pastBackoff(ds, p.Finished, maxPerSync-len(p.Delete))...)
+	deleted, deleteErr := kit.Each(len(toDelete), func(i int) error { return control.Delete(ctx, ds, toDelete[i]) })
 	if created+deleted > 0 {
 		loop.Log(ctx).Info("placed pods", "created", created, "deleted", deleted)
 	}
 	return created + deleted, cmp.Or(createErr, deleteErr)
 }
 
-// pastBackoff returns at most limit of the finished pods whose time has come, and wakes the set for the others.
-func (c *controller) pastBackoff(ds *appsv1.DaemonSet, finished []*corev1.Pod, limit int) (due []*corev1.Pod) {
-	if len(finished) > 0 {
-		c.backoff.GC()
-	}
-	now := time.Now()
-	for _, pod := range finished {
-		// An edit of the set may have mended it, so each generation starts afresh.
-		id := fmt.Sprintf("%s/%d/%s", ds.UID, ds.Generation, nodeOf(pod))
-		if len(due) == limit {
-			break
-		}
-		if c.backoff.IsInBackOffSinceUpdate(id, now) {
-			c.env.WakeAfter(loop.KeyOf(ds), c.backoff.Get(id))
-			continue
-		}
-		c.backoff.Next(id, now)
-		due = append(due, pod)
-		if pod.Status.Phase == corev1.PodFailed {
-			c.env.Eventf(ds, corev1.EventTypeWarning, "FailedDaemonPod", "Found failed daemon pod %s/%s on node %s, will try to kill it", pod.Namespace, pod.Name, nodeOf(pod))
-		} else {
-			c.env.Eventf(ds, corev1.EventTypeNormal, "SucceededDaemonPod", "Found succeeded daemon pod %s/%s on node %s, will try to delete it", pod.Namespace, pod.Name, nodeOf(pod))
-		}
-	}
-	return due
-}
-
-func (c *controller) writeStatus(ctx context.Context, f fleet, collisions int32, superseded bool) error {
-	key := loop.KeyOf(f.ds)
-	status, wait := report(f, collisions)
+func (c *controller) writeStatus(ctx context.Context, state setState, collisions int32, superseded bool) error {
+	key := loop.KeyOf(state.ds)
+	status, wait := report(state, collisions)
 	if wait > 0 {
 		c.env.WakeAfter(key, wait)
 	}
-	if equality.Semantic.DeepEqual(f.ds.Status, status) {
+	if equality.Semantic.DeepEqual(state.ds.Status, status) {
 		return nil
 	}
-	changed := *f.ds
+	changed := *state.ds
 	changed.Status = status
-	return c.statuses.WriteStatus(c.env, key, urgency(f.ds.Status, status, superseded), func() error {
+	return c.statuses.WriteStatus(c.env, key, urgency(state.ds.Status, status, superseded), func() error {
 		_, err := c.setAPI.UpdateStatus(ctx, &changed)
 		return err
 	})

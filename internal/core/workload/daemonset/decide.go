@@ -8,8 +8,8 @@ import (
 	"github.com/flyball-io/flyball/kit"
 )
 
-// share is the most pods that one sync creates, and the most that it deletes, so that a large set takes turns with others.
-const share = 250
+// maxPerSync is the most pods that one sync creates, and the most that it deletes, so that a large set takes turns with others.
+const maxPerSync = 250
 
 type plan struct {
 	// Create names nodes.
@@ -19,50 +19,52 @@ type plan struct {
 	Finished []*corev1.Pod
 }
 
-// crew is the pods that a post keeps: the first that is up to date, and the first that is not.
-type crew struct {
-	post
+// keptPods is the pods that a node keeps: its first pod that is up to date, and its first that is not. Either may be nil.
+type keptPods struct {
+	nodePods
 	fresh, old *corev1.Pod
-	// finished is set while a pod there waits out its back-off.
+	// finished is set while a finished pod on the node waits out its back-off.
 	finished bool
 }
 
-func decide(f fleet) plan {
-	if f.ds.DeletionTimestamp != nil {
+func decide(state setState) plan {
+	if state.ds.DeletionTimestamp != nil {
 		return plan{}
 	}
-	p := plan{Delete: append([]*corev1.Pod(nil), f.stranded...)}
-	surge, unavailable := f.limits()
-	var crews []crew
-	for _, post := range f.posts {
-		if post.fit == unfit {
-			p.Delete = append(p.Delete, kit.Filter(post.pods, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil })...)
+	p := plan{Delete: append([]*corev1.Pod(nil), state.stranded...)}
+	surge, unavailable := state.limits()
+	var nodes []keptPods
+	for _, node := range state.nodes {
+		if node.fit == unfit {
+			p.Delete = append(p.Delete, kit.Filter(node.pods, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil })...)
 			continue
 		}
-		c := p.muster(f, post, surge > 0)
+		kept := p.choosePods(state, node, surge > 0)
 		// Only with surge may a pod start beside one that is still stopping.
-		if c.fit == fits && (len(c.pods) == 0 || surge > 0 && c.fresh == nil && c.old == nil && !c.finished) {
-			p.Create = append(p.Create, c.node)
+		onlyStoppingPods := kept.fresh == nil && kept.old == nil && !kept.finished
+		needsPod := len(kept.pods) == 0 || (surge > 0 && onlyStoppingPods)
+		if kept.fit == fits && needsPod {
+			p.Create = append(p.Create, kept.name)
 		}
-		crews = append(crews, c)
+		nodes = append(nodes, kept)
 	}
 	if surge > 0 {
-		p.startThenStop(f, crews, surge)
+		p.startThenStop(state, nodes, surge)
 	} else if unavailable > 0 {
-		p.stopThenStart(f, crews, unavailable)
+		p.stopThenStart(state, nodes, unavailable)
 	}
-	return plan{Create: p.Create[:min(len(p.Create), share)], Delete: p.Delete[:min(len(p.Delete), share)], Finished: p.Finished}
+	return plan{Create: p.Create[:min(len(p.Create), maxPerSync)], Delete: p.Delete[:min(len(p.Delete), maxPerSync)], Finished: p.Finished}
 }
 
 // limits are both 0 for a set that is not updated by rolling.
-func (f fleet) limits() (surge, unavailable int) {
-	strategy := f.ds.Spec.UpdateStrategy
+func (state setState) limits() (surge, unavailable int) {
+	strategy := state.ds.Spec.UpdateStrategy
 	if strategy.Type != appsv1.RollingUpdateDaemonSetStrategyType || strategy.RollingUpdate == nil {
 		return 0, 0
 	}
 	desired := 0
-	for _, p := range f.posts {
-		if p.fit == fits {
+	for _, node := range state.nodes {
+		if node.fit == fits {
 			desired++
 		}
 	}
@@ -75,37 +77,42 @@ func (f fleet) limits() (surge, unavailable int) {
 	return surge, unavailable
 }
 
-// muster picks a post's crew, and plans the end of its finished pods and its duplicates.
-func (p *plan) muster(f fleet, post post, surging bool) crew {
-	c := crew{post: post}
-	for _, pod := range post.pods {
-		place := &c.old
-		if f.updated(pod) {
-			place = &c.fresh
+// choosePods picks the pods that a node keeps, and plans the deletion of its finished pods and its duplicates.
+func (p *plan) choosePods(state setState, node nodePods, surging bool) keptPods {
+	kept := keptPods{nodePods: node}
+	for _, pod := range node.pods {
+		slot := &kept.old
+		if state.updated(pod) {
+			slot = &kept.fresh
 		}
+		// With surge a node may have one pod of each sort, and otherwise one pod in all.
+		hasPod := kept.fresh != nil || kept.old != nil
+		duplicate := *slot != nil || (hasPod && !surging)
 		switch {
 		case pod.DeletionTimestamp != nil:
 		case kit.PodFinished(pod):
-			p.Finished, c.finished = append(p.Finished, pod), true
-		case *place != nil || !surging && (c.fresh != nil || c.old != nil):
+			p.Finished = append(p.Finished, pod)
+			kept.finished = true
+		case duplicate:
 			p.Delete = append(p.Delete, pod)
 		default:
-			*place = pod
+			*slot = pod
 		}
 	}
-	return c
+	return kept
 }
 
-// stopThenStart deletes old pods while few enough nodes lack an available one. One that is not available costs nothing to lose.
-func (p *plan) stopThenStart(f fleet, crews []crew, spare int) {
+// stopThenStart deletes old pods for as long as no more than spare nodes lack an available pod. An old pod that
+// is not available is deleted in any case.
+func (p *plan) stopThenStart(state setState, nodes []keptPods, spare int) {
 	var serving []*corev1.Pod
-	for _, c := range crews {
+	for _, kept := range nodes {
 		switch {
-		case c.fresh != nil && f.available(c.fresh):
-		case c.old != nil && f.available(c.old):
-			serving = append(serving, c.old)
-		case c.old != nil:
-			p.Delete = append(p.Delete, c.old)
+		case kept.fresh != nil && state.available(kept.fresh):
+		case kept.old != nil && state.available(kept.old):
+			serving = append(serving, kept.old)
+		case kept.old != nil:
+			p.Delete = append(p.Delete, kept.old)
 			spare--
 		default:
 			spare--
@@ -114,20 +121,22 @@ func (p *plan) stopThenStart(f fleet, crews []crew, spare int) {
 	p.Delete = append(p.Delete, serving[:max(0, min(spare, len(serving)))]...)
 }
 
-// startThenStop starts new pods beside old ones on few enough nodes, and deletes an old pod once the new one is available.
-func (p *plan) startThenStop(f fleet, crews []crew, spare int) {
+// startThenStop starts new pods beside old pods on at most spare nodes, and deletes an old pod once its successor is available.
+func (p *plan) startThenStop(state setState, nodes []keptPods, spare int) {
 	var waiting []string
-	for _, c := range crews {
+	for _, kept := range nodes {
 		switch {
-		case c.old == nil:
-		case c.fresh != nil && (f.available(c.fresh) || !kit.PodReady(c.old)), c.fresh == nil && c.fit == keepOnly:
-			p.Delete = append(p.Delete, c.old)
-		case c.fresh != nil || c.finished:
+		case kept.old == nil:
+		case kept.fresh != nil && (state.available(kept.fresh) || !kit.PodReady(kept.old)):
+			p.Delete = append(p.Delete, kept.old)
+		case kept.fresh == nil && kept.fit == keepOnly:
+			p.Delete = append(p.Delete, kept.old)
+		case kept.fresh != nil || kept.finished:
 			spare--
-		case !f.available(c.old):
-			p.Create = append(p.Create, c.node)
+		case !state.available(kept.old):
+			p.Create = append(p.Create, kept.name)
 		default:
-			waiting = append(waiting, c.node)
+			waiting = append(waiting, kept.name)
 		}
 	}
 	p.Create = append(p.Create, waiting[:max(0, min(spare, len(waiting)))]...)

@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// fleetOf reads nodes a, b, c, parted by "|". A word is a taint's effect, "gone", or a pod: its revision, "old" or
+// stateOf reads nodes a, b, c, parted by "|". A word is a taint's effect, "gone", or a pod: its revision, "old" or
 // "new", followed by "?" if unready, "~" if terminating or "x" if failed. Pods are named for their node and place.
-func fleetOf(surge, unavailable, layout string) fleet {
+func stateOf(surge, unavailable, layout string) setState {
 	ds := &appsv1.DaemonSet{}
 	ds.Spec.UpdateStrategy = appsv1.DaemonSetUpdateStrategy{
 		Type:          appsv1.RollingUpdateDaemonSetStrategyType,
@@ -46,7 +46,7 @@ func fleetOf(surge, unavailable, layout string) fleet {
 			pods = append(pods, pod)
 		}
 	}
-	return newFleet(ds, placementOf(ds, nil), nodes, pods, []string{"new"}, time.Time{})
+	return newSetState(ds, placementOf(ds, nil), nodes, pods, []string{"new"}, time.Time{})
 }
 
 func TestDecide(t *testing.T) {
@@ -69,7 +69,7 @@ func TestDecide(t *testing.T) {
 		{"an unready old pod needs no allowance", "1", "0", "old new? | old?", "[b] [] []"},
 		{"a failed new pod uses the allowance", "1", "0", "old newx | old", "[] [] [a1]"},
 	} {
-		p := decide(fleetOf(tt.surge, tt.unavailable, tt.layout))
+		p := decide(stateOf(tt.surge, tt.unavailable, tt.layout))
 		if got := fmt.Sprint(p.Create, names(p.Delete), names(p.Finished)); got != tt.want {
 			t.Errorf("%s: got %s, want %s", tt.name, got, tt.want)
 		}
@@ -77,9 +77,9 @@ func TestDecide(t *testing.T) {
 }
 
 func TestAPodOfTheTemplatesGenerationIsUpdatedWhateverItsHash(t *testing.T) {
-	f := fleetOf("0", "1", "old")
-	f.ds.Annotations = map[string]string{appsv1.DeprecatedTemplateGeneration: "2"}
-	if f.updated(f.posts[0].pods[0]) || !f.updated(newPod(f.ds, "old", "a")) {
+	state := stateOf("0", "1", "old")
+	state.ds.Annotations = map[string]string{appsv1.DeprecatedTemplateGeneration: "2"}
+	if state.updated(state.nodes[0].pods[0]) || !state.updated(newPod(state.ds, "old", "a")) {
 		t.Error("the generation does not decide")
 	}
 }

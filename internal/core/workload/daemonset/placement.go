@@ -18,12 +18,12 @@ import (
 // generationLabel on a pod repeats the set's annotation appsv1.DeprecatedTemplateGeneration, which the API server raises with each template.
 const generationLabel = "pod-template-generation"
 
-// fit says whether a node is one for a set's pod.
+// fit says whether a set's pod belongs on a node.
 type fit int
 
 const (
 	unfit fit = iota
-	// keepOnly nodes get no new pod, but one that is there may stay.
+	// keepOnly nodes get no new pod, but a pod that is there may stay.
 	keepOnly
 	fits
 )
@@ -44,12 +44,14 @@ func placementOf(ds *appsv1.DaemonSet, allowed []labels.Selector) placement {
 
 func (p placement) fit(node *corev1.Node) fit {
 	// A term that cannot be parsed matches no node, as in the scheduler.
-	if matches, _ := p.affinity.Match(node); !matches || p.nodeName != "" && p.nodeName != node.Name {
+	matches, _ := p.affinity.Match(node)
+	namesOtherNode := p.nodeName != "" && p.nodeName != node.Name
+	if !matches || namesOtherNode {
 		return unfit
 	}
 	result := fits
 	for _, taint := range node.Spec.Taints {
-		// A toleration compares numbers only if the API server has let it.
+		// The operators Lt and Gt are always enabled here: a template has them only if the API server allows them.
 		if scheduling.TolerationsTolerateTaint(logr.Discard(), p.tolerations, &taint, true) {
 			continue
 		}
@@ -76,7 +78,8 @@ func tolerations(spec *corev1.PodSpec) []corev1.Toleration {
 			found := false
 			for i := range all {
 				if added.MatchToleration(&all[i]) {
-					all[i], found = added, true
+					all[i] = added
+					found = true
 				}
 			}
 			if !found {

@@ -17,7 +17,7 @@ const (
 	namespaceSelectorKey = "scheduler.alpha.kubernetes.io/node-selector"
 )
 
-// OnOpenShift returns a controller that also keeps each set to the nodes that its namespace allows. Elsewhere
+// OnOpenShift returns a controller that also keeps each set to the nodes that its namespace allows. On other nodes
 // its pods could never run. byDefault is for namespaces without a project selector.
 func OnOpenShift(byDefault labels.Selector) loop.Controller {
 	declared := Controller

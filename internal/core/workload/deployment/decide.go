@@ -13,19 +13,19 @@ import (
 	"github.com/flyball-io/flyball/kit"
 )
 
-// write creates or updates a ReplicaSet. From is nil for a new one.
+// write creates or updates a ReplicaSet. From is nil for a new set.
 type write struct{ From, To *appsv1.ReplicaSet }
 
 // renumbers reports whether the update of an existing set gives it another revision, as a rollback does.
 func (w write) renumbers() bool { return revisionOf(w.From) != revisionOf(w.To) }
 
 type plan struct {
-	// Writes are in an order that keeps the strategy's bounds, whichever is the last to be made.
+	// Writes are in an order that keeps the strategy's bounds even if only the first few are made.
 	Writes []write
 	Prune  []*appsv1.ReplicaSet
 }
 
-// sizes holds the sizes that sets are to have. Those left out keep theirs.
+// sizes holds the sizes that sets are to have. A set that is left out keeps its size.
 type sizes map[*appsv1.ReplicaSet]int64
 
 func (s sizes) of(rs *appsv1.ReplicaSet) int64 {
@@ -78,13 +78,20 @@ func (r rollout) begin(replicas int64) plan {
 
 // roll takes from the old sets what availability allows, unhealthy pods first, and gives the latest the room that this leaves.
 func (r rollout) roll() sizes {
-	want, oldSize := sizes{}, totalSize(r.old)
-	spare := oldSize + staying(r.latest) - (r.replicas - r.unavailable)
-	for _, keep := range []func(*appsv1.ReplicaSet) int64{staying, func(*appsv1.ReplicaSet) int64 { return 0 }} {
-		for _, rs := range r.old {
-			n := max(0, min(spare, want.of(rs)-keep(rs)))
-			want[rs], spare, oldSize = want.of(rs)-n, spare-n, oldSize-n
-		}
+	want := sizes{}
+	oldSize := totalSize(r.old)
+	spare := oldSize + keptAvailable(r.latest) - (r.replicas - r.unavailable)
+	shrink := func(rs *appsv1.ReplicaSet, floor int64) {
+		removed := max(0, min(spare, want.of(rs)-floor))
+		want[rs] = want.of(rs) - removed
+		spare -= removed
+		oldSize -= removed
+	}
+	for _, rs := range r.old {
+		shrink(rs, keptAvailable(rs))
+	}
+	for _, rs := range r.old {
+		shrink(rs, 0)
 	}
 	want[r.latest] = min(r.replicas, max(size(r.latest), r.replicas+r.surge-oldSize))
 	return want
@@ -115,7 +122,7 @@ func (r rollout) scale() sizes {
 		return sizes{all[len(all)-1]: r.replicas}
 	case len(active) == 1:
 		return sizes{active[0]: r.replicas}
-	case r.latest != nil && size(r.latest) == r.replicas && staying(r.latest) == r.replicas && !r.sizedForOther(r.latest):
+	case r.latest != nil && size(r.latest) == r.replicas && keptAvailable(r.latest) == r.replicas && !r.sizedForOther(r.latest):
 		want := sizes{}
 		for _, rs := range r.old {
 			want[rs] = 0
@@ -124,14 +131,16 @@ func (r rollout) scale() sizes {
 	case r.recreates():
 		return nil
 	}
-	return r.shareOut(active)
+	return r.scaleInProportion(active)
 }
 
-// shareOut scales each set by the factor by which the limit has changed since it was last scaled. What
+// scaleInProportion scales each set by the factor by which the limit has changed since it was last scaled. What
 // rounding leaves over goes to, or comes from, the largest.
-func (r rollout) shareOut(active []*appsv1.ReplicaSet) sizes {
-	limit, total := r.limit(), totalSize(active)
-	left, order := limit-total, kit.LargerOlderFirst
+func (r rollout) scaleInProportion(active []*appsv1.ReplicaSet) sizes {
+	limit := r.limit()
+	total := totalSize(active)
+	left := limit - total
+	order := kit.LargerOlderFirst
 	if left > 0 {
 		order = kit.LargerNewerFirst
 	}
@@ -140,12 +149,15 @@ func (r rollout) shareOut(active []*appsv1.ReplicaSet) sizes {
 	for _, rs := range active {
 		former, _ := number(rs, maxAnnotation)
 		change := int64(math.Round(float64(size(rs))*float64(limit)/float64(cmp.Or(former, total)))) - size(rs)
+		// No set changes against the direction of the whole, or by more than is left.
 		change = min(max(change, min(left, 0)), max(left, 0))
-		want[rs], left = size(rs)+change, left-change
+		want[rs] = size(rs) + change
+		left -= change
 	}
 	for _, rs := range active {
 		change := max(left, -want[rs])
-		want[rs], left = want[rs]+change, left-change
+		want[rs] += change
+		left -= change
 	}
 	return want
 }

@@ -25,7 +25,7 @@ import (
 	"github.com/flyball-io/flyball/kit"
 )
 
-// Controller serves Deployments.
+// Controller hasTemplateOf Deployments.
 var Controller = loop.Controller{
 	Name: "deployment-controller", Aliases: []string{"deployment"}, Account: "deployment-controller", Queue: "deployment",
 	Summary: "Rolls each Deployment out through its ReplicaSets",
@@ -71,7 +71,8 @@ func (c *controller) setChanged(change loop.Change[*appsv1.ReplicaSet]) {
 
 // podChanged wakes a Deployment that may be waiting, under the strategy Recreate, for the pod to end.
 func (c *controller) podChanged(change loop.Change[*corev1.Pod]) {
-	if change.Added() || !change.Deleted() && !kit.PodFinished(change.New) && metav1.GetControllerOfNoCopy(change.New) != nil {
+	leftItsSet := change.Deleted() || kit.PodFinished(change.New) || metav1.GetControllerOfNoCopy(change.New) == nil
+	if change.Added() || !leftItsSet {
 		return
 	}
 	rs, ok := kit.FindOwner(change.Old, kind.ReplicaSet.Source().GroupVersionKind().GroupKind(), c.sets.Get)
@@ -140,7 +141,7 @@ func (c *controller) create(ctx context.Context, r rollout, rs *appsv1.ReplicaSe
 	case apierrors.IsAlreadyExists(err) || interrupted(ctx, err):
 		return err
 	}
-	refusal := fmt.Sprintf("Failed to create new replica set %q: %v", rs.Name, err)
+	refusal := fmt.Sprintf("The ReplicaSet %q for the current template cannot be created: %v", rs.Name, err)
 	c.env.Event(r.d, corev1.EventTypeWarning, reasonCreateError, refusal)
 	return errors.Join(fmt.Errorf("create replica set %s: %w", rs.Name, err), c.writeStatus(ctx, r, refusal, false))
 }
@@ -152,8 +153,9 @@ func (c *controller) collides(d *appsv1.Deployment, name string) bool {
 		return false
 	}
 	selector, _ := dependents.Selector(d.Spec.Selector) // The sync has checked it.
-	claimable := metav1.IsControlledBy(rs, d) || metav1.GetControllerOfNoCopy(rs) == nil && rs.DeletionTimestamp == nil
-	return !claimable || !selector.Matches(labels.Set(rs.Labels)) || !serves(rs, d)
+	adoptable := metav1.GetControllerOfNoCopy(rs) == nil && rs.DeletionTimestamp == nil
+	claimable := metav1.IsControlledBy(rs, d) || adoptable
+	return !claimable || !selector.Matches(labels.Set(rs.Labels)) || !hasTemplateOf(rs, d)
 }
 
 // update reports whether all the writes were made and any took effect, which admission can prevent.
@@ -170,10 +172,11 @@ func (c *controller) update(ctx context.Context, d *appsv1.Deployment, writes []
 }
 
 func (c *controller) scaled(ctx context.Context, d *appsv1.Deployment, rs *appsv1.ReplicaSet, from int64) {
-	to, direction := size(rs), "up"
+	to := size(rs)
 	if to == from {
 		return
 	}
+	direction := "up"
 	if to < from {
 		direction = "down"
 	}

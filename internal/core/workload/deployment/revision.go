@@ -50,9 +50,9 @@ func revisionOf(rs *appsv1.ReplicaSet) int64 {
 	return n
 }
 
-// serves reports whether the ReplicaSet has the Deployment's template. The hash plays no part, so a set
+// hasTemplateOf reports whether the ReplicaSet has the Deployment's template. The hash plays no part, so a set
 // that another program named is found too.
-func serves(rs *appsv1.ReplicaSet, d *appsv1.Deployment) bool {
+func hasTemplateOf(rs *appsv1.ReplicaSet, d *appsv1.Deployment) bool {
 	a, b := rs.Spec.Template, d.Spec.Template
 	a.Labels, b.Labels = maps.Clone(a.Labels), maps.Clone(b.Labels)
 	delete(a.Labels, hashLabel)
@@ -64,7 +64,8 @@ func serves(rs *appsv1.ReplicaSet, d *appsv1.Deployment) bool {
 func newSet(d *appsv1.Deployment) *appsv1.ReplicaSet {
 	data, _ := unknown.Marshal(&d.Spec.Template) // API types cannot fail to encode.
 	hash := history.Hash(data, ptr.Deref(d.Status.CollisionCount, 0))
-	template, selector := d.Spec.Template.DeepCopy(), d.Spec.Selector.DeepCopy()
+	template := d.Spec.Template.DeepCopy()
+	selector := d.Spec.Selector.DeepCopy()
 	template.Labels = labels.Merge(template.Labels, labels.Set{hashLabel: hash})
 	selector.MatchLabels = labels.Merge(selector.MatchLabels, labels.Set{hashLabel: hash})
 	prefix := d.Name[:min(len(d.Name), validation.DNS1123SubdomainMaxLength-len(hash)-1)]

@@ -22,7 +22,7 @@ type rollout struct {
 
 func newRollout(d *appsv1.Deployment, sets []*appsv1.ReplicaSet) rollout {
 	r := rollout{d: d, old: slices.SortedFunc(slices.Values(sets), kit.OlderFirst), replicas: int64(ptr.Deref(d.Spec.Replicas, 1))}
-	if i := slices.IndexFunc(r.old, func(rs *appsv1.ReplicaSet) bool { return serves(rs, d) }); i >= 0 {
+	if i := slices.IndexFunc(r.old, func(rs *appsv1.ReplicaSet) bool { return hasTemplateOf(rs, d) }); i >= 0 {
 		r.latest = r.old[i]
 		r.old = slices.Delete(r.old, i, i+1)
 	}
@@ -33,7 +33,8 @@ func newRollout(d *appsv1.Deployment, sets []*appsv1.ReplicaSet) rollout {
 		if surge == 0 && unavailable == 0 {
 			unavailable = 1
 		}
-		r.surge, r.unavailable = int64(surge), min(int64(unavailable), r.replicas)
+		r.surge = int64(surge)
+		r.unavailable = min(int64(unavailable), r.replicas)
 	}
 	return r
 }
@@ -59,10 +60,12 @@ func totalSize(sets []*appsv1.ReplicaSet) (total int64) {
 	return total
 }
 
-// staying is how many available pods the set will keep. Its status may still count some that it has been told to delete.
-func staying(rs *appsv1.ReplicaSet) int64 { return min(size(rs), int64(rs.Status.AvailableReplicas)) }
+// keptAvailable is how many available pods the set will keep. Its status may still count some that it has been told to delete.
+func keptAvailable(rs *appsv1.ReplicaSet) int64 {
+	return min(size(rs), int64(rs.Status.AvailableReplicas))
+}
 
-// drained reports whether the set has been told to keep no pods, has heard that, and has no active one.
+// drained reports whether the set is scaled to zero, its status has observed that, and it has no active pod.
 func drained(rs *appsv1.ReplicaSet) bool {
 	return size(rs) == 0 && rs.Status.Replicas == 0 && rs.Status.ObservedGeneration >= rs.Generation
 }

@@ -15,7 +15,8 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
-// Reasons of the conditions.
+// Reasons of the conditions. Programs match on the messages that go with availability, progress, completion and
+// the deadline, so those are Kubernetes' sentences.
 const (
 	reasonAvailable   = "MinimumReplicasAvailable"
 	reasonUnavailable = "MinimumReplicasUnavailable"
@@ -45,7 +46,8 @@ func report(r rollout, refusal string, now time.Time) (status appsv1.DeploymentS
 	} else {
 		reconcile.RemoveCondition(&c.list, appsv1.DeploymentReplicaFailure)
 	}
-	switch seconds := ptr.Deref(r.d.Spec.ProgressDeadlineSeconds, math.MaxInt32); {
+	seconds := ptr.Deref(r.d.Spec.ProgressDeadlineSeconds, math.MaxInt32)
+	switch {
 	case seconds == math.MaxInt32:
 		reconcile.RemoveCondition(&c.list, appsv1.DeploymentProgressing)
 	case r.d.DeletionTimestamp == nil:
@@ -58,7 +60,9 @@ func report(r rollout, refusal string, now time.Time) (status appsv1.DeploymentS
 
 func count(r rollout) appsv1.DeploymentStatus {
 	status := appsv1.DeploymentStatus{ObservedGeneration: r.d.Generation, CollisionCount: r.d.Status.CollisionCount}
-	terminating, known := int32(0), true
+	var terminating int32
+	// The sum is known unless a set's controller has written a status without the field.
+	known := true
 	for _, rs := range r.all() {
 		status.Replicas += rs.Status.Replicas
 		status.ReadyReplicas += rs.Status.ReadyReplicas
@@ -79,10 +83,8 @@ func count(r rollout) appsv1.DeploymentStatus {
 // replicaFailure returns the latest set's failure, or else another's.
 func replicaFailure(r rollout) *appsv1.ReplicaSetCondition {
 	for _, rs := range slices.Backward(r.all()) {
-		for _, c := range rs.Status.Conditions {
-			if c.Type == appsv1.ReplicaSetReplicaFailure {
-				return &c
-			}
+		if failure := reconcile.FindCondition(rs.Status.Conditions, appsv1.ReplicaSetReplicaFailure); failure != nil {
+			return failure
 		}
 	}
 	return nil
@@ -112,12 +114,12 @@ func (c *conditions) noteProgress(r rollout, status appsv1.DeploymentStatus, ref
 	reason := c.get(progressing).Reason
 	if r.d.Spec.Paused {
 		if reason != reasonTimedOut {
-			c.ensure(progressing, corev1.ConditionUnknown, reasonPaused, "Deployment is paused")
+			c.ensure(progressing, corev1.ConditionUnknown, reasonPaused, "The rollout waits while spec.paused is true")
 		}
 		return
 	}
 	if reason == reasonPaused {
-		c.set(progressing, corev1.ConditionUnknown, reasonResumed, "Deployment is resumed")
+		c.set(progressing, corev1.ConditionUnknown, reasonResumed, "The rollout goes on, as spec.paused is no longer true")
 	}
 	// The annotation is written with the status, so it tells whether this rollout's start has been recorded.
 	started := r.latest != nil && (reason == "" || reason == reasonCreateError || r.hasNewRevision())
@@ -129,9 +131,9 @@ func (c *conditions) noteProgress(r rollout, status appsv1.DeploymentStatus, ref
 			c.set(progressing, corev1.ConditionTrue, reasonComplete, r.subject()+" has successfully progressed.")
 		}
 	case started && (r.latest.Annotations[historyAnnotation] != "" || r.latest.CreationTimestamp.Before(&r.d.CreationTimestamp)):
-		c.set(progressing, corev1.ConditionTrue, reasonFound, fmt.Sprintf("Found new replica set %q", r.latest.Name))
+		c.set(progressing, corev1.ConditionTrue, reasonFound, fmt.Sprintf("Rolling out to the existing ReplicaSet %q, which has the current template", r.latest.Name))
 	case started:
-		c.set(progressing, corev1.ConditionTrue, reasonCreated, fmt.Sprintf("Created new replica set %q", r.latest.Name))
+		c.set(progressing, corev1.ConditionTrue, reasonCreated, fmt.Sprintf("Rolling out to the new ReplicaSet %q", r.latest.Name))
 	case reason == reasonComplete && status.Replicas == status.UpdatedReplicas:
 		// Scaling, or losing a pod, is no rollout and has no deadline.
 	case progressed(r.d.Status, status):

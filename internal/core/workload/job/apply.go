@@ -21,34 +21,37 @@ import (
 func (c *controller) apply(ctx context.Context, job *batchv1.Job, p plan) error {
 	control := kit.PodControl(c.podAPI.Writer(), c.env)
 	// A refused pod must not hold up the counting of the others.
-	created, staffErr := c.staff(ctx, control, job, p)
-	if p.Status.Active += int32(created); !equality.Semantic.DeepEqual(job.Status, p.Status) {
+	created, scaleErr := c.scale(ctx, control, job, p)
+	p.Status.Active += int32(created)
+	if !equality.Semantic.DeepEqual(job.Status, p.Status) {
 		updated := *job
 		updated.Status = p.Status
-		if _, err := c.jobAPI.UpdateStatus(ctx, &updated); apierrors.IsNotFound(err) {
+		_, err := c.jobAPI.UpdateStatus(ctx, &updated)
+		if apierrors.IsNotFound(err) {
 			return nil
-		} else if err != nil {
-			return errors.Join(staffErr, fmt.Errorf("update status: %w", err))
 		}
-		c.announce(ctx, job, &updated)
+		if err != nil {
+			return errors.Join(scaleErr, fmt.Errorf("update status: %w", err))
+		}
+		c.recordEvents(ctx, job, &updated)
 		countStatus(job, &updated)
 	}
 	_, releaseErr := kit.Each(len(p.Release), func(i int) error {
 		err := c.release(ctx, p.Release[i])
-		if action := rule(job, p.Release[i]).action; err == nil && action != "" {
+		if action := matchPolicy(job, p.Release[i]).action; err == nil && action != "" {
 			handledFailures.WithLabelValues(string(action)).Inc()
 		}
 		return err
 	})
 	if releaseErr != nil {
-		return errors.Join(staffErr, releaseErr)
+		return errors.Join(scaleErr, releaseErr)
 	}
 	_, stopErr := kit.Each(len(p.Stop), func(i int) error { return control.Delete(ctx, job, p.Stop[i]) })
-	return errors.Join(staffErr, stopErr)
+	return errors.Join(scaleErr, stopErr)
 }
 
-// staff returns how many pods it created.
-func (c *controller) staff(ctx context.Context, control kit.Control[*corev1.Pod], job *batchv1.Job, p plan) (int, error) {
+// scale creates and deletes pods to meet the Job's parallelism, and returns how many it created.
+func (c *controller) scale(ctx context.Context, control kit.Control[*corev1.Pod], job *batchv1.Job, p plan) (int, error) {
 	created, createErr := kit.SlowStart(len(p.Create), func(i int) error {
 		_, err := control.Create(ctx, job, newPod(job, p.Create[i]))
 		countCreation(job, p.Status, err)
@@ -57,16 +60,16 @@ func (c *controller) staff(ctx context.Context, control kit.Control[*corev1.Pod]
 	if reconcile.NamespaceTerminating(createErr) {
 		createErr = nil
 	}
-	_, trackErr := kit.Each(len(p.Retrack), func(i int) error {
-		_, err := c.podAPI.Edit(ctx, p.Retrack[i], track)
+	_, trackErr := kit.Each(len(p.Track), func(i int) error {
+		_, err := c.podAPI.Edit(ctx, p.Track[i], track)
 		return client.IgnoreGone(err)
 	})
-	deleted, deleteErr := kit.Each(len(p.Dismiss), func(i int) error {
+	deleted, deleteErr := kit.Each(len(p.Surplus), func(i int) error {
 		// Edit fails if the pod has changed: it may have ended since, and then it has to be counted.
-		if _, err := c.podAPI.Edit(ctx, p.Dismiss[i], untrack); err != nil {
+		if _, err := c.podAPI.Edit(ctx, p.Surplus[i], untrack); err != nil {
 			return client.IgnoreGone(err)
 		}
-		return control.Delete(ctx, job, p.Dismiss[i])
+		return control.Delete(ctx, job, p.Surplus[i])
 	})
 	if created+deleted > 0 {
 		loop.Log(ctx).Info("scaled", "created", created, "deleted", deleted)
@@ -81,13 +84,14 @@ func (c *controller) release(ctx context.Context, pod *corev1.Pod) error {
 	return nil
 }
 
-// announce records the Events for a status that has been stored.
-func (c *controller) announce(ctx context.Context, old, job *batchv1.Job) {
-	was, is := jobstate.Holding(old, batchv1.JobSuspended) != nil, jobstate.Holding(job, batchv1.JobSuspended) != nil
+// recordEvents records the Events for a status that has been stored.
+func (c *controller) recordEvents(ctx context.Context, old, job *batchv1.Job) {
+	was := reconcile.ConditionTrue(old.Status.Conditions, batchv1.JobSuspended)
+	is := reconcile.ConditionTrue(job.Status.Conditions, batchv1.JobSuspended)
 	if is && !was {
-		c.env.Event(job, corev1.EventTypeNormal, "Suspended", "Job suspended")
+		c.env.Event(job, corev1.EventTypeNormal, "Suspended", suspendedMessage)
 	} else if was && !is {
-		c.env.Event(job, corev1.EventTypeNormal, "Resumed", "Job resumed")
+		c.env.Event(job, corev1.EventTypeNormal, "Resumed", resumedMessage)
 	}
 	ending := jobstate.Ending(job)
 	if ending == nil {
@@ -95,7 +99,7 @@ func (c *controller) announce(ctx context.Context, old, job *batchv1.Job) {
 	}
 	loop.Log(ctx).Info("finished", "condition", ending.Type, "reason", ending.Reason)
 	if ending.Type == batchv1.JobComplete {
-		c.env.Event(job, corev1.EventTypeNormal, "Completed", "Job completed")
+		c.env.Event(job, corev1.EventTypeNormal, "Completed", "The Job has succeeded, and all its pods have stopped")
 	} else {
 		c.env.Event(job, corev1.EventTypeWarning, ending.Reason, ending.Message)
 	}

@@ -8,52 +8,58 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/flyball-io/flyball/internal/core/workload/internal/jobstate"
 	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
+)
+
+const (
+	suspendedMessage = "The Job runs no pods while spec.suspend is true"
+	resumedMessage   = "The Job runs again, as spec.suspend is no longer true"
 )
 
 // plan is one sync's work, in the order in which it must be done.
 type plan struct {
 	Create []attempt
-	// Retrack holds wanted pods that lack the finalizer.
-	Retrack []*corev1.Pod
-	// Dismiss holds surplus pods. They lose the finalizer before they are deleted, and so are no failures.
-	Dismiss []*corev1.Pod
+	// Track holds wanted pods that lack the finalizer, and get it again.
+	Track []*corev1.Pod
+	// Surplus holds pods that the Job no longer wants. They lose the finalizer before they are deleted, and so are no failures.
+	Surplus []*corev1.Pod
 	Status  batchv1.JobStatus
-	// Release holds pods whose finalizer may go, and Stop those that a verdict ends. Both rest on Status.
+	// Release holds pods whose finalizer may go, and Stop those that are deleted because the Job is ending.
+	// Both wait until Status is stored.
 	Release, Stop []*corev1.Pod
 	Wait          time.Duration
 }
 
 // decide plans the next step of an unfinished Job. The pods come in a stable order.
 func decide(job *batchv1.Job, pods []*corev1.Pod, s streak, now time.Time) plan {
-	c := takeCensus(job, pods)
+	state := newJobState(job, pods)
 	stamp := metav1.NewTime(now.Truncate(time.Second))
 	p := plan{Status: *job.Status.DeepCopy()}
 	status := &p.Status
-	status.Active, status.Terminating = int32(len(c.active)), new(int32(len(c.terminating)))
-	status.Ready = new(int32(len(kit.Filter(c.active, kit.PodReady))))
+	status.Active = int32(len(state.active))
+	status.Terminating = new(int32(len(state.terminating)))
+	status.Ready = new(int32(len(kit.Filter(state.active, kit.PodReady))))
 
-	resuming := !suspended(job) && jobstate.Holding(job, batchv1.JobSuspended) != nil
+	resuming := !suspended(job) && reconcile.ConditionTrue(job.Status.Conditions, batchv1.JobSuspended)
 	if status.StartTime == nil && !suspended(job) {
 		status.StartTime = &stamp
 	}
-	clock := status.StartTime
+	deadlineFrom := status.StartTime
 	if resuming {
-		clock = &stamp
+		deadlineFrom = &stamp
 	}
-	v := judge(c, clock, now)
+	v := judge(state, deadlineFrom, now)
 	var counted bool
-	p.Release, counted = account(c, v, status)
+	p.Release, counted = countEndedPods(state, v, status)
 
 	switch {
 	case v.reached():
 		// Deleted while still tracked, a pod would be a failure even of a Job that has succeeded.
-		free := slices.Concat(kit.Filter(c.active, untracked), kit.Filter(p.Release, kit.PodActive))
-		p.Stop = free[:min(len(free), share)]
+		free := slices.Concat(kit.Filter(state.active, untracked), kit.Filter(p.Release, kit.PodActive))
+		p.Stop = free[:min(len(free), maxPerSync)]
 		setCondition(status, v.condition, corev1.ConditionTrue, v.reason, v.message, stamp)
-		if counted && len(c.active)+len(c.terminating) == 0 {
+		if counted && len(state.active)+len(state.terminating) == 0 {
 			finish(job, status, v, stamp)
 		}
 		return p
@@ -61,18 +67,19 @@ func decide(job *batchv1.Job, pods []*corev1.Pod, s streak, now time.Time) plan 
 		return p
 	case suspended(job):
 		status.StartTime = nil
-		setCondition(status, batchv1.JobSuspended, corev1.ConditionTrue, "JobSuspended", "Job suspended", stamp)
+		setCondition(status, batchv1.JobSuspended, corev1.ConditionTrue, "JobSuspended", suspendedMessage, stamp)
 	case resuming:
 		status.StartTime = &stamp
-		setCondition(status, batchv1.JobSuspended, corev1.ConditionFalse, "JobResumed", "Job resumed", stamp)
+		setCondition(status, batchv1.JobSuspended, corev1.ConditionFalse, "JobResumed", resumedMessage, stamp)
 	}
 
-	keep, surplus := choose(c, now)
-	p.Retrack = kit.Filter(keep, untracked)
-	if p.Dismiss = surplus[:min(len(surplus), share)]; len(surplus) == 0 {
-		p.Create, p.Wait = recruit(c, s, now)
+	keep, surplus := splitActive(state, now)
+	p.Track = kit.Filter(keep, untracked)
+	p.Surplus = surplus[:min(len(surplus), maxPerSync)]
+	if len(surplus) == 0 {
+		p.Create, p.Wait = podsToCreate(state, s, now)
 	}
-	if left, timed := timeLeft(job, clock, now); timed {
+	if left, timed := timeLeft(job, deadlineFrom, now); timed {
 		p.Wait = reconcile.Sooner(p.Wait, left)
 	}
 	return p
@@ -80,7 +87,8 @@ func decide(job *batchv1.Job, pods []*corev1.Pod, s streak, now time.Time) plan 
 
 func finish(job *batchv1.Job, status *batchv1.JobStatus, v verdict, now metav1.Time) {
 	// The API server demands a start of every finished Job that had anything to do, even a suspended one.
-	if empty := job.Spec.Completions != nil && completions(job) == 0; status.StartTime == nil && !empty {
+	nothingToDo := job.Spec.Completions != nil && completions(job) == 0
+	if status.StartTime == nil && !nothingToDo {
 		status.StartTime = &now
 	}
 	if v.failure() {
@@ -89,7 +97,8 @@ func finish(job *batchv1.Job, status *batchv1.JobStatus, v verdict, now metav1.T
 	}
 	setCondition(status, batchv1.JobComplete, corev1.ConditionTrue, v.reason, v.message, now)
 	// A process whose clock is ahead may have set the start, and the end must not precede it.
-	if status.CompletionTime = &now; now.Before(status.StartTime) {
+	status.CompletionTime = &now
+	if now.Before(status.StartTime) {
 		status.CompletionTime = status.StartTime
 	}
 }

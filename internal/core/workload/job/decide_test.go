@@ -43,7 +43,7 @@ func describe(p plan) string {
 	if len(p.Create) > 0 {
 		terms = append(terms, fmt.Sprint("create ", p.Create))
 	}
-	for i, pods := range [][]*corev1.Pod{p.Retrack, p.Dismiss, p.Release, p.Stop} {
+	for i, pods := range [][]*corev1.Pod{p.Track, p.Surplus, p.Release, p.Stop} {
 		for _, pod := range pods {
 			terms = append(terms, []string{"retrack ", "dismiss ", "release ", "stop "}[i]+pod.Name)
 		}

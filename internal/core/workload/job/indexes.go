@@ -24,7 +24,8 @@ func parseIndexes(text string, limit int) indexes {
 		}
 		first, firstErr := strconv.Atoi(from)
 		last, lastErr := strconv.Atoi(to)
-		if last = min(last, limit-1); firstErr == nil && lastErr == nil && first <= last {
+		last = min(last, limit-1)
+		if firstErr == nil && lastErr == nil && first <= last {
 			spans = append(spans, span{first, last})
 		}
 	}
@@ -71,9 +72,11 @@ func (s indexes) shared(other indexes) int {
 // missing yields the indexes below the limit that are not in the set, lowest first.
 func (s indexes) missing(limit int) iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for index, rest := 0, s; index < limit; index++ {
+		rest := s
+		for index := 0; index < limit; index++ {
 			if len(rest) > 0 && rest[0].first == index {
-				index, rest = rest[0].last, rest[1:]
+				index = rest[0].last
+				rest = rest[1:]
 			} else if !yield(index) {
 				return
 			}

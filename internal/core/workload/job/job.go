@@ -14,10 +14,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/flyball-io/flyball/internal/core/workload/internal/dependents"
 	"github.com/flyball-io/flyball/internal/core/workload/internal/jobstate"
 	"github.com/flyball-io/flyball/internal/engine/cache"
 	"github.com/flyball-io/flyball/internal/engine/client"
@@ -29,7 +29,10 @@ import (
 )
 
 // Changes that come within these delays share a sync. Readiness holds nothing up, so it can wait longer.
-const progressDelay, readinessDelay = 50 * time.Millisecond, time.Second
+const (
+	progressDelay  = 50 * time.Millisecond
+	readinessDelay = time.Second
+)
 
 // Controller serves Jobs.
 var Controller = loop.Controller{
@@ -79,11 +82,12 @@ func managed(job *batchv1.Job) bool {
 func running(job *batchv1.Job) bool { return managed(job) && jobstate.Ending(job) == nil }
 
 func (c *controller) jobChanged(change loop.Change[*batchv1.Job]) {
-	job, key := change.Object(), loop.KeyOf(change.Object())
-	respecified := change.Added() || change.Deleted() || change.Old.UID != job.UID || change.Old.Generation != job.Generation
+	job := change.Object()
+	key := loop.KeyOf(job)
+	specChanged := dependents.SpecChanged(change)
 	if change.Deleted() || !running(job) {
 		c.selectors.Delete(key.Namespace, key.Name)
-	} else if respecified {
+	} else if specChanged {
 		if selector, err := metav1.LabelSelectorAsSelector(job.Spec.Selector); err == nil {
 			c.selectors.Set(key.Namespace, key.Name, selector)
 		}
@@ -91,7 +95,7 @@ func (c *controller) jobChanged(change loop.Change[*batchv1.Job]) {
 	if change.Added() && !managed(job) && c.env.Owns(key) {
 		externalJobs.WithLabelValues(*job.Spec.ManagedBy).Inc()
 	}
-	if respecified {
+	if specChanged {
 		change.Wake(key)
 	} else {
 		change.WakeAfter(key, progressDelay)
@@ -147,11 +151,8 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 func (c *controller) run(ctx context.Context, key loop.Key, job *batchv1.Job) error {
 	started := time.Now()
 	pods, err := c.claimPods(ctx, job)
-	if errors.Is(err, kit.ErrOwnerGone) {
-		return nil
-	}
 	if err != nil {
-		return err
+		return dependents.IgnoreOwnerGone(err)
 	}
 	p := decide(job, pods, c.extendStreak(key, job, pods), time.Now())
 	if p.Wait > 0 {
@@ -167,11 +168,10 @@ func (c *controller) claimPods(ctx context.Context, job *batchv1.Job) ([]*corev1
 	if err != nil {
 		return nil, loop.Final(fmt.Errorf("read spec.selector: %w", err))
 	}
-	pods, err := kit.Adopter[*corev1.Pod]{
-		Owner: job, OwnerKind: jobKind, Patcher: c.podAPI, Recheck: kit.Recheck(job, c.jobAPI.Get),
-		Matches:    func(pod *corev1.Pod) bool { return selector.Matches(labels.Set(pod.Labels)) },
-		Finalizers: []string{batchv1.JobTrackingFinalizer},
-	}.Claim(ctx, c.pods.Claimable(job, selector))
+	owner := dependents.Owner{Object: job, Kind: kind.Job, Selector: selector, Recheck: kit.Recheck(job, c.jobAPI.Get)}
+	adopter := dependents.Adopter(owner, c.podAPI)
+	adopter.Finalizers = []string{batchv1.JobTrackingFinalizer}
+	pods, err := adopter.Claim(ctx, c.pods.Claimable(job, selector))
 	slices.SortFunc(pods, func(a, b *corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })
 	return pods, err
 }

@@ -38,8 +38,8 @@ func (w *world) writes(p plan) (writes []func()) {
 	for _, a := range p.Create {
 		writes = append(writes, func() { w.made++; w.pods = append(w.pods, runningPod(fmt.Sprint(w.made), a)) })
 	}
-	each(p.Retrack, track)
-	each(p.Dismiss, untrack, remove)
+	each(p.Track, track)
+	each(p.Surplus, untrack, remove)
 	writes = append(writes, func() { w.job.Status = p.Status })
 	each(p.Release, untrack)
 	each(p.Stop, remove)

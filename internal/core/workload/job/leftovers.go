@@ -26,7 +26,7 @@ func ownerlessKey(pod *corev1.Pod) loop.Key {
 	return loop.Key{Kind: podKind, Namespace: pod.Namespace, Name: pod.Name}
 }
 
-// trackedByJobName finds pods by name, since their Job may be gone.
+// trackedByJobName files tracked pods under their Job's name rather than its UID, since the Job may be gone.
 var trackedByJobName = &cache.Index[*corev1.Pod]{Values: func(pod *corev1.Pod) []string {
 	if key, ok := loop.OwnerKey(pod, kind.Job); ok && tracked(pod) {
 		return []string{key.String()}
@@ -55,9 +55,13 @@ func (c *controller) releaseLeftovers(ctx context.Context, key loop.Key, job *ba
 			if managed(job) && !running(job) {
 				leftovers = append(leftovers, pod)
 			}
-		} else if live, err := liveUID(); err != nil {
+			continue
+		}
+		live, err := liveUID()
+		if err != nil {
 			return err
-		} else if live != owner {
+		}
+		if live != owner {
 			leftovers = append(leftovers, pod)
 		}
 	}

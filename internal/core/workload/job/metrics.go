@@ -40,13 +40,14 @@ func outcome(succeeded bool) string {
 }
 
 func countSync(job *batchv1.Job, p plan, err error, took time.Duration) {
-	result, action := "success", "tracking"
+	result := "success"
 	if err != nil {
 		result = "error"
 	}
+	action := "tracking"
 	if len(p.Create) > 0 {
 		action = "pods_created"
-	} else if len(p.Dismiss)+len(p.Stop) > 0 {
+	} else if len(p.Surplus)+len(p.Stop) > 0 {
 		action = "pods_deleted"
 	}
 	syncs.WithLabelValues(string(completionMode(job)), result, action).Inc()
@@ -55,7 +56,8 @@ func countSync(job *batchv1.Job, p plan, err error, took time.Duration) {
 
 func countCreation(job *batchv1.Job, status batchv1.JobStatus, err error) {
 	reason := "new"
-	if failed := status.Failed > 0 || len(status.UncountedTerminatedPods.Failed) > 0; failed && awaitsTermination(job) {
+	failed := status.Failed > 0 || len(status.UncountedTerminatedPods.Failed) > 0
+	if failed && awaitsTermination(job) {
 		reason = "recreate_failed"
 	} else if failed {
 		reason = "recreate_terminating_or_failed"
@@ -65,15 +67,16 @@ func countCreation(job *batchv1.Job, status batchv1.JobStatus, err error) {
 
 // countStatus counts what a stored status added to the one before it.
 func countStatus(old, job *batchv1.Job) {
-	mode, succeeded := string(completionMode(job)), float64(max(0, job.Status.Succeeded-old.Status.Succeeded))
+	mode := string(completionMode(job))
+	succeeded := float64(max(0, job.Status.Succeeded-old.Status.Succeeded))
 	finishedPods.WithLabelValues(mode, outcome(true)).Add(succeeded)
 	finishedPods.WithLabelValues(mode, outcome(false)).Add(float64(job.Status.Failed - old.Status.Failed))
 	if job.Spec.BackoffLimitPerIndex != nil {
-		lost := func(j *batchv1.Job) int {
+		failed := func(j *batchv1.Job) int {
 			return parseIndexes(ptr.Deref(j.Status.FailedIndexes, ""), completions(j)).count()
 		}
 		finishedIndexes.WithLabelValues(outcome(true), "perIndex").Add(succeeded)
-		finishedIndexes.WithLabelValues(outcome(false), "perIndex").Add(float64(lost(job) - lost(old)))
+		finishedIndexes.WithLabelValues(outcome(false), "perIndex").Add(float64(failed(job) - failed(old)))
 	} else if indexed(job) {
 		finishedIndexes.WithLabelValues(outcome(true), "global").Add(succeeded)
 	}
@@ -85,7 +88,8 @@ func countStatus(old, job *batchv1.Job) {
 // countTracking takes a pod's states before and after a change, of which either may be nil.
 func countTracking(old, pod *corev1.Pod) {
 	waits := func(pod *corev1.Pod) bool { return pod != nil && kit.PodFinished(pod) && tracked(pod) }
-	if was, is := waits(old), waits(pod); is && !was {
+	was, is := waits(old), waits(pod)
+	if is && !was {
 		trackedEndings.WithLabelValues("add").Inc()
 	} else if was && !is {
 		trackedEndings.WithLabelValues("delete").Inc()

@@ -26,8 +26,6 @@ const (
 	longestPrefix = 58
 )
 
-var jobKind = kind.Job.Source().GroupVersionKind()
-
 // attempt describes a pod to create: its index, and how many earlier pods of that index failed.
 type attempt struct{ Index, Failures, Ignored int }
 
@@ -78,7 +76,8 @@ func attemptOf(job *batchv1.Job, pod *corev1.Pod) attempt {
 		}
 	}
 	if job.Spec.BackoffLimitPerIndex != nil {
-		a.Failures, a.Ignored = number(batchv1.JobIndexFailureCountAnnotation, 0), number(batchv1.JobIndexIgnoredFailureCountAnnotation, 0)
+		a.Failures = number(batchv1.JobIndexFailureCountAnnotation, 0)
+		a.Ignored = number(batchv1.JobIndexIgnoredFailureCountAnnotation, 0)
 	}
 	return a
 }
@@ -110,7 +109,7 @@ func awaitsTermination(job *batchv1.Job) bool {
 }
 
 func hasFailed(job *batchv1.Job, pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodFailed || kit.PodTerminating(pod) && !awaitsTermination(job)
+	return pod.Status.Phase == corev1.PodFailed || (kit.PodTerminating(pod) && !awaitsTermination(job))
 }
 
 func containerStatuses(pod *corev1.Pod) []corev1.ContainerStatus {

@@ -13,23 +13,23 @@ var knownActions = []batchv1.PodFailurePolicyAction{
 	batchv1.PodFailurePolicyActionFailJob, batchv1.PodFailurePolicyActionFailIndex, batchv1.PodFailurePolicyActionIgnore, batchv1.PodFailurePolicyActionCount,
 }
 
-// ruling is what the pod failure policy says of a pod. It is zero if no rule matches.
-type ruling struct {
+// policyMatch is what the pod failure policy says of a pod. It is zero if no rule matches.
+type policyMatch struct {
 	action  batchv1.PodFailurePolicyAction
 	message string
 }
 
-func rule(job *batchv1.Job, pod *corev1.Pod) ruling {
+func matchPolicy(job *batchv1.Job, pod *corev1.Pod) policyMatch {
 	if job.Spec.PodFailurePolicy == nil || pod.Status.Phase != corev1.PodFailed {
-		return ruling{}
+		return policyMatch{}
 	}
 	for i, r := range job.Spec.PodFailurePolicy.Rules {
 		if evidence := match(r, pod); evidence != "" && slices.Contains(knownActions, r.Action) {
 			// Programs that sit on top of Jobs read the rule's index out of this message.
-			return ruling{r.Action, fmt.Sprintf("%s matching %s rule at index %d", evidence, r.Action, i)}
+			return policyMatch{r.Action, fmt.Sprintf("%s matching %s rule at index %d", evidence, r.Action, i)}
 		}
 	}
-	return ruling{}
+	return policyMatch{}
 }
 
 // match says what about the pod meets the rule, if anything does.
@@ -40,8 +40,7 @@ func match(r batchv1.PodFailurePolicyRule, pod *corev1.Pod) string {
 			if exit == nil || exit.ExitCode == 0 || ptr.Deref(codes.ContainerName, status.Name) != status.Name {
 				continue
 			}
-			listed := slices.Contains(codes.Values, exit.ExitCode)
-			if listed && codes.Operator == batchv1.PodFailurePolicyOnExitCodesOpIn || !listed && codes.Operator == batchv1.PodFailurePolicyOnExitCodesOpNotIn {
+			if exitCodeMatches(codes, exit.ExitCode) {
 				return fmt.Sprintf("Container %s for pod %s/%s failed with exit code %d", status.Name, pod.Namespace, pod.Name, exit.ExitCode)
 			}
 		}
@@ -54,16 +53,28 @@ func match(r batchv1.PodFailurePolicyRule, pod *corev1.Pod) string {
 	return ""
 }
 
+func exitCodeMatches(codes *batchv1.PodFailurePolicyOnExitCodesRequirement, code int32) bool {
+	switch codes.Operator {
+	case batchv1.PodFailurePolicyOnExitCodesOpIn:
+		return slices.Contains(codes.Values, code)
+	case batchv1.PodFailurePolicyOnExitCodesOpNotIn:
+		return !slices.Contains(codes.Values, code)
+	}
+	return false
+}
+
 // metSuccessRule returns the position of the first rule of the success policy that is met, or -1.
 func metSuccessRule(job *batchv1.Job, completed indexes) int {
 	if job.Spec.SuccessPolicy == nil {
 		return -1
 	}
 	return slices.IndexFunc(job.Spec.SuccessPolicy.Rules, func(r batchv1.SuccessPolicyRule) bool {
-		have, need := completed.count(), 0
+		have := completed.count()
+		need := 0
 		if r.SucceededIndexes != nil {
 			named := parseIndexes(*r.SucceededIndexes, completions(job))
-			have, need = completed.shared(named), named.count()
+			have = completed.shared(named)
+			need = named.count()
 		}
 		need = int(ptr.Deref(r.SucceededCount, int32(need)))
 		return need > 0 && have >= need

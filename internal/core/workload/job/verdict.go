@@ -13,7 +13,7 @@ import (
 	"github.com/flyball-io/flyball/internal/core/workload/internal/jobstate"
 )
 
-// verdict is how a Job is going to end: its FailureTarget or SuccessCriteriaMet condition. It is zero while that is open.
+// verdict is how a Job is going to end: its FailureTarget or SuccessCriteriaMet condition. It is zero until that is decided.
 type verdict struct {
 	condition       batchv1.JobConditionType
 	reason, message string
@@ -23,40 +23,44 @@ func (v verdict) reached() bool { return v.condition != "" }
 
 func (v verdict) failure() bool { return v.condition == batchv1.JobFailureTarget }
 
-// judge tries the grounds for ending a Job, in their order of precedence.
-func judge(c census, start *metav1.Time, now time.Time) verdict {
-	job, spec := c.job, c.job.Spec
+// judge checks the reasons for ending a Job, in their order of precedence.
+func judge(state jobState, start *metav1.Time, now time.Time) verdict {
+	job := state.job
+	spec := &job.Spec
 	if earlier := jobstate.Holding(job, batchv1.JobFailureTarget, batchv1.JobSuccessCriteriaMet); earlier != nil {
 		return verdict{earlier.Type, earlier.Reason, earlier.Message}
 	}
 	fail := func(reason, message string) verdict { return verdict{batchv1.JobFailureTarget, reason, message} }
-	limit, lost := int(ptr.Deref(spec.BackoffLimit, 6)), c.lostIndexes.count()
+	limit := int(ptr.Deref(spec.BackoffLimit, 6))
+	failed := state.failedIndexes.count()
 	left, timed := timeLeft(job, start, now)
-	switch met := metSuccessRule(job, c.completed); {
-	case c.fatal != "":
-		return fail(batchv1.JobReasonPodFailurePolicy, c.fatal)
-	case c.failed > limit || restarts(c) >= max(limit, 1):
+	met := metSuccessRule(job, state.completed)
+	// Programs match on the messages for the back-off limit and the deadline, so those are Kubernetes' sentences.
+	switch {
+	case state.failJobMessage != "":
+		return fail(batchv1.JobReasonPodFailurePolicy, state.failJobMessage)
+	case state.failed > limit || restarts(state) >= max(limit, 1):
 		return fail(batchv1.JobReasonBackoffLimitExceeded, "Job has reached the specified backoff limit")
 	case timed && left <= 0:
 		return fail(batchv1.JobReasonDeadlineExceeded, "Job was active longer than specified deadline")
-	case spec.MaxFailedIndexes != nil && lost > int(*spec.MaxFailedIndexes):
-		return fail(batchv1.JobReasonMaxFailedIndexesExceeded, "Job has exceeded the specified maximal number of failed indexes")
-	case lost > 0 && lost+c.succeeded >= completions(job):
-		return fail(batchv1.JobReasonFailedIndexes, "Job has failed indexes")
+	case spec.MaxFailedIndexes != nil && failed > int(*spec.MaxFailedIndexes):
+		return fail(batchv1.JobReasonMaxFailedIndexesExceeded, "More indexes have failed than spec.maxFailedIndexes allows")
+	case failed > 0 && failed+state.succeeded >= completions(job):
+		return fail(batchv1.JobReasonFailedIndexes, "Every index has ended, and status.failedIndexes lists those that failed")
 	case met >= 0:
-		return verdict{batchv1.JobSuccessCriteriaMet, batchv1.JobReasonSuccessPolicy, fmt.Sprintf("Matched rules at index %d", met)}
-	case c.succeeded >= int(ptr.Deref(spec.Completions, 1)) && len(c.active) == 0:
-		return verdict{batchv1.JobSuccessCriteriaMet, batchv1.JobReasonCompletionsReached, "Reached expected number of succeeded pods"}
+		return verdict{batchv1.JobSuccessCriteriaMet, batchv1.JobReasonSuccessPolicy, fmt.Sprintf("spec.successPolicy.rules[%d] is met", met)}
+	case state.succeeded >= int(ptr.Deref(spec.Completions, 1)) && len(state.active) == 0:
+		return verdict{batchv1.JobSuccessCriteriaMet, batchv1.JobReasonCompletionsReached, "As many pods have succeeded as the Job needs"}
 	}
 	return verdict{}
 }
 
 // restarts counts the failures that kubelets retry in place, which never fail a pod.
-func restarts(c census) (n int) {
-	if c.job.Spec.Template.Spec.RestartPolicy != corev1.RestartPolicyOnFailure {
+func restarts(state jobState) (n int) {
+	if state.job.Spec.Template.Spec.RestartPolicy != corev1.RestartPolicyOnFailure {
 		return 0
 	}
-	for _, pod := range c.active {
+	for _, pod := range state.active {
 		n += restartCount(pod)
 	}
 	return n

@@ -44,7 +44,8 @@ type controller struct {
 
 // expiry returns when the Job is to be deleted, if ever. A Job that does not say when it ended is kept.
 func expiry(job *batchv1.Job) (at time.Time, expires bool) {
-	ttl, ending := job.Spec.TTLSecondsAfterFinished, jobstate.Ending(job)
+	ttl := job.Spec.TTLSecondsAfterFinished
+	ending := jobstate.Ending(job)
 	if ttl == nil || ending == nil || ending.LastTransitionTime.IsZero() || job.DeletionTimestamp != nil {
 		return time.Time{}, false
 	}

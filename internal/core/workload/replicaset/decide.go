@@ -14,13 +14,13 @@ import (
 	"github.com/flyball-io/flyball/kit"
 )
 
-// share is the most pods that one sync creates or deletes, so that a large set takes turns with others.
-const share = 127
+// maxPerSync is the most pods that one sync creates or deletes, so that a large set takes turns with others.
+const maxPerSync = 127
 
 type plan struct {
 	Create int
 	Delete []*corev1.Pod
-	// Partial is set if the set needs more than this sync's share.
+	// Partial is set if the set needs more than maxPerSync.
 	Partial bool
 }
 
@@ -32,10 +32,10 @@ func decide(s set, pods []*corev1.Pod, related func() []*corev1.Pod, now time.Ti
 	active := kit.Filter(pods, kit.PodActive)
 	missing := int(s.replicas) - len(active)
 	if missing >= 0 {
-		return plan{Create: min(missing, share), Partial: missing > share}
+		return plan{Create: min(missing, maxPerSync), Partial: missing > maxPerSync}
 	}
 	kit.SortPodsForDeletion(active, related(), now)
-	return plan{Delete: active[:min(-missing, share)], Partial: -missing > share}
+	return plan{Delete: active[:min(-missing, maxPerSync)], Partial: -missing > maxPerSync}
 }
 
 // count returns the set's status, and how long until another of its pods becomes available.

@@ -39,7 +39,7 @@ func TestDecide(t *testing.T) {
 	}{
 		"enough pods":                   {setOf(3), plan{}},
 		"a terminating pod is replaced": {setOf(4), plan{Create: 1}},
-		"a large set takes turns":       {setOf(1000), plan{Create: share, Partial: true}},
+		"a large set takes turns":       {setOf(1000), plan{Create: maxPerSync, Partial: true}},
 		"the cheapest pods go":          {setOf(1), plan{Delete: []*corev1.Pod{starting, warming}}},
 		"a deleted set is left alone":   {deleted, plan{}},
 	} {

@@ -17,15 +17,15 @@ type set struct {
 	status                    appsv1.ReplicaSetStatus
 }
 
-// dialect translates between a kind and the logic that both share.
-type dialect[T kind.Object] struct {
+// adapter translates between a kind and the logic that both share.
+type adapter[T kind.Object] struct {
 	kind       kind.Whole[T]
 	selector   func(T) *metav1.LabelSelector
 	read       func(T) set
 	withStatus func(T, appsv1.ReplicaSetStatus) T
 }
 
-var replicaSets = dialect[*appsv1.ReplicaSet]{
+var replicaSets = adapter[*appsv1.ReplicaSet]{
 	kind:     kind.ReplicaSet,
 	selector: func(rs *appsv1.ReplicaSet) *metav1.LabelSelector { return rs.Spec.Selector },
 	read: func(rs *appsv1.ReplicaSet) set {
@@ -41,7 +41,7 @@ var replicaSets = dialect[*appsv1.ReplicaSet]{
 	},
 }
 
-var replicationControllers = dialect[*corev1.ReplicationController]{
+var replicationControllers = adapter[*corev1.ReplicationController]{
 	kind: kind.ReplicationController,
 	selector: func(rc *corev1.ReplicationController) *metav1.LabelSelector {
 		return &metav1.LabelSelector{MatchLabels: rc.Spec.Selector}

@@ -33,30 +33,32 @@ var ReplicationController = declare(replicationControllers, loop.Controller{
 	Summary: "Keeps the pods of each ReplicationController",
 })
 
-func declare[T kind.Object](d dialect[T], c loop.Controller) loop.Controller {
-	c.Family, c.Partition, c.Events = loop.Core, loop.ByNamespace, true
-	c.Skip = loop.Skip{Kind: d.kind}
+func declare[T kind.Object](a adapter[T], c loop.Controller) loop.Controller {
+	c.Family = loop.Core
+	c.Partition = loop.ByNamespace
+	c.Events = true
+	c.Skip = loop.Skip{Kind: a.kind}
 	c.Watches = []loop.Watch{
-		loop.On(d.kind, (*controller[T]).setChanged),
+		loop.On(a.kind, (*controller[T]).setChanged),
 		loop.On(kind.Pod, (*controller[T]).podChanged),
 	}
 	c.Rights = []rbac.Right{
-		rbac.May(d.kind, rbac.Get),
-		rbac.May(d.kind, rbac.Update).Sub("status"),
-		rbac.May(d.kind, rbac.Update).Sub("finalizers"),
+		rbac.May(a.kind, rbac.Get),
+		rbac.May(a.kind, rbac.Update).Sub("status"),
+		rbac.May(a.kind, rbac.Update).Sub("finalizers"),
 		rbac.May(kind.Pod, rbac.Create, rbac.Patch, rbac.Delete),
 	}
 	c.New = func(env *loop.Env) (loop.Syncer, error) {
 		return &controller[T]{
-			dialect: d, env: env, sets: loop.Cached(env, d.kind), pods: loop.Cached(env, kind.Pod),
-			setAPI: client.Updating(env.Client, d.kind), podAPI: client.For(env.Client, kind.Pod),
+			adapter: a, env: env, sets: loop.Cached(env, a.kind), pods: loop.Cached(env, kind.Pod),
+			setAPI: client.Updating(env.Client, a.kind), podAPI: client.For(env.Client, kind.Pod),
 		}, nil
 	}
 	return c
 }
 
 type controller[T kind.Object] struct {
-	dialect[T]
+	adapter[T]
 	env       *loop.Env
 	sets      cache.View[T]
 	pods      cache.View[*corev1.Pod]

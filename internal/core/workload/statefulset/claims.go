@@ -18,7 +18,6 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/unknown"
-	"github.com/flyball-io/flyball/kit"
 )
 
 func claimName(template, pod string) string { return template + "-" + pod }
@@ -31,11 +30,12 @@ var byClaimStem = &cache.Index[*appsv1.StatefulSet]{Values: func(set *appsv1.Sta
 	return stems
 }}
 
-// claimOwner returns the owner whose end the retention policy makes the end of a pod's claims, if any.
+// claimOwner returns the owner with which the retention policy has a pod's claims deleted, if any.
 // leaving is the pod, if it is being scaled away.
 func claimOwner(set *appsv1.StatefulSet, leaving *corev1.Pod) []metav1.OwnerReference {
 	const del = appsv1.DeletePersistentVolumeClaimRetentionPolicyType
-	switch policy := ptr.Deref(set.Spec.PersistentVolumeClaimRetentionPolicy, appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{}); {
+	policy := ptr.Deref(set.Spec.PersistentVolumeClaimRetentionPolicy, appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{})
+	switch {
 	case policy.WhenScaled == del && leaving != nil:
 		return []metav1.OwnerReference{*metav1.NewControllerRef(leaving, kind.Pod.Source().GroupVersionKind())}
 	case policy.WhenDeleted == del:
@@ -76,8 +76,8 @@ func claimOwners(claim *corev1.PersistentVolumeClaim, set *appsv1.StatefulSet, p
 	return append(owners, wanted...), false
 }
 
-// doomed reports whether the claim is on its way out, so that a new pod of that name must wait for a new one.
-func doomed(claim *corev1.PersistentVolumeClaim, pod string) bool {
+// beingDeleted reports whether the claim is on its way out, so that a new pod of that name must wait for a new one.
+func beingDeleted(claim *corev1.PersistentVolumeClaim, pod string) bool {
 	return claim.DeletionTimestamp != nil ||
 		slices.ContainsFunc(claim.OwnerReferences, func(ref metav1.OwnerReference) bool { return refersTo(ref, kind.Pod, pod) })
 }
@@ -95,10 +95,10 @@ func newClaim(set *appsv1.StatefulSet, template *corev1.PersistentVolumeClaim, p
 	return claim
 }
 
-// awaitedClaim returns a doomed claim of the pod's, if it has one.
+// awaitedClaim returns a claim of the pod's that is on its way out, or nil.
 func (c *controller) awaitedClaim(set *appsv1.StatefulSet, pod string) *corev1.PersistentVolumeClaim {
 	for _, template := range set.Spec.VolumeClaimTemplates {
-		if claim, ok := c.claims.Get(set.Namespace, claimName(template.Name, pod)); ok && doomed(claim, pod) {
+		if claim, ok := c.claims.Get(set.Namespace, claimName(template.Name, pod)); ok && beingDeleted(claim, pod) {
 			return claim
 		}
 	}
@@ -113,18 +113,16 @@ func (c *controller) createClaims(ctx context.Context, set *appsv1.StatefulSet, 
 			continue
 		}
 		_, err := c.claimAPI.Create(ctx, newClaim(set, &template, pod))
-		action := fmt.Sprintf("Create Claim %s Pod %s in StatefulSet %s", name, pod, set.Name)
-		if err != nil {
-			c.recordFailure(ctx, set, kit.FailedCreate, action, err)
-			return fmt.Errorf("create claim %s: %w", name, err)
+		if err := c.record(ctx, set, create, "the claim "+name+" of pod "+pod, err); err != nil {
+			return err
 		}
-		c.env.Event(set, corev1.EventTypeNormal, kit.SuccessfulCreate, action+" success")
 	}
 	return nil
 }
 
-// tendClaims gives a pod's claims the owners that the retention policy asks for, and gives a pod that is still waiting to start those it lacks.
-func (c *controller) tendClaims(ctx context.Context, set *appsv1.StatefulSet, pod *corev1.Pod, leaving bool, recheck func() error) error {
+// repairClaims gives a pod's claims the owners that the retention policy asks for, and creates the missing claims of a
+// pending pod.
+func (c *controller) repairClaims(ctx context.Context, set *appsv1.StatefulSet, pod *corev1.Pod, leaving bool, recheck func() error) error {
 	for _, template := range set.Spec.VolumeClaimTemplates {
 		claim, ok := c.claims.Get(set.Namespace, claimName(template.Name, pod.Name))
 		if !ok || claim.DeletionTimestamp != nil {
@@ -147,7 +145,7 @@ func (c *controller) tendClaims(ctx context.Context, set *appsv1.StatefulSet, po
 		if _, err := c.claimAPI.Update(ctx, &changed); err != nil && !apierrors.IsNotFound(err) {
 			return fmt.Errorf("set the owners of claim %s: %w", claim.Name, err)
 		}
-		c.env.Eventf(set, corev1.EventTypeNormal, "SuccessfulUpdate", "Update Pod %s in StatefulSet %s successful", pod.Name, set.Name)
+		c.env.Eventf(set, corev1.EventTypeNormal, "SuccessfulUpdate", "Updated the owners of claim %s, as the retention policy asks", claim.Name)
 		loop.Log(ctx).Info("applied the retention policy", "claim", claim.Name)
 	}
 	if leaving || pod.Status.Phase != corev1.PodPending || pod.DeletionTimestamp != nil {

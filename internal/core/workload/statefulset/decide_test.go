@@ -13,9 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// membersOf reads pods from ordinal 0 up: "-" for none, or else the revision, "old" or "new", followed by
+// stateOf reads pods from ordinal 0 up: "-" for none, or else the revision, "old" or "new", followed by
 // "?" if never ready, "!" if no longer ready, "~" if terminating or "x" if failed.
-func membersOf(spec appsv1.StatefulSetSpec, words string) members {
+func stateOf(spec appsv1.StatefulSetSpec, words string) setState {
 	set, now := &appsv1.StatefulSet{Spec: spec}, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	set.Spec.Replicas = new(int32(3))
 	var pods []*corev1.Pod
@@ -37,7 +37,7 @@ func membersOf(spec appsv1.StatefulSetSpec, words string) members {
 		}
 		pods = append(pods, pod)
 	}
-	return newMembers(set, pods, "old", "new", now)
+	return newSetState(set, pods, "old", "new", now)
 }
 
 func TestDecide(t *testing.T) {
@@ -74,7 +74,7 @@ func TestDecide(t *testing.T) {
 		{"but not one that was ready once", spec{}, true, "old!", "[] []"},
 		{"nor one that would come back the same", rolling("", 1, "1"), true, "old?", "[] []"},
 	} {
-		p := decide(membersOf(tt.spec, tt.pods), tt.replace)
+		p := decide(stateOf(tt.spec, tt.pods), tt.replace)
 		if got := fmt.Sprint(p.Create, p.Delete); got != tt.want {
 			t.Errorf("%s: creates and deletes %s, want %s", tt.name, got, tt.want)
 		}
@@ -83,7 +83,7 @@ func TestDecide(t *testing.T) {
 
 func TestCurrentRevisionAdvancesOnceAllAreUpdatedAndReady(t *testing.T) {
 	for pods, want := range map[string]string{"old new new": "old", "new? new new": "old", "new new new old": "old", "new new new": "new"} {
-		if status, _ := report(membersOf(appsv1.StatefulSetSpec{}, pods), 0); status.CurrentRevision != want {
+		if status, _ := report(stateOf(appsv1.StatefulSetSpec{}, pods), 0); status.CurrentRevision != want {
 			t.Errorf("%s: current revision %s, want %s", pods, status.CurrentRevision, want)
 		}
 	}

@@ -106,8 +106,11 @@ func (c *controller) revisionChanged(change loop.Change[*appsv1.ControllerRevisi
 }
 
 func (c *controller) claimChanged(change loop.Change[*corev1.PersistentVolumeClaim]) {
-	if change.Replay || change.Old != nil && change.New != nil && change.Old.UID == change.New.UID &&
-		equality.Semantic.DeepEqual(change.Old.OwnerReferences, change.New.OwnerReferences) {
+	if change.Replay {
+		return
+	}
+	updated := !change.Added() && !change.Deleted() && change.Old.UID == change.New.UID
+	if updated && equality.Semantic.DeepEqual(change.Old.OwnerReferences, change.New.OwnerReferences) {
 		return
 	}
 	if stem, _, ok := splitName(change.Object().Name); ok {
@@ -144,20 +147,20 @@ func (c *controller) sync(ctx context.Context, set *appsv1.StatefulSet) error {
 		current = h.Older[i]
 	}
 
-	m := newMembers(set, pods, current.Name, h.Latest.Name, time.Now())
+	state := newSetState(set, pods, current.Name, h.Latest.Name, time.Now())
 	if set.DeletionTimestamp != nil {
-		return c.writeStatus(ctx, m, h.Collisions, false)
+		return c.writeStatus(ctx, state, h.Collisions, false)
 	}
-	p := decide(m, c.replacesStuck(set))
-	changed, failure := c.apply(ctx, m, p, current)
-	if changed > 0 && changed < share && failure == nil {
+	p := decide(state, c.replacesStuck(set))
+	changed, failure := c.apply(ctx, state, p, current)
+	if changed > 0 && changed < maxPerSync && failure == nil {
 		// The pods that this sync created or deleted will wake the set, and change its status again.
-		return c.writeStatus(ctx, m, h.Collisions, true)
+		return c.writeStatus(ctx, state, h.Collisions, true)
 	}
 	if reconcile.Interrupted(ctx, failure) || errors.Is(failure, kit.ErrOwnerGone) {
 		return failure
 	}
-	return errors.Join(failure, c.writeStatus(ctx, m, h.Collisions, false), c.history.Delete(ctx, m.surplusHistory(h.Older)))
+	return errors.Join(failure, c.writeStatus(ctx, state, h.Collisions, false), c.history.Delete(ctx, state.surplusHistory(h.Older)))
 }
 
 // claimPods takes only pods that are named for the set.
@@ -172,8 +175,8 @@ func (c *controller) claimPods(ctx context.Context, owner dependents.Owner) ([]*
 }
 
 func (c *controller) replacesStuck(set *appsv1.StatefulSet) bool {
-	value, said := set.Annotations[replaceStuckAnnotation]
-	if !said {
+	value, annotated := set.Annotations[replaceStuckAnnotation]
+	if !annotated {
 		return c.ReplaceStuckPods
 	}
 	replace, err := strconv.ParseBool(value)
@@ -183,18 +186,18 @@ func (c *controller) replacesStuck(set *appsv1.StatefulSet) bool {
 	return replace
 }
 
-func (c *controller) writeStatus(ctx context.Context, m members, collisions int32, superseded bool) error {
-	key := loop.KeyOf(m.set)
-	status, wait := report(m, collisions)
+func (c *controller) writeStatus(ctx context.Context, state setState, collisions int32, superseded bool) error {
+	key := loop.KeyOf(state.set)
+	status, wait := report(state, collisions)
 	if wait > 0 {
 		c.env.WakeAfter(key, wait)
 	}
-	if equality.Semantic.DeepEqual(m.set.Status, status) {
+	if equality.Semantic.DeepEqual(state.set.Status, status) {
 		return nil
 	}
-	changed := *m.set
+	changed := *state.set
 	changed.Status = status
-	return c.statuses.WriteStatus(c.env, key, urgency(m, status, superseded), func() error {
+	return c.statuses.WriteStatus(c.env, key, urgency(state, status, superseded), func() error {
 		_, err := c.setAPI.UpdateStatus(ctx, &changed)
 		return err
 	})

@@ -19,50 +19,56 @@ const (
 )
 
 // report returns the set's status, and how long until another of its pods becomes available.
-func report(m members, collisions int32) (status appsv1.StatefulSetStatus, wait time.Duration) {
+func report(state setState, collisions int32) (status appsv1.StatefulSetStatus, wait time.Duration) {
 	status = appsv1.StatefulSetStatus{
-		ObservedGeneration: m.set.Generation, Replicas: int32(len(m.pods)),
-		CurrentRevision: m.current, UpdateRevision: m.update, CollisionCount: &collisions,
+		ObservedGeneration: state.set.Generation, Replicas: int32(len(state.pods)),
+		CurrentRevision: state.current, UpdateRevision: state.update, CollisionCount: &collisions,
 	}
-	for _, pod := range m.pods {
+	for _, pod := range state.pods {
 		if kit.PodReady(pod) && !kit.PodFinished(pod) {
 			status.ReadyReplicas++
-			available, left := kit.PodAvailable(pod, m.set.Spec.MinReadySeconds, m.now)
+			available, left := kit.PodAvailable(pod, state.set.Spec.MinReadySeconds, state.now)
 			if available {
 				status.AvailableReplicas++
 			}
 			wait = reconcile.Sooner(wait, left)
 		}
-		if pod.DeletionTimestamp == nil && revisionOf(pod) == m.current {
+		if pod.DeletionTimestamp == nil && revisionOf(pod) == state.current {
 			status.CurrentReplicas++
 		}
-		if pod.DeletionTimestamp == nil && revisionOf(pod) == m.update {
+		if pod.DeletionTimestamp == nil && revisionOf(pod) == state.update {
 			status.UpdatedReplicas++
 		}
 	}
-	if wanted := int32(m.end - m.start); status.Replicas == wanted && status.UpdatedReplicas == wanted && status.ReadyReplicas == wanted {
-		status.CurrentRevision, status.CurrentReplicas = m.update, wanted
+	wanted := int32(state.end - state.start)
+	if status.Replicas == wanted && status.UpdatedReplicas == wanted && status.ReadyReplicas == wanted {
+		status.CurrentRevision = state.update
+		status.CurrentReplicas = wanted
 	}
-	status.Conditions = m.conditions(status)
+	status.Conditions = state.conditions(status)
 	return status, wait
 }
 
-func (m members) conditions(status appsv1.StatefulSetStatus) []appsv1.StatefulSetCondition {
-	list := slices.Clone(m.set.Status.Conditions)
+func (state setState) conditions(status appsv1.StatefulSetStatus) []appsv1.StatefulSetCondition {
+	list := slices.Clone(state.set.Status.Conditions)
 	old := reconcile.FindCondition(list, appsv1.StatefulSetProgressing)
-	want := appsv1.StatefulSetCondition{Type: appsv1.StatefulSetProgressing, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(m.now)}
+	want := appsv1.StatefulSetCondition{Type: appsv1.StatefulSetProgressing, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(state.now)}
 	switch {
-	case !m.recreates() && old != nil && slices.Contains([]string{reasonRecreating, reasonRecreated}, old.Reason):
+	case !state.recreates() && old != nil && slices.Contains([]string{reasonRecreating, reasonRecreated}, old.Reason):
 		reconcile.RemoveCondition(&list, want.Type)
 		return list
-	case !m.recreates():
+	case !state.recreates():
 		return list
-	case len(m.outdated()) > 0:
-		want.Reason, want.Message = reasonRecreating, "Deleting old revision pods"
-	case status.CurrentRevision != m.update:
-		want.Reason, want.Message = reasonRecreating, "Waiting for new-revision pods to be created"
+	case len(state.outdated()) > 0:
+		want.Reason = reasonRecreating
+		want.Message = "Pods of an earlier template have to go before any new pod starts"
+	case status.CurrentRevision != state.update:
+		want.Reason = reasonRecreating
+		want.Message = "The earlier pods have gone, and not all new pods are ready yet"
 	case old != nil:
-		want.Status, want.Reason, want.Message = corev1.ConditionFalse, reasonRecreated, "All pods recreated successfully"
+		want.Status = corev1.ConditionFalse
+		want.Reason = reasonRecreated
+		want.Message = "Every pod has the current template"
 	default:
 		return list
 	}
@@ -72,9 +78,9 @@ func (m members) conditions(status appsv1.StatefulSetStatus) []appsv1.StatefulSe
 
 // urgency ranks a status write. Someone may be waiting for the answer to an edit, for the end of a rollout, or to
 // hear that the set has all its pods ready.
-func urgency(m members, status appsv1.StatefulSetStatus, superseded bool) reconcile.Urgency {
-	stored := m.set.Status
-	wanted := int32(m.end - m.start)
+func urgency(state setState, status appsv1.StatefulSetStatus, superseded bool) reconcile.Urgency {
+	stored := state.set.Status
+	wanted := int32(state.end - state.start)
 	lost := status.AvailableReplicas < min(stored.AvailableReplicas, wanted)
 	answersEdit := stored.ObservedGeneration != status.ObservedGeneration
 	endsRollout := stored.CurrentRevision != status.CurrentRevision

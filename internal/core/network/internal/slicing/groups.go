@@ -2,6 +2,7 @@
 package slicing
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,6 +22,10 @@ type groupID struct {
 	ports       string
 }
 
+func (a groupID) compare(b groupID) int {
+	return cmp.Or(cmp.Compare(a.addressType, b.addressType), cmp.Compare(a.ports, b.ports))
+}
+
 // Group is the endpoints of one address type that serve the same ports.
 type Group struct {
 	addressType discoveryv1.AddressType
@@ -30,6 +35,10 @@ type Group struct {
 
 // endpointID tells apart pods that share an address, as those on a node's own network do.
 type endpointID struct{ address, hostname, namespace, name string }
+
+func (a endpointID) compare(b endpointID) int {
+	return cmp.Or(cmp.Compare(a.address, b.address), cmp.Compare(a.name, b.name), cmp.Compare(a.hostname, b.hostname), cmp.Compare(a.namespace, b.namespace))
+}
 
 // Of returns the group for an address type and ports. A group that stays empty gets one empty slice.
 func (gs *Groups) Of(addressType discoveryv1.AddressType, ports []corev1.EndpointPort) *Group {

@@ -24,13 +24,13 @@ type Want struct {
 
 // Draft is a slice as it should be.
 type Draft struct {
-	// Stored is the slice that it replaces, or nil.
+	// Stored is the slice that the draft replaces, or nil.
 	Stored      *discoveryv1.EndpointSlice
 	AddressType discoveryv1.AddressType
 	Ports       []discoveryv1.EndpointPort
-	// Endpoints is the draft's own copy, but what they point to is shared. Those that are as stored have their stored hints.
+	// Endpoints is the draft's own copy, but what they point to is shared. Unchanged endpoints keep their stored hints.
 	Endpoints []discoveryv1.Endpoint
-	// Changed says that it has to be written.
+	// Changed says that the draft has to be written.
 	Changed bool
 }
 
@@ -45,11 +45,13 @@ func Pack(want Want, stored []*discoveryv1.EndpointSlice) Plan {
 	var plan Plan
 	var spare []*discoveryv1.EndpointSlice
 	inGroup := map[groupID][]*discoveryv1.EndpointSlice{}
-	for _, s := range slices.SortedFunc(slices.Values(stored), func(a, b *discoveryv1.EndpointSlice) int { return strings.Compare(a.Name, b.Name) }) {
-		switch id := groupOf(s.AddressType, s.Ports); {
+	byName := func(a, b *discoveryv1.EndpointSlice) int { return strings.Compare(a.Name, b.Name) }
+	for _, s := range slices.SortedFunc(slices.Values(stored), byName) {
+		id := groupOf(s.AddressType, s.Ports)
+		switch {
 		case s.DeletionTimestamp != nil:
 		case !metav1.IsControlledBy(s, &metav1.ObjectMeta{UID: want.Owner.UID}):
-			// It was made for an earlier owner of this name, and the garbage collector may be about to take it.
+			// The slice was made for an earlier owner of this name, and the garbage collector may be about to take it.
 			plan.Delete = append(plan.Delete, s)
 		case want.byID[id] == nil:
 			spare = append(spare, s)
@@ -57,11 +59,10 @@ func Pack(want Want, stored []*discoveryv1.EndpointSlice) Plan {
 			inGroup[id] = append(inGroup[id], s)
 		}
 	}
-	for _, id := range slices.SortedFunc(maps.Keys(want.byID), func(a, b groupID) int {
-		return cmp.Or(cmp.Compare(a.addressType, b.addressType), cmp.Compare(a.ports, b.ports))
-	}) {
+	for _, id := range slices.SortedFunc(maps.Keys(want.byID), groupID.compare) {
 		drafts, emptied := want.pack(want.byID[id], inGroup[id])
-		plan.Slices, spare = append(plan.Slices, drafts...), append(spare, emptied...)
+		plan.Slices = append(plan.Slices, drafts...)
+		spare = append(spare, emptied...)
 	}
 	// One update does the work of a create and a delete. A slice's address type cannot change.
 	for _, d := range plan.Slices {
@@ -81,21 +82,23 @@ func Pack(want Want, stored []*discoveryv1.EndpointSlice) Plan {
 func (w Want) pack(g *Group, stored []*discoveryv1.EndpointSlice) (drafts []*Draft, emptied []*discoveryv1.EndpointSlice) {
 	unplaced := maps.Clone(g.endpoints)
 	for _, s := range stored {
-		if d := w.revise(s, unplaced); len(d.Endpoints) > 0 || len(g.endpoints) == 0 && len(drafts) == 0 {
+		d := w.revise(s, unplaced)
+		keptAsPlaceholder := len(g.endpoints) == 0 && len(drafts) == 0
+		if len(d.Endpoints) > 0 || keptAsPlaceholder {
 			drafts = append(drafts, d)
 		} else {
 			emptied = append(emptied, s)
 		}
 	}
 	var rest []discoveryv1.Endpoint
-	for _, id := range slices.SortedFunc(maps.Keys(unplaced), func(a, b endpointID) int {
-		return cmp.Or(cmp.Compare(a.address, b.address), cmp.Compare(a.name, b.name), cmp.Compare(a.hostname, b.hostname), cmp.Compare(a.namespace, b.namespace))
-	}) {
+	for _, id := range slices.SortedFunc(maps.Keys(unplaced), endpointID.compare) {
 		rest = append(rest, unplaced[id])
 	}
 	fill := func(d *Draft) {
 		n := min(len(rest), max(0, w.PerSlice-len(d.Endpoints)))
-		d.Endpoints, rest, d.Changed = append(d.Endpoints, rest[:n]...), rest[n:], true
+		d.Endpoints = append(d.Endpoints, rest[:n]...)
+		d.Changed = true
+		rest = rest[n:]
 	}
 
 	slices.SortStableFunc(drafts, func(a, b *Draft) int { return cmp.Compare(len(b.Endpoints), len(a.Endpoints)) })
@@ -105,10 +108,11 @@ func (w Want) pack(g *Group, stored []*discoveryv1.EndpointSlice) (drafts []*Dra
 		}
 	}
 	for len(rest) > 0 || len(drafts) == 0 {
-		// Touching a settled slice is worth it only if that ends the matter.
+		// An otherwise unchanged slice is worth a write only if all the remaining endpoints fit into it.
 		i := slices.IndexFunc(drafts, func(d *Draft) bool { return len(d.Endpoints)+len(rest) <= w.PerSlice })
 		if i < 0 {
-			i, drafts = len(drafts), append(drafts, &Draft{AddressType: g.addressType, Ports: g.ports})
+			i = len(drafts)
+			drafts = append(drafts, &Draft{AddressType: g.addressType, Ports: g.ports})
 		}
 		fill(drafts[i])
 	}
@@ -119,7 +123,7 @@ func (w Want) pack(g *Group, stored []*discoveryv1.EndpointSlice) (drafts []*Dra
 func (w Want) revise(s *discoveryv1.EndpointSlice, unplaced map[endpointID]discoveryv1.Endpoint) *Draft {
 	d := &Draft{
 		Stored: s, AddressType: s.AddressType, Ports: s.Ports, Endpoints: make([]discoveryv1.Endpoint, 0, len(s.Endpoints)),
-		Changed: !maps.Equal(s.Labels, w.Labels) || w.Annotations != nil && !maps.Equal(s.Annotations, w.Annotations),
+		Changed: !maps.Equal(s.Labels, w.Labels) || (w.Annotations != nil && !maps.Equal(s.Annotations, w.Annotations)),
 	}
 	for _, e := range s.Endpoints {
 		id := idOf(e)
@@ -131,7 +135,8 @@ func (w Want) revise(s *discoveryv1.EndpointSlice, unplaced map[endpointID]disco
 		case sameEndpoint(e, wanted):
 			d.Endpoints = append(d.Endpoints, e)
 		default:
-			d.Endpoints, d.Changed = append(d.Endpoints, wanted), true
+			d.Endpoints = append(d.Endpoints, wanted)
+			d.Changed = true
 		}
 	}
 	return d
@@ -143,7 +148,8 @@ func (w Want) Object(d *Draft) *discoveryv1.EndpointSlice {
 	if d.Stored != nil {
 		meta = d.Stored.ObjectMeta
 	}
-	if meta.Labels = w.Labels; w.Annotations != nil {
+	meta.Labels = w.Labels
+	if w.Annotations != nil {
 		meta.Annotations = w.Annotations
 	}
 	meta.Annotations = maps.Clone(meta.Annotations)

@@ -68,7 +68,8 @@ func (s Store) Apply(ctx context.Context, want Want, plan Plan, changedAt time.T
 	changed := kit.Filter(plan.Slices, func(d *Draft) bool { return d.Changed })
 	versions := make([]string, len(changed))
 	written, err := kit.SlowStart(len(changed), func(i int) error {
-		slice, write := want.Object(changed[i]), s.api.Update
+		slice := want.Object(changed[i])
+		write := s.api.Update
 		if changed[i].Stored == nil {
 			write = s.api.Create
 		}

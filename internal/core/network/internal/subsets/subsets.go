@@ -37,7 +37,7 @@ type portID struct {
 	number            int32
 }
 
-// The states of an address on a port. Of two claims the greater counts.
+// The states of an address on a port. An address that is listed both as ready and as unready is unready.
 const (
 	absent byte = iota
 	ready
@@ -54,12 +54,14 @@ func idOf(a corev1.EndpointAddress) addressID {
 // Add records that the address serves the ports, which may be none.
 func (t *Table) Add(address corev1.EndpointAddress, isReady bool, ports []corev1.EndpointPort) {
 	if t.rows == nil {
-		t.rows, t.columns = map[addressID]int{}, map[portID][]byte{}
+		t.rows = map[addressID]int{}
+		t.columns = map[portID][]byte{}
 	}
 	row, known := t.rows[idOf(address)]
 	if !known {
 		row = len(t.addresses)
-		t.rows[idOf(address)], t.addresses = row, append(t.addresses, address)
+		t.rows[idOf(address)] = row
+		t.addresses = append(t.addresses, address)
 	}
 	state := unready
 	if isReady {
@@ -128,7 +130,7 @@ func byAddress(a, b corev1.EndpointAddress) int {
 	return cmp.Or(strings.Compare(a.IP, b.IP), cmp.Compare(idOf(a).uid, idOf(b).uid))
 }
 
-// sortByHash gives the order in which kube-controller-manager stores ports and subsets. It rewrites any other.
+// sortByHash gives the order in which kube-controller-manager stores ports and subsets. That program rewrites any other order.
 func sortByHash[T any](items []T) []T {
 	if len(items) < 2 {
 		return items

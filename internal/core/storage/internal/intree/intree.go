@@ -24,7 +24,7 @@ func DriverOf(pv *corev1.PersistentVolume) string {
 	return Driver(plugin)
 }
 
-// Volume returns the volume as its CSI driver sees it. One that no driver replaces comes back as it is.
+// Volume returns the volume as its CSI driver sees it. A volume whose plugin no driver replaces is returned unchanged.
 func Volume(pv *corev1.PersistentVolume) (*corev1.PersistentVolume, error) {
 	if !translator.IsPVMigratable(pv) {
 		return pv, nil

@@ -33,7 +33,8 @@ func IndexOf(names func(*corev1.Pod) []string) *cache.Index[*corev1.Pod] {
 // VolumeClaims names the pod's PersistentVolumeClaims, those of its ephemeral volumes included.
 func VolumeClaims(pod *corev1.Pod) (names []string) {
 	for i := range pod.Spec.Volumes {
-		switch v := &pod.Spec.Volumes[i]; {
+		v := &pod.Spec.Volumes[i]
+		switch {
 		case v.PersistentVolumeClaim != nil:
 			names = append(names, v.PersistentVolumeClaim.ClaimName)
 		case v.Ephemeral != nil:
@@ -52,7 +53,7 @@ func Names(pod *corev1.Pod, claim *corev1.PersistentVolumeClaim) bool {
 
 // Mounts reports whether the claim is one of the pod's volumes. An ephemeral volume takes only a claim that its pod owns.
 func Mounts(pod *corev1.Pod, claim *corev1.PersistentVolumeClaim) bool {
-	return Names(pod, claim) || metav1.IsControlledBy(claim, pod) && slices.Contains(VolumeClaims(pod), claim.Name)
+	return Names(pod, claim) || (metav1.IsControlledBy(claim, pod) && slices.Contains(VolumeClaims(pod), claim.Name))
 }
 
 // Naming returns the pods whose VolumeClaims include the claim's name.

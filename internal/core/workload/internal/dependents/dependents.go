@@ -58,7 +58,8 @@ func Changed[T kind.Object](change loop.Change[T], owner kind.Any, selectors *ki
 			change.Wake(key)
 		}
 	}
-	if obj := change.New; !change.Deleted() && metav1.GetControllerOfNoCopy(obj) == nil {
+	obj := change.Object()
+	if !change.Deleted() && metav1.GetControllerOfNoCopy(obj) == nil {
 		for _, name := range selectors.Match(obj.GetNamespace(), obj.GetLabels()) {
 			change.Wake(loop.Key{Namespace: obj.GetNamespace(), Name: name})
 		}

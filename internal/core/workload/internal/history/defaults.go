@@ -61,7 +61,8 @@ func fillContainer(c *corev1.Container) {
 func pullPolicy(image string) corev1.PullPolicy {
 	name, _, pinned := strings.Cut(image, "@")
 	_, tag, tagged := strings.Cut(name[strings.LastIndex(name, "/")+1:], ":")
-	if tag == "latest" || image != "" && !tagged && !pinned {
+	impliesLatest := image != "" && !tagged && !pinned
+	if tag == "latest" || impliesLatest {
 		return corev1.PullAlways
 	}
 	return corev1.PullIfNotPresent

@@ -61,7 +61,7 @@ func TestPick(t *testing.T) {
 		{[]*appsv1.ControllerRevision{other, broken}, "broken", ""},
 	} {
 		h, got := History{Older: tt.revisions, template: template, data: []byte(data)}, ""
-		if h.pick(tt.preferred); h.Latest != nil {
+		if h.pickLatest(tt.preferred); h.Latest != nil {
 			got = h.Latest.Name
 		}
 		if got != tt.want {

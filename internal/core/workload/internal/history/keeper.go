@@ -44,7 +44,7 @@ func NewKeeper(env *loop.Env, format Format) Keeper {
 
 // History is one workload's revisions.
 type History struct {
-	// Latest means the workload's template. Older are the others, lowest number first.
+	// Latest holds the workload's template. Older are the others, lowest number first.
 	Latest *appsv1.ControllerRevision
 	Older  []*appsv1.ControllerRevision
 	// Collisions is the collision count for the workload's status.
@@ -54,13 +54,13 @@ type History struct {
 	data     []byte
 }
 
-// Holds reports whether the revision means the workload's template.
+// Holds reports whether the revision holds the workload's template, defaults apart.
 func (h History) Holds(revision *appsv1.ControllerRevision) bool {
 	return holds(revision, h.template, h.data)
 }
 
-// pick takes the latest out of the older: of those that mean the template, the preferred one or else the highest.
-func (h *History) pick(preferred string) {
+// pickLatest moves a revision that holds the template from Older to Latest: the preferred revision, or else the highest.
+func (h *History) pickLatest(preferred string) {
 	slices.SortFunc(h.Older, func(a, b *appsv1.ControllerRevision) int {
 		return cmp.Or(cmp.Compare(a.Revision, b.Revision), kit.OlderFirst(a, b))
 	})
@@ -84,17 +84,19 @@ func (h History) next() int64 {
 	return h.Older[len(h.Older)-1].Revision + 1
 }
 
-// Sync claims the owner's revisions and sees to it that the highest means the template. preferred names
-// the revision that the owner's status does, if any. For an owner that is being deleted nothing is written.
-func (k Keeper) Sync(ctx context.Context, owner dependents.Owner, template *corev1.PodTemplateSpec, preferred string, collisions *int32) (h History, err error) {
-	h = History{Collisions: ptr.Deref(collisions, 0), template: template}
-	if h.data, err = k.format.Encode(template); err != nil {
-		return h, loop.Final(fmt.Errorf("encode the template: %w", err))
+// Sync claims the owner's revisions and sees to it that the highest holds the template. preferred is
+// the revision that the owner's status names, if any. For an owner that is being deleted nothing is written.
+func (k Keeper) Sync(ctx context.Context, owner dependents.Owner, template *corev1.PodTemplateSpec, preferred string, collisions *int32) (History, error) {
+	data, err := k.format.Encode(template)
+	if err != nil {
+		return History{}, loop.Final(fmt.Errorf("encode the template: %w", err))
 	}
-	if h.Older, err = dependents.Adopter(owner, k.api.Objects).Claim(ctx, k.revisions.Claimable(owner, owner.Selector)); err != nil {
-		return h, err
+	revisions, err := dependents.Adopter(owner, k.api.Objects).Claim(ctx, k.revisions.Claimable(owner, owner.Selector))
+	if err != nil {
+		return History{}, err
 	}
-	h.pick(preferred)
+	h := History{Older: revisions, Collisions: ptr.Deref(collisions, 0), template: template, data: data}
+	h.pickLatest(preferred)
 	deleting := owner.GetDeletionTimestamp() != nil
 	if h.Latest != nil {
 		if h.Latest.Revision < h.next() && !deleting {
@@ -106,11 +108,14 @@ func (k Keeper) Sync(ctx context.Context, owner dependents.Owner, template *core
 		}
 		return h, nil
 	}
-	if h.Latest = k.inherited(owner, h); h.Latest != nil {
+	h.Latest = k.inherited(owner, h)
+	if h.Latest != nil {
 		return h, nil
 	}
-	for h.Latest = k.draft(owner, h); k.taken(h.Latest); h.Latest = k.draft(owner, h) {
+	h.Latest = k.draft(owner, h)
+	for k.taken(h.Latest) {
 		h.Collisions++
+		h.Latest = k.draft(owner, h)
 	}
 	if deleting {
 		return h, nil
@@ -128,9 +133,11 @@ func (k Keeper) Sync(ctx context.Context, owner dependents.Owner, template *core
 func (k Keeper) inherited(owner dependents.Owner, h History) *appsv1.ControllerRevision {
 	h.Older = kit.Filter(k.revisions.Select(owner.GetNamespace(), owner.Selector), func(r *appsv1.ControllerRevision) bool {
 		key, ok := loop.OwnerKey(r, owner.Kind)
-		return r.DeletionTimestamp == nil && (ok && key.Name == owner.GetName() || metav1.GetControllerOfNoCopy(r) == nil)
+		ofSameName := ok && key.Name == owner.GetName()
+		orphaned := metav1.GetControllerOfNoCopy(r) == nil
+		return r.DeletionTimestamp == nil && (ofSameName || orphaned)
 	})
-	h.pick("")
+	h.pickLatest("")
 	return h.Latest
 }
 
@@ -140,7 +147,8 @@ func (k Keeper) taken(revision *appsv1.ControllerRevision) bool {
 }
 
 func (k Keeper) draft(owner dependents.Owner, h History) *appsv1.ControllerRevision {
-	hash, prefix := Hash(h.data, h.Collisions), owner.GetName()
+	hash := Hash(h.data, h.Collisions)
+	prefix := owner.GetName()
 	return &appsv1.ControllerRevision{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace:       owner.GetNamespace(),

@@ -9,7 +9,7 @@ import (
 )
 
 // Hash tells one revision from another in names and labels. It is only for new revisions: existing ones
-// are found by meaning. For a StatefulSet it gives what kube-controller-manager would.
+// are found by comparing templates. For a StatefulSet it gives what kube-controller-manager would.
 func Hash(data []byte, collisions int32) string {
 	sum := fnv.New32()
 	sum.Write(data)

@@ -72,7 +72,8 @@ func Template(revision *appsv1.ControllerRevision) (*corev1.PodTemplateSpec, err
 	return &p.Spec.Template.PodTemplateSpec, nil
 }
 
-// holds reports whether the revision means the template, whose data is given too. One that cannot be read means none.
+// holds reports whether the revision has the template, defaults apart. data is the template's encoding. A revision
+// that cannot be read holds no template.
 func holds(revision *appsv1.ControllerRevision, template *corev1.PodTemplateSpec, data []byte) bool {
 	if bytes.Equal(revision.Data.Raw, data) {
 		return true

@@ -18,10 +18,10 @@ import (
 	"github.com/flyball-io/flyball/kit"
 )
 
-// members is a StatefulSet with its pods, at one moment.
-type members struct {
+// setState is a StatefulSet with its pods, at one moment.
+type setState struct {
 	set *appsv1.StatefulSet
-	// pods are by ordinal. Those from start up to, and not with, end are wanted.
+	// pods are by ordinal. The ordinals from start to end-1 are wanted.
 	pods       map[int]*corev1.Pod
 	start, end int
 	// update names the revision of the set's template, and current the one that was last rolled out in full.
@@ -29,18 +29,18 @@ type members struct {
 	now             time.Time
 }
 
-func newMembers(set *appsv1.StatefulSet, pods []*corev1.Pod, current, update string, now time.Time) members {
-	m := members{set: set, pods: make(map[int]*corev1.Pod, len(pods)), current: current, update: update, now: now}
+func newSetState(set *appsv1.StatefulSet, pods []*corev1.Pod, current, update string, now time.Time) setState {
+	state := setState{set: set, pods: make(map[int]*corev1.Pod, len(pods)), current: current, update: update, now: now}
 	if set.Spec.Ordinals != nil {
-		m.start = int(set.Spec.Ordinals.Start)
+		state.start = int(set.Spec.Ordinals.Start)
 	}
-	m.end = m.start + int(ptr.Deref(set.Spec.Replicas, 1))
+	state.end = state.start + int(ptr.Deref(set.Spec.Replicas, 1))
 	for _, pod := range pods {
 		if _, ordinal, ok := splitName(pod.Name); ok {
-			m.pods[ordinal] = pod
+			state.pods[ordinal] = pod
 		}
 	}
-	return m
+	return state
 }
 
 func podName(set *appsv1.StatefulSet, ordinal int) string {
@@ -59,66 +59,66 @@ func splitName(name string) (stem string, ordinal int, ok bool) {
 
 func revisionOf(pod *corev1.Pod) string { return pod.Labels[appsv1.StatefulSetRevisionLabel] }
 
-func (m members) wanted(ordinal int) bool { return m.start <= ordinal && ordinal < m.end }
+func (state setState) wanted(ordinal int) bool { return state.start <= ordinal && ordinal < state.end }
 
-// descending returns the ordinals that have a pod, from the top.
-func (m members) descending() []int {
-	ordinals := slices.Sorted(maps.Keys(m.pods))
+// descending returns the ordinals that have a pod, highest first.
+func (state setState) descending() []int {
+	ordinals := slices.Sorted(maps.Keys(state.pods))
 	slices.Reverse(ordinals)
 	return ordinals
 }
 
 // available reports whether there is a pod that serves and will go on serving.
-func (m members) available(pod *corev1.Pod) bool {
+func (state setState) available(pod *corev1.Pod) bool {
 	if pod == nil || !kit.PodActive(pod) {
 		return false
 	}
-	available, _ := kit.PodAvailable(pod, m.set.Spec.MinReadySeconds, m.now)
+	available, _ := kit.PodAvailable(pod, state.set.Spec.MinReadySeconds, state.now)
 	return available
 }
 
-func (m members) rolls() bool {
-	strategy := m.set.Spec.UpdateStrategy.Type
-	return strategy != appsv1.OnDeleteStatefulSetStrategyType && !m.recreates()
+func (state setState) rolls() bool {
+	strategy := state.set.Spec.UpdateStrategy.Type
+	return strategy != appsv1.OnDeleteStatefulSetStrategyType && !state.recreates()
 }
 
-func (m members) recreates() bool {
-	return m.set.Spec.UpdateStrategy.Type == appsv1.RecreateStatefulSetStrategyType
+func (state setState) recreates() bool {
+	return state.set.Spec.UpdateStrategy.Type == appsv1.RecreateStatefulSetStrategyType
 }
 
 // partition is the lowest ordinal that a rolling update touches.
-func (m members) partition() int {
-	if rolling := m.set.Spec.UpdateStrategy.RollingUpdate; rolling != nil && m.rolls() {
-		return m.start + int(ptr.Deref(rolling.Partition, 0))
+func (state setState) partition() int {
+	if rolling := state.set.Spec.UpdateStrategy.RollingUpdate; rolling != nil && state.rolls() {
+		return state.start + int(ptr.Deref(rolling.Partition, 0))
 	}
-	return m.start
+	return state.start
 }
 
 // revisionFor names the revision that a pod made now at the ordinal would have.
-func (m members) revisionFor(ordinal int) string {
-	boundary := m.partition()
-	if m.rolls() && m.set.Spec.UpdateStrategy.RollingUpdate == nil && m.current != m.update {
+func (state setState) revisionFor(ordinal int) string {
+	boundary := state.partition()
+	if state.rolls() && state.set.Spec.UpdateStrategy.RollingUpdate == nil && state.current != state.update {
 		// With no partition to go by, a pod that the update has yet to reach comes back as it was.
-		for other, pod := range m.pods {
-			if other != ordinal && pod.DeletionTimestamp == nil && revisionOf(pod) == m.current {
+		for other, pod := range state.pods {
+			if other != ordinal && pod.DeletionTimestamp == nil && revisionOf(pod) == state.current {
 				boundary++
 			}
 		}
 	}
 	if ordinal < boundary {
-		return m.current
+		return state.current
 	}
-	return m.update
+	return state.update
 }
 
 // surplusHistory returns the lowest of the unused revisions that are past the limit.
-func (m members) surplusHistory(older []*appsv1.ControllerRevision) []*appsv1.ControllerRevision {
-	used := map[string]bool{m.current: true}
-	for _, pod := range m.pods {
+func (state setState) surplusHistory(older []*appsv1.ControllerRevision) []*appsv1.ControllerRevision {
+	used := map[string]bool{state.current: true}
+	for _, pod := range state.pods {
 		used[revisionOf(pod)] = true
 	}
 	unused := kit.Filter(older, func(r *appsv1.ControllerRevision) bool { return !used[r.Name] })
-	limit := int(ptr.Deref(m.set.Spec.RevisionHistoryLimit, math.MaxInt32))
+	limit := int(ptr.Deref(state.set.Spec.RevisionHistoryLimit, math.MaxInt32))
 	if limit < 0 {
 		return nil
 	}
@@ -135,7 +135,8 @@ func newPod(set *appsv1.StatefulSet, ordinal int, template *corev1.PodTemplateSp
 	pod.Name = podName(set, ordinal)
 	pod.Labels = labels.Merge(pod.Labels, identity(set, ordinal))
 	pod.Labels[appsv1.StatefulSetRevisionLabel] = revision
-	pod.Spec.Hostname, pod.Spec.Subdomain = pod.Name, set.Spec.ServiceName
+	pod.Spec.Hostname = pod.Name
+	pod.Spec.Subdomain = set.Spec.ServiceName
 	var volumes []corev1.Volume
 	for _, claim := range set.Spec.VolumeClaimTemplates {
 		sameName := func(v corev1.Volume) bool { return v.Name == claim.Name }

@@ -14,28 +14,28 @@ import (
 	"github.com/flyball-io/flyball/kit"
 )
 
-// fleet is a DaemonSet with its nodes and pods, at one moment.
-type fleet struct {
+// setState is a DaemonSet with its nodes and pods, at one moment.
+type setState struct {
 	ds *appsv1.DaemonSet
-	// posts are the nodes that fit or have a pod, by name.
-	posts []post
+	// nodes are those that fit or have a pod, sorted by name.
+	nodes []nodePods
 	// stranded pods are pinned to a node that does not exist, and will never be scheduled.
 	stranded []*corev1.Pod
-	// hashes are those of the revisions that mean the set's template.
+	// hashes are those of the revisions that hold the set's template.
 	hashes []string
 	now    time.Time
 }
 
-// post is one node with the set's pods there: scheduled ones first, and then the oldest. Pods that
+// nodePods is one node with the set's pods there: scheduled pods first, and then the oldest. Pods that
 // have both finished and been deleted are left out.
-type post struct {
-	node string
+type nodePods struct {
+	name string
 	fit  fit
 	pods []*corev1.Pod
 }
 
-func newFleet(ds *appsv1.DaemonSet, placement placement, nodes []*corev1.Node, pods []*corev1.Pod, hashes []string, now time.Time) fleet {
-	f := fleet{ds: ds, hashes: hashes, now: now}
+func newSetState(ds *appsv1.DaemonSet, placement placement, nodes []*corev1.Node, pods []*corev1.Pod, hashes []string, now time.Time) setState {
+	state := setState{ds: ds, hashes: hashes, now: now}
 	byNode := make(map[string][]*corev1.Pod, len(pods))
 	for _, pod := range pods {
 		if node := nodeOf(pod); node != "" && (pod.DeletionTimestamp == nil || !kit.PodFinished(pod)) {
@@ -43,47 +43,48 @@ func newFleet(ds *appsv1.DaemonSet, placement placement, nodes []*corev1.Node, p
 		}
 	}
 	for _, node := range nodes {
-		p := post{node: node.Name, fit: placement.fit(node), pods: byNode[node.Name]}
+		p := nodePods{name: node.Name, fit: placement.fit(node), pods: byNode[node.Name]}
 		delete(byNode, node.Name)
-		// Scheduled pods of one post have the same node name, which sorts above none.
+		// Descending by node name puts scheduled pods first, since the others have no node name.
 		slices.SortFunc(p.pods, func(a, b *corev1.Pod) int {
 			return cmp.Or(cmp.Compare(b.Spec.NodeName, a.Spec.NodeName), kit.OlderFirst(a, b))
 		})
 		if p.fit == fits || len(p.pods) > 0 {
-			f.posts = append(f.posts, p)
+			state.nodes = append(state.nodes, p)
 		}
 	}
-	slices.SortFunc(f.posts, func(a, b post) int { return cmp.Compare(a.node, b.node) })
+	slices.SortFunc(state.nodes, func(a, b nodePods) int { return cmp.Compare(a.name, b.name) })
 	for _, pods := range byNode {
-		// Those that were scheduled are the pod garbage collector's, which confirms that the node has gone.
-		f.stranded = append(f.stranded, kit.Filter(pods, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil })...)
+		// Pods that were scheduled are left to the pod garbage collector, which confirms that the node has gone.
+		state.stranded = append(state.stranded, kit.Filter(pods, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil })...)
 	}
-	slices.SortFunc(f.stranded, kit.OlderFirst)
-	return f
+	slices.SortFunc(state.stranded, kit.OlderFirst)
+	return state
 }
 
 // hashOf reads a pod's or a revision's labels.
 func hashOf(labels map[string]string) string { return labels[appsv1.DefaultDaemonSetUniqueLabelKey] }
 
-func (f fleet) updated(pod *corev1.Pod) bool {
-	generation, ok := f.ds.Annotations[appsv1.DeprecatedTemplateGeneration]
-	return ok && pod.Labels[generationLabel] == generation || slices.Contains(f.hashes, hashOf(pod.Labels))
+func (state setState) updated(pod *corev1.Pod) bool {
+	generation, ok := state.ds.Annotations[appsv1.DeprecatedTemplateGeneration]
+	sameGeneration := ok && pod.Labels[generationLabel] == generation
+	return sameGeneration || slices.Contains(state.hashes, hashOf(pod.Labels))
 }
 
-func (f fleet) available(pod *corev1.Pod) bool {
-	available, _ := kit.PodAvailable(pod, f.ds.Spec.MinReadySeconds, f.now)
+func (state setState) available(pod *corev1.Pod) bool {
+	available, _ := kit.PodAvailable(pod, state.ds.Spec.MinReadySeconds, state.now)
 	return available
 }
 
 // report returns the set's counts, and how long until another of its pods becomes available. Each node is judged by its first pod.
-func report(f fleet, collisions int32) (status appsv1.DaemonSetStatus, wait time.Duration) {
-	status = appsv1.DaemonSetStatus{ObservedGeneration: f.ds.Generation, Conditions: f.ds.Status.Conditions, CollisionCount: f.ds.Status.CollisionCount}
+func report(state setState, collisions int32) (status appsv1.DaemonSetStatus, wait time.Duration) {
+	status = appsv1.DaemonSetStatus{ObservedGeneration: state.ds.Generation, Conditions: state.ds.Status.Conditions, CollisionCount: state.ds.Status.CollisionCount}
 	if collisions > 0 {
 		status.CollisionCount = &collisions
 	}
-	for _, p := range f.posts {
+	for _, p := range state.nodes {
 		for _, pod := range p.pods {
-			_, left := kit.PodAvailable(pod, f.ds.Spec.MinReadySeconds, f.now)
+			_, left := kit.PodAvailable(pod, state.ds.Spec.MinReadySeconds, state.now)
 			wait = reconcile.Sooner(wait, left)
 		}
 		if p.fit != fits {
@@ -98,10 +99,10 @@ func report(f fleet, collisions int32) (status appsv1.DaemonSetStatus, wait time
 		if kit.PodReady(p.pods[0]) {
 			status.NumberReady++
 		}
-		if f.available(p.pods[0]) {
+		if state.available(p.pods[0]) {
 			status.NumberAvailable++
 		}
-		if f.updated(p.pods[0]) {
+		if state.updated(p.pods[0]) {
 			status.UpdatedNumberScheduled++
 		}
 	}
