@@ -15,6 +15,7 @@ import (
 
 // TestAFileDoesWhatFrontEndsDo runs a slice from a config file alone, under the roles and the policy that are printed for it.
 func TestAFileDoesWhatFrontEndsDo(t *testing.T) {
+	t.Parallel()
 	bed := testbed.Private(t, "--nodes=0")
 	bed.Kubectl(t, "create", "namespace", "leases")
 	const slices = `
@@ -30,9 +31,11 @@ openShift: {}
 	const stock = "client: {stockAccounts: true}\n"
 	bed.Apply(t, "", flyball(t, "rbac", "--kubeconfig", bed.Kubeconfig, "--slice=main", "--config", file(t, slices+stock+"serve: {https: {}}")).exits(t, 0).out)
 	bed.Apply(t, "", flyball(t, "rbac", "--kubeconfig", bed.Kubeconfig, "--slice=gc", "--admission-policy", "--config", file(t, slices)).exits(t, 0).out)
-	credentials := func(slice string) string { return kubeconfig(t, bed.AsAccount(t, rbac.Namespace, rbac.Account(slice))) }
+	credentials := func(slice string) string {
+		return testbed.Kubeconfig(t, bed.AsAccount(t, rbac.Namespace, rbac.Account(slice)))
+	}
 
-	secure, probes := freeAddress(t), freeAddress(t)
+	secure, probes := testbed.FreeAddress(t), testbed.FreeAddress(t)
 	_, port, _ := net.SplitHostPort(secure)
 	main := background(t, linkTo(t, "flyball"), "run", "--slice=main", "--config", file(t, slices+stock+fmt.Sprintf(`
 startPatience: 10s
@@ -74,5 +77,5 @@ serve:
 	} {
 		testbed.Eventually(t, func() error { return testbed.Equal(tt.url, get(t, tt.client, tt.url).code, tt.want) })
 	}
-	contains(t, main.log(), `"msg":"starting"`)
+	contains(t, main.Log(t), `"msg":"starting"`)
 }

@@ -23,15 +23,10 @@ func TestFailOverKeepsItsDeadlineUnderNewHolders(t *testing.T) {
 	cut := time.Now()
 	f.b.cut()
 	defer f.b.mend()
-	testbed.Eventually(t, func() (err error) {
+	testbed.Eventually(t, func() error {
 		f.start(t)
 		defer f.flyball.Stop()
-		for end := time.Now().Add(life); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
-			if err = a.is(t, replicas, "6"); err == nil {
-				break
-			}
-		}
-		return err
+		return testbed.Poll(life, func() error { return a.is(t, replicas, "6") })
 	})
 	// A condition's time has whole seconds.
 	if took := time.Since(cut); took < period+grace-time.Second {

@@ -19,15 +19,11 @@ import (
 // keepRestarting replaces the controller's process every two seconds until reached returns nil, and returns when that was.
 func (c cluster) keepRestarting(settings config.NodeSettings, name string, reached func() error) (at time.Time) {
 	c.Helper()
-	testbed.Eventually(c, func() (err error) {
+	testbed.Eventually(c, func() error {
 		p := c.run(settings, name)
 		defer p.Stop()
-		for end := time.Now().Add(2 * time.Second); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
-			if err = reached(); err == nil {
-				at = time.Now()
-				break
-			}
-		}
+		err := testbed.Poll(2*time.Second, reached)
+		at = time.Now()
 		return err
 	})
 	return at
@@ -88,10 +84,10 @@ func TestATolerationRunsOnWhileOtherTaintsChange(t *testing.T) {
 	testbed.Eventually(c, func() error {
 		p := c.run(config.NodeSettings{}, eviction)
 		defer p.Stop()
-		p.AwaitQuiet(c, "")
+		p.AwaitPause(c, "")
 		round++
 		c.setTaints("n", drain, corev1.Taint{Key: fmt.Sprint("other-", round), Effect: corev1.TaintEffectNoSchedule})
-		p.AwaitQuiet(c, "")
+		p.AwaitPause(c, "")
 		return c.pods(ns, "p:evicted")()
 	})
 }
@@ -102,7 +98,7 @@ func TestATaintGivenAgainUnseenCountsAnew(t *testing.T) {
 	c.add("n", "a", up)
 	c.setTaints("n", drain)
 	p := c.run(config.NodeSettings{}, eviction)
-	p.AwaitQuiet(c, "")
+	p.AwaitPause(c, "")
 	p.Stop()
 	c.addPod(ns, "p", "n", bears("drain", new(int64(5))))
 	c.setTaints("n")

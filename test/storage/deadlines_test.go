@@ -18,7 +18,7 @@ func TestAForcedDetachKeepsItsDeadlineUnderNewHolders(t *testing.T) {
 	stranded := time.Now()
 	s.remove("pod/first")
 	testbed.Eventually(t, func() error {
-		p.AwaitQuiet(t, s.ns)
+		p.AwaitPause(t, s.ns)
 		p.Stop()
 		state := s.read(s.on("a"), attachmentState)
 		if waited := time.Since(stranded); state != "" && waited < patience {

@@ -26,14 +26,18 @@ func Eventually(t testing.TB, check func() error) {
 // Within is Eventually for what takes longer than Patience, or must take less.
 func Within(t testing.TB, limit time.Duration, check func() error) {
 	t.Helper()
+	if err := Poll(limit, check); err != nil {
+		t.Fatalf("still, after %v: %v", limit, err)
+	}
+}
+
+// Poll calls check until it returns nil or the limit has passed, and returns its last result.
+func Poll(limit time.Duration, check func() error) error {
 	deadline := time.Now().Add(limit)
 	for pause := 20 * time.Millisecond; ; pause = min(pause*3/2, 300*time.Millisecond) {
 		err := check()
-		if err == nil {
-			return
-		}
-		if time.Now().After(deadline) {
-			t.Fatalf("still, after %v: %v", limit, err)
+		if err == nil || time.Now().After(deadline) {
+			return err
 		}
 		time.Sleep(pause)
 	}
