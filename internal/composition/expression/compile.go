@@ -16,11 +16,13 @@ import (
 	"github.com/flyball-io/flyball/internal/composition/openapi"
 )
 
-// Scope is the variables that expressions may use.
+// Scope is the variables that expressions may use. One goroutine compiles one definition in it.
 type Scope struct {
 	env       *cel.Env
 	objects   *objects
 	variables map[string]Type
+	// checkingWork is what the expressions so far have cost, in this scope and all that share its origin.
+	checkingWork *float64
 }
 
 // NewScope returns a scope with no variable.
@@ -29,22 +31,24 @@ func NewScope() (*Scope, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Scope{objects: &objects{Provider: env.CELTypeProvider()}, variables: map[string]Type{}}
+	s := &Scope{objects: &objects{Provider: env.CELTypeProvider(), sizes: map[*openapi.Schema]float64{}}, variables: map[string]Type{}, checkingWork: new(0.0)}
 	s.env, err = env.Extend(cel.CustomTypeProvider(s.objects))
 	return s, err
 }
 
 // TypeOf returns the type of objects that have the schema. Types of different names are different types.
 func (s *Scope) TypeOf(name string, schema *openapi.Schema) Type {
+	s.objects.measure(schema)
 	return s.objects.typeOf(typePrefix+name, schema)
 }
 
 // With returns a scope that has more variables.
 func (s *Scope) With(variables map[string]Type) (*Scope, error) {
-	wider := &Scope{objects: s.objects, variables: maps.Clone(s.variables)}
+	wider := &Scope{objects: s.objects, variables: maps.Clone(s.variables), checkingWork: s.checkingWork}
 	var declarations []cel.EnvOption
 	for name, t := range variables {
-		wider.variables[name], declarations = t, append(declarations, cel.Variable(name, t))
+		wider.variables[name] = t
+		declarations = append(declarations, cel.Variable(name, t))
 	}
 	var err error
 	wider.env, err = s.env.Extend(declarations...)
@@ -105,7 +109,8 @@ func (s *Scope) Compile(source string) (*Expression, error) {
 		if err != nil {
 			return nil, fmt.Errorf("${%s}: %w", brief(p.Text), err)
 		}
-		if e.parts = append(e.parts, compiled); len(pieces) == 1 {
+		e.parts = append(e.parts, compiled)
+		if len(pieces) == 1 {
 			e.result = t
 		}
 	}
@@ -121,14 +126,19 @@ func (e *Expression) compile(source string) (p part, _ Type, err error) {
 	if err := e.quoteConditionKeys(tree.NativeRep()); err != nil {
 		return p, nil, err
 	}
-	if tree, issues = env.Check(tree); issues.Err() != nil {
+	if err := e.scope.chargeChecking(tree.NativeRep().Expr()); err != nil {
+		return p, nil, err
+	}
+	tree, issues = env.Check(tree)
+	if issues.Err() != nil {
 		return p, nil, firstIssue(issues)
 	}
 	if err := checkPatterns(tree.NativeRep()); err != nil {
 		return p, nil, err
 	}
 	e.inspect(tree.NativeRep())
-	p.text, p.cost = source, instrument(tree.NativeRep())
+	p.text = source
+	p.cost = instrument(tree.NativeRep())
 	p.program, err = env.Program(tree)
 	return p, tree.OutputType(), err
 }
@@ -149,7 +159,8 @@ func (e *Expression) quoteConditionKeys(tree *ast.AST) (err error) {
 	ast.PostOrderVisit(tree.Expr(), ast.NewExprVisitor(func(node ast.Expr) {
 		if call := node.AsCall(); call.IsMemberFunction() && call.Target().AsIdent()+"."+call.FunctionName() == newConditionFunction {
 			name, keysErr := quoteKeys(call)
-			if err = cmp.Or(err, keysErr); name != "" {
+			err = cmp.Or(err, keysErr)
+			if name != "" {
 				e.Declares = append(e.Declares, name)
 			}
 		}
@@ -198,7 +209,9 @@ func shadowed(ident ast.NavigableExpr) bool {
 		if outer.Kind() == ast.ComprehensionKind {
 			loop := outer.AsComprehension()
 			inLoop := inner.ID() == loop.LoopStep().ID() || inner.ID() == loop.LoopCondition().ID()
-			if inLoop && (name == loop.IterVar() || name == loop.IterVar2()) || name == loop.AccuVar() && (inLoop || inner.ID() == loop.Result().ID()) {
+			isItem := inLoop && (name == loop.IterVar() || name == loop.IterVar2())
+			isAccumulator := name == loop.AccuVar() && (inLoop || inner.ID() == loop.Result().ID())
+			if isItem || isAccumulator {
 				return true
 			}
 		}
@@ -252,7 +265,7 @@ func (e *Expression) GivesConditions() error {
 	if t.Kind() == types.ListKind {
 		t = t.Parameters()[0]
 	}
-	return e.demand(t.IsExactType(conditionType) || t.Kind() == types.DynKind && e.UsesRuntime, "a condition or a list of them")
+	return e.demand(t.IsExactType(conditionType) || (t.Kind() == types.DynKind && e.UsesRuntime), "a condition or a list of them")
 }
 
 func (e *Expression) demand(met bool, what string) error {

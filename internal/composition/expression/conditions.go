@@ -103,7 +103,8 @@ func Conditions(value Value, most int) ([]metav1.Condition, error) {
 	}
 	conditions := make([]metav1.Condition, len(items))
 	for i, item := range items {
-		if conditions[i], err = readCondition(item); err != nil {
+		conditions[i], err = readCondition(item)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -66,7 +66,7 @@ func (m *Meter) walk(value ref.Val, depth uint64, cost func(part ref.Val, depth 
 	}
 }
 
-// bulk is the cost of going through a value, without what its items, keys and values hold.
+// bulk is the cost of going through the top level of a value: a string's bytes, or a collection's length.
 func bulk(value ref.Val) uint64 {
 	switch value := value.(type) {
 	case types.String:

@@ -41,7 +41,7 @@ func (metered) Parent() interpreter.Activation { return nil }
 type Error struct {
 	// Pending says that something was missing, and may yet arrive.
 	Pending bool
-	// Unknown says that it was an Unknown.
+	// Unknown says that what was missing is a value of type Unknown, which only a cluster can tell.
 	Unknown bool
 
 	source string
@@ -55,8 +55,8 @@ func (e *Error) Error() string { return brief(e.source) + ": " + e.cause }
 // Source returns the expression that failed, in full.
 func (e *Error) Source() string { return e.source }
 
-// Discreet returns the error without any value that it may quote.
-func (e *Error) Discreet() *Error {
+// Redacted returns the error without any value that it may quote.
+func (e *Error) Redacted() *Error {
 	quiet := *e
 	if !e.safe {
 		quiet.cause = "evaluation failed; the cause is withheld because it could quote a Secret"
@@ -74,11 +74,14 @@ var errCost = errors.New("the expression cost is past the limit")
 
 func failure(source string, err error) *Error {
 	e := &Error{source: source, cause: err.Error(), Unknown: errors.Is(err, errUnknown)}
-	e.Pending, e.safe = e.Unknown, e.Unknown || errors.Is(err, errTooLarge) || errors.Is(err, errCost)
+	e.Pending = e.Unknown
+	e.safe = e.Unknown || errors.Is(err, errTooLarge) || errors.Is(err, errCost)
 	// CEL has no types for these errors.
 	for _, missing := range []string{"no such key", "no such field", "no such attribute", "index out of bounds"} {
 		if _, key, found := strings.Cut(e.cause, missing); found {
-			e.Pending, e.safe = true, e.cause == missing+key && strings.Contains(source, strings.TrimPrefix(key, ": "))
+			e.Pending = true
+			// The key may be quoted only if the expression spells it out.
+			e.safe = e.cause == missing+key && strings.Contains(source, strings.TrimPrefix(key, ": "))
 		}
 	}
 	return e
@@ -103,7 +106,8 @@ func (e *Expression) Evaluate(variables *Variables, meter *Meter) (Value, *Error
 		if !ok {
 			return nil, failure("${"+p.text+"}", fmt.Errorf("it gives %s, and only a string can be joined to text", value.Type().TypeName()))
 		}
-		if joined.WriteString(string(s)); joined.Len() > MaxValueSize {
+		joined.WriteString(string(s))
+		if joined.Len() > MaxValueSize {
 			return nil, e.Fail(errTooLarge)
 		}
 	}
@@ -113,7 +117,8 @@ func (e *Expression) Evaluate(variables *Variables, meter *Meter) (Value, *Error
 
 func (e *Expression) run(p part, variables *Variables, meter *Meter) (value Value, _ *Error) {
 	var err error
-	if meter.charge(p.cost); !meter.Exhausted() {
+	meter.charge(p.cost)
+	if !meter.Exhausted() {
 		value, _, err = p.program.Eval(metered{variables, meter})
 	}
 	if meter.Exhausted() {
@@ -129,7 +134,8 @@ func (e *Expression) run(p part, variables *Variables, meter *Meter) (value Valu
 func (e *Expression) Write(value Value, s *openapi.Schema, meter *Meter) (any, *Error) {
 	var w writer
 	written, err := w.write(value, s)
-	if meter.charge(uint64(w.size / bytesPerUnit)); err != nil {
+	meter.charge(uint64(w.size / bytesPerUnit))
+	if err != nil {
 		return nil, e.Fail(err)
 	}
 	return written, nil

@@ -125,7 +125,8 @@ type editor struct {
 }
 
 func (e *editor) chargeCall(node ast.Expr) {
-	name, args := node.AsCall().FunctionName(), arguments(node.AsCall())
+	name := node.AsCall().FunctionName()
+	args := arguments(node.AsCall())
 	isComparison := name == operators.Equals || name == operators.NotEquals
 	charge := chargeTop
 	switch {

@@ -63,7 +63,8 @@ func digestFunctions() []cel.EnvOption {
 }
 
 func seededInt(args ...ref.Val) ref.Val {
-	low, high, sum := args[0].(types.Int), args[1].(types.Int), sha256.Sum256([]byte(text(args[2])))
+	low, high := args[0].(types.Int), args[1].(types.Int)
+	sum := sha256.Sum256([]byte(text(args[2])))
 	if low >= high {
 		return types.NewErr("random.seededInt needs its first argument to be less than its second")
 	}
@@ -73,7 +74,8 @@ func seededInt(args ...ref.Val) ref.Val {
 // seededString repeats after eight characters.
 func seededString(args ...ref.Val) ref.Val {
 	const alphabet = "0123456789abcdefghijklmnopqrstuvwxyz"
-	length, sum := args[0].(types.Int), sha256.Sum256([]byte(text(args[1])))
+	length := args[0].(types.Int)
+	sum := sha256.Sum256([]byte(text(args[1])))
 	switch {
 	case length <= 0:
 		return types.NewErr("random.seededString needs a positive length")
@@ -109,7 +111,8 @@ func unmarshal(args ...ref.Val) ref.Val {
 
 func collectionFunctions() []cel.EnvOption {
 	item := types.NewTypeParamType("T")
-	list, dictionary := types.NewListType(item), types.NewMapType(types.NewTypeParamType("K"), item)
+	list := types.NewListType(item)
+	dictionary := types.NewMapType(types.NewTypeParamType("K"), item)
 	return []cel.EnvOption{
 		method("merge", "map_merge", dictionary, func(args ...ref.Val) ref.Val { return merge(args[0], args[1], 0, new(int)) }, dictionary, dictionary),
 		// Objects are maps only when evaluated, and nested maps have no one type.
@@ -133,14 +136,16 @@ func merge(under, over ref.Val, depth int, size *int) ref.Val {
 			return types.NewErr("only maps can be merged, not %s", layer.Type().TypeName())
 		}
 		for it := m.Iterator(); it.HasNext() == types.True; {
-			if *size += 8; *size > MaxValueSize {
+			*size += 8
+			if *size > MaxValueSize {
 				return types.WrapErr(errTooLarge)
 			}
 			key := it.Next()
 			value := m.Get(key)
 			_, wasMap := entries[key].(traits.Mapper)
 			if _, isMap := value.(traits.Mapper); depth > 0 && wasMap && isMap {
-				if value = merge(entries[key], value, depth-1, size); types.IsError(value) {
+				value = merge(entries[key], value, depth-1, size)
+				if types.IsError(value) {
 					return value
 				}
 			}
@@ -171,7 +176,8 @@ func splice(remove int) func(...ref.Val) ref.Val {
 // boundedFunctions stand in for those of CEL's that can multiply their input. A result is charged
 // for only after the call, which is too late once it has taken all the memory.
 func boundedFunctions() []cel.EnvOption {
-	s, texts := types.StringType, types.NewListType(types.StringType)
+	s := types.StringType
+	texts := types.NewListType(types.StringType)
 	return []cel.EnvOption{
 		method("replace", "string_replace_string_string", s, replace, s, s, s),
 		method("replace", "string_replace_string_string_int", s, replace, s, s, s, types.IntType),
@@ -203,7 +209,8 @@ func join(args ...ref.Val) ref.Val {
 		if !first && len(args) > 1 {
 			out.WriteString(text(args[1]))
 		}
-		if out.WriteString(string(item)); out.Len() > MaxValueSize {
+		out.WriteString(string(item))
+		if out.Len() > MaxValueSize {
 			return types.WrapErr(errTooLarge)
 		}
 	}

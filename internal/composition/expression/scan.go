@@ -18,7 +18,9 @@ const mostUnclosed = 100
 // Scan cuts a string into pieces. A ${ that is never closed is plain text.
 func Scan(s string) ([]Piece, error) {
 	var pieces []Piece
-	for plain, from, unclosed := 0, 0, 0; ; {
+	// plain is where the present text piece began, and from is where the search for ${ goes on.
+	var plain, from, unclosed int
+	for {
 		i := strings.Index(s[from:], "${")
 		if i < 0 {
 			if plain < len(s) {
@@ -34,7 +36,8 @@ func Scan(s string) ([]Piece, error) {
 		}
 		if length < 0 {
 			// Each of these costs a search to the end of the string.
-			if unclosed++; unclosed > mostUnclosed {
+			unclosed++
+			if unclosed > mostUnclosed {
 				return nil, fmt.Errorf("more than the limit of %d ${ are never closed", mostUnclosed)
 			}
 			continue
@@ -50,7 +53,8 @@ func Scan(s string) ([]Piece, error) {
 
 // closing returns the index of the brace that ends an expression, or -1. As in kro, only double quotes hide a brace.
 func closing(s string) (int, error) {
-	depth, quoted := 0, false
+	var depth int
+	var quoted bool
 	for i := 0; i < len(s); i++ {
 		switch c := s[i]; {
 		case quoted && c == '\\':
@@ -63,7 +67,8 @@ func closing(s string) (int, error) {
 		case c == '{':
 			depth++
 		case c == '}':
-			if depth--; depth < 0 {
+			depth--
+			if depth < 0 {
 				return i, nil
 			}
 		}

@@ -28,6 +28,9 @@ const typePrefix = "__type_"
 type objects struct {
 	types.Provider
 	schemas sync.Map
+	// sizes has the size of each schema's type, and largestType the greatest of them; see measure.
+	sizes       map[*openapi.Schema]float64
+	largestType float64
 }
 
 func (o *objects) schema(name string) *openapi.Schema {

@@ -121,7 +121,7 @@ func formatted(text string, format openapi.Type) (value ref.Val) {
 	return value
 }
 
-// typed is a value on its way through a map, which knows no schema for each key.
+// typed is an object's field with its schema. CEL's map gives its adapter a value without the key, so the value carries the schema.
 type typed struct {
 	value  any
 	schema *openapi.Schema
@@ -166,7 +166,8 @@ var errTooLarge = fmt.Errorf("the value is larger than the limit of %d MiB", Max
 type writer struct{ size int }
 
 func (w *writer) write(value ref.Val, s *openapi.Schema) (any, error) {
-	if w.size += 8; w.size > MaxValueSize {
+	w.size += 8
+	if w.size > MaxValueSize {
 		return nil, errTooLarge
 	}
 	switch value := value.(type) {
@@ -215,7 +216,8 @@ func (w *writer) write(value ref.Val, s *openapi.Schema) (any, error) {
 }
 
 func (w *writer) text(s string) (any, error) {
-	if w.size += len(s); w.size > MaxValueSize {
+	w.size += len(s)
+	if w.size > MaxValueSize {
 		return nil, errTooLarge
 	}
 	return s, nil
@@ -249,7 +251,8 @@ func (w *writer) entries(m traits.Mapper, s *openapi.Schema) (any, error) {
 			if err != nil {
 				return nil, err
 			}
-			entries[string(key)], w.size = written, w.size+len(key)
+			entries[string(key)] = written
+			w.size += len(key)
 		}
 	}
 	return entries, nil

@@ -34,13 +34,14 @@ type compiler struct {
 // Compile checks a definition. The error is an *InvalidError, a *NotServedError, or the resolver's own.
 func Compile(spec kro.DefinitionSpec, resolver Resolver, options Options) (*Graph, error) {
 	c := &compiler{Graph: &Graph{options: options.withDefaults(), byID: map[string]*Node{}}}
-	if c.checkSize(spec); c.invalid() != nil {
-		return nil, c.invalid()
+	c.checkSize(spec)
+	if err := c.invalid(); err != nil {
+		return nil, err
 	}
 	c.Instances.Resource = crd.Resource(spec.Schema)
 	specProps := c.instanceSpec(spec.Schema)
 	err := c.declare(spec.Resources, resolver)
-	if err = cmp.Or(c.invalid(), err); err != nil {
+	if err := cmp.Or(c.invalid(), err); err != nil {
 		return nil, err
 	}
 	if err := c.buildScope(specProps); err != nil {
@@ -52,8 +53,9 @@ func Compile(spec kro.DefinitionSpec, resolver Resolver, options Options) (*Grap
 			return nil, err
 		}
 	}
-	if c.sort(); c.invalid() != nil {
-		return nil, c.invalid()
+	c.sort()
+	if err := c.invalid(); err != nil {
+		return nil, err
 	}
 	c.traceSecrets()
 	c.CRD = crd.New(spec.Schema, specProps, statusProps)
@@ -87,7 +89,10 @@ func (c *compiler) checkSize(spec kro.DefinitionSpec) {
 }
 
 func (c *compiler) decode(node, path string, raw *runtime.RawExtension) (fields map[string]any) {
-	if raw != nil && len(raw.Raw) > 0 && utiljson.Unmarshal(raw.Raw, &fields) != nil {
+	if raw == nil || len(raw.Raw) == 0 {
+		return nil
+	}
+	if err := utiljson.Unmarshal(raw.Raw, &fields); err != nil {
 		c.fail(node, path, errors.New("must be a map"))
 	}
 	if depth(fields) > MaxDepth {
@@ -151,7 +156,8 @@ func (c *compiler) buildScope(specProps *apiextensionsv1.JSONSchemaProps) error 
 	}
 	variables := map[string]expression.Type{self: empty.TypeOf(self, c.self)}
 	for _, n := range c.Nodes {
-		if variables[n.ID] = empty.TypeOf(n.ID, n.Schema); n.Collection {
+		variables[n.ID] = empty.TypeOf(n.ID, n.Schema)
+		if n.Collection {
 			variables[n.ID] = expression.ListOf(variables[n.ID])
 		}
 	}
@@ -180,7 +186,8 @@ func (p place) item(i int) place     { return p.at(fmt.Sprintf("%s[%d]", p.path,
 
 // compile gives nil for plain text, and for a faulty expression, for which ok is false too.
 func (c *compiler) compile(p place, source string) (_ *field, ok bool) {
-	if c.expressions += strings.Count(source, "${"); c.expressions > MaxExpressions {
+	c.expressions += strings.Count(source, "${")
+	if c.expressions > MaxExpressions {
 		if !slices.ContainsFunc(c.problems, func(p *Problem) bool { return errors.Is(p.Err, errTooMany) }) {
 			c.fail(p.node, p.path, errTooMany)
 		}

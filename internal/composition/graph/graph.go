@@ -26,7 +26,7 @@ type Kind struct {
 
 // Resolver describes kinds.
 type Resolver interface {
-	// Resolve returns ErrNotServed for a kind that there is not.
+	// Resolve returns ErrNotServed for a kind that does not exist.
 	Resolve(schema.GroupVersionKind) (Kind, error)
 }
 
@@ -54,7 +54,9 @@ type Options struct {
 const DefaultMaxCollectionSize, DefaultMaxDimensions = 1000, 10
 
 func (o Options) withDefaults() Options {
-	o.MaxCollectionSize, o.MaxDimensions, o.MaxCost = cmp.Or(o.MaxCollectionSize, DefaultMaxCollectionSize), cmp.Or(o.MaxDimensions, DefaultMaxDimensions), cmp.Or(o.MaxCost, 20_000_000)
+	o.MaxCollectionSize = cmp.Or(o.MaxCollectionSize, DefaultMaxCollectionSize)
+	o.MaxDimensions = cmp.Or(o.MaxDimensions, DefaultMaxDimensions)
+	o.MaxCost = cmp.Or(o.MaxCost, 20_000_000)
 	return o
 }
 

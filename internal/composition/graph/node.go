@@ -46,7 +46,8 @@ func KindIn(r kro.Resource) (schema.GroupVersionKind, error) {
 	case (r.Template == nil) == (r.ExternalRef == nil):
 		return schema.GroupVersionKind{}, errors.New("needs exactly one of template and externalRef")
 	case r.ExternalRef != nil:
-		head.APIVersion, head.Kind = r.ExternalRef.APIVersion, r.ExternalRef.Kind
+		head.APIVersion = r.ExternalRef.APIVersion
+		head.Kind = r.ExternalRef.Kind
 	default:
 		_ = json.Unmarshal(r.Template.Raw, &head) // What is not text stays empty.
 	}
@@ -64,15 +65,17 @@ func (c *compiler) declare(resources []kro.Resource, resolver Resolver) error {
 	for i, r := range resources {
 		c.fail(r.ID, "id", c.checkName(r.ID))
 		n := &Node{ID: r.ID, index: i, External: r.ExternalRef != nil}
-		n.Collection = len(r.ForEach) > 0 || n.External && r.ExternalRef.Metadata.Selector != nil
-		c.Nodes, c.byID[r.ID] = append(c.Nodes, n), n
+		n.Collection = len(r.ForEach) > 0 || (n.External && r.ExternalRef.Metadata.Selector != nil)
+		c.Nodes = append(c.Nodes, n)
+		c.byID[r.ID] = n
 		gvk, err := KindIn(r)
 		if err != nil {
 			c.fail(r.ID, "", err)
 			continue
 		}
 		if _, asked := kinds[gvk]; !asked {
-			if kinds[gvk], err = resolver.Resolve(gvk); errors.Is(err, ErrNotServed) {
+			kinds[gvk], err = resolver.Resolve(gvk)
+			if errors.Is(err, ErrNotServed) {
 				missing.Kinds = append(missing.Kinds, gvk)
 			} else if err != nil {
 				return fmt.Errorf("find the schema of %s: %w", gvk.GroupKind(), err)
@@ -98,7 +101,8 @@ func (c *compiler) compileNode(n *Node, r kro.Resource) error {
 	p := place{scope: c.scope, node: n.ID}
 	if variables := c.compileForEach(n, whole.at("forEach"), r.ForEach); len(variables) > 0 {
 		var err error
-		if p.scope, err = c.scope.With(variables); err != nil {
+		p.scope, err = c.scope.With(variables)
+		if err != nil {
 			return err
 		}
 	}
@@ -149,11 +153,13 @@ func (c *compiler) compileForEach(n *Node, p place, dimensions []map[string]stri
 func (c *compiler) compileReadyWhen(n *Node, p place, sources []string) (err error) {
 	allowed := []string{n.ID}
 	if n.Collection && len(sources) > 0 {
-		// A selector's list may be tested whole too.
-		if allowed = []string{each}; n.External {
-			allowed = []string{each, n.ID}
+		allowed = []string{each}
+		if n.External {
+			// A selector's list may be tested whole too.
+			allowed = append(allowed, n.ID)
 		}
-		if p.scope, err = p.scope.With(map[string]expression.Type{each: p.scope.TypeOf(n.ID, n.Schema)}); err != nil {
+		p.scope, err = p.scope.With(map[string]expression.Type{each: p.scope.TypeOf(n.ID, n.Schema)})
+		if err != nil {
 			return err
 		}
 	}

@@ -16,9 +16,11 @@ func (n *Node) inputs() []*field {
 	return inputs
 }
 
-// sort orders the nodes: always next, of those whose dependencies are placed, the one declared first.
+// sort orders the nodes: each comes after its dependencies, and otherwise in the order of declaration.
 func (c *compiler) sort() {
-	waits, dependents := map[*Node]int{}, map[*Node][]*Node{}
+	// waits counts each node's dependencies that have not been placed yet.
+	waits := map[*Node]int{}
+	dependents := map[*Node][]*Node{}
 	for _, n := range c.Nodes {
 		for _, f := range append(n.inputs(), n.includeWhen...) {
 			n.DependsOn = append(n.DependsOn, f.reads...)
@@ -31,7 +33,8 @@ func (c *compiler) sort() {
 		}
 	}
 	left := c.Nodes
-	for c.Nodes = nil; len(left) > 0; {
+	c.Nodes = nil
+	for len(left) > 0 {
 		i := slices.IndexFunc(left, func(n *Node) bool { return waits[n] == 0 })
 		if i < 0 {
 			c.failCycle(left)
@@ -59,13 +62,14 @@ func (c *compiler) failCycle(left []*Node) {
 // traceSecrets marks the nodes and expressions that a Secret's content can reach.
 func (c *compiler) traceSecrets() {
 	readsSecret := func(f *field) bool {
-		return f != nil && slices.ContainsFunc(f.reads, func(n *Node) bool { return n.SecretName || n.Secret && slices.Contains(f.Contents, n.ID) })
+		return f != nil && slices.ContainsFunc(f.reads, func(n *Node) bool { return n.SecretName || (n.Secret && slices.Contains(f.Contents, n.ID)) })
 	}
 	for _, n := range c.Nodes {
 		_, name := n.identity("name")
 		_, namespace := n.identity("namespace")
 		n.SecretName = readsSecret(name) || readsSecret(namespace) || slices.ContainsFunc(n.forEach, func(d dimension) bool { return readsSecret(d.field) })
-		n.Secret = n.Group == "" && n.Kind.Kind == "Secret" || slices.ContainsFunc(n.inputs(), readsSecret)
+		isSecret := n.Group == "" && n.Kind.Kind == "Secret"
+		n.Secret = isSecret || slices.ContainsFunc(n.inputs(), readsSecret)
 		for _, f := range append(n.inputs(), n.readyWhen...) {
 			f.secret = n.Secret
 		}

@@ -30,7 +30,8 @@ func (g *Graph) Preview(instance *unstructured.Unstructured, policy convention.P
 	for steps := r.Next(); len(steps) > 0; steps = r.Next() {
 		for _, step := range steps {
 			n := step.Node
-			r.variables.Values[n.ID], r.outcomes[n].State = expression.ValueOf(imagine(step, existing), n.valueSchema()), Ready
+			r.variables.Values[n.ID] = expression.ValueOf(previewValue(step, existing), n.valueSchema())
+			r.outcomes[n].State = Ready
 		}
 		r.preview.Steps = append(r.preview.Steps, steps...)
 	}
@@ -46,16 +47,17 @@ func (g *Graph) Preview(instance *unstructured.Unstructured, policy convention.P
 	return r.preview, errors.Join(append(faults, fault)...)
 }
 
-// imagine gives the value of a node as far as it can be known.
-func imagine(step *Step, existing []*unstructured.Unstructured) any {
-	n, objects := step.Node, step.Objects
+// previewValue gives the value of a node as far as it can be known.
+func previewValue(step *Step, existing []*unstructured.Unstructured) any {
+	n := step.Node
+	objects := step.Objects
 	if n.External {
 		objects = slices.DeleteFunc(slices.Clone(existing), func(obj *unstructured.Unstructured) bool {
 			return IdentityOf(obj).GroupKind != n.GroupVersionKind().GroupKind() || !step.Reference.Matches(obj)
 		})
 		SortByName(objects)
 	}
-	if step.unexpanded || n.External && len(objects) == 0 {
+	if step.unexpanded || (n.External && len(objects) == 0) {
 		return expression.Unknown(n.ID)
 	}
 	values := make([]any, len(objects))

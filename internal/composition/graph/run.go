@@ -67,7 +67,8 @@ func (g *Graph) Start(instance *unstructured.Unstructured, policy convention.Pol
 			metadata, annotations = maps.Clone(metadata), maps.Clone(annotations)
 			delete(annotations, convention.Applied)
 			delete(annotations, convention.NodeOrder)
-			r.self["metadata"], metadata["annotations"] = metadata, annotations
+			metadata["annotations"] = annotations
+			r.self["metadata"] = metadata
 		}
 	}
 	r.variables = &expression.Variables{Values: map[string]expression.Value{self: expression.ValueOf(r.self, g.self)}}
@@ -96,20 +97,29 @@ func (r *Run) Exhausted() bool { return r.meter.Exhausted() }
 func (r *Run) Next() []*Step {
 	var steps []*Step
 	for _, n := range r.graph.Nodes {
-		if o := r.outcomes[n]; o.State == Undecided && r.admit(o) {
-			if step, err := r.step(n); err != nil {
-				r.stop(o, err)
-			} else {
-				steps = append(steps, step)
-			}
+		o := r.outcomes[n]
+		if o.State != Undecided {
+			continue
 		}
+		if admitted := r.admit(o); !admitted {
+			continue
+		}
+		step, err := r.step(n)
+		if err != nil {
+			r.stop(o, err)
+			continue
+		}
+		steps = append(steps, step)
 	}
 	return steps
 }
 
+// stop leaves the node Waiting if the error is only that something is missing, and otherwise Failed.
 func (r *Run) stop(o *Outcome, err error) {
-	if o.State, o.Cause = Waiting, err; !pending(err) {
-		o.State, r.broken = Failed, true
+	o.State, o.Cause = Waiting, err
+	if !pending(err) {
+		o.State = Failed
+		r.broken = true
 	}
 }
 
@@ -144,8 +154,8 @@ func (r *Run) admit(o *Outcome) bool {
 	return r.allReady(o, n.DependsOn)
 }
 
-// allReady reports whether the needed nodes are. Once all of the node's dependencies have had their
-// turn, and so can no longer exclude it, one that is not ready leaves it Waiting.
+// allReady reports whether all the needed nodes are ready. If not, it sets the outcome to Waiting, but only once all of
+// the node's dependencies are decided: until then one of them may yet exclude it.
 func (r *Run) allReady(o *Outcome, needed []*Node) bool {
 	i := slices.IndexFunc(needed, func(d *Node) bool { return r.outcomes[d].State != Ready })
 	if i >= 0 && !slices.ContainsFunc(o.Node.DependsOn, func(d *Node) bool { return r.outcomes[d].State == Undecided }) {
@@ -156,7 +166,8 @@ func (r *Run) allReady(o *Outcome, needed []*Node) bool {
 
 // Settle takes in what became of a step.
 func (r *Run) Settle(step *Step, result Result) {
-	n, o := step.Node, r.outcomes[step.Node]
+	n := step.Node
+	o := r.outcomes[n]
 	var live any
 	if n.Collection {
 		items := make([]any, len(result.Live))
@@ -197,7 +208,7 @@ func (r *Run) readiness(n *Node, live any) (State, error) {
 			bind := func(whole, item *openapi.Schema) *expression.Variables {
 				return &expression.Variables{Values: map[string]expression.Value{n.ID: expression.ValueOf(live, whole), each: expression.ValueOf(subject, item)}}
 			}
-			// kro tests the raw JSON. What makes no sense there gets the types that it was checked with.
+			// kro tests the raw JSON. If that fails, the test is repeated on values of the types that it was checked with.
 			ready, err := f.test(bind(nil, nil), &r.meter)
 			if err != nil {
 				ready, err = f.test(bind(n.valueSchema(), n.Schema), &r.meter)

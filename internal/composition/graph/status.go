@@ -35,7 +35,8 @@ func (c *compiler) compileStatusValue(p place, value any) (_ any, schema *props)
 	case map[string]any:
 		for _, key := range slices.Sorted(maps.Keys(value)) {
 			var inner *props
-			if value[key], inner = c.compileStatusValue(p.key(key), value[key]); inner != nil {
+			value[key], inner = c.compileStatusValue(p.key(key), value[key])
+			if inner != nil {
 				schema = combine(schema, &props{Type: "object", Properties: map[string]props{key: *inner}})
 			}
 		}
@@ -43,7 +44,8 @@ func (c *compiler) compileStatusValue(p place, value any) (_ any, schema *props)
 	case []any:
 		for i := range value {
 			var item *props
-			if value[i], item = c.compileStatusValue(p.item(i), value[i]); item != nil {
+			value[i], item = c.compileStatusValue(p.item(i), value[i])
+			if item != nil {
 				schema = combine(schema, &props{Type: "array", Items: &apiextensionsv1.JSONSchemaPropsOrArray{Schema: item}})
 			}
 		}
@@ -166,11 +168,14 @@ func (r *Run) Conditions(builtIn []metav1.Condition) (conditions []metav1.Condit
 		}
 		given, err := r.conditionsOf(f, variables)
 		for _, c := range given {
-			if counts[c.Type]++; counts[c.Type] > 1 {
+			counts[c.Type]++
+			if counts[c.Type] > 1 {
 				err = f.problem(f.Fail(fmt.Errorf("it repeats the condition type %q", c.Type)))
 			}
 		}
-		if complete, conditions = complete && err == nil, append(conditions, given...); !pending(err) {
+		conditions = append(conditions, given...)
+		complete = complete && err == nil
+		if !pending(err) {
 			fault = cmp.Or(fault, err)
 		}
 	}

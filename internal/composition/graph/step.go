@@ -90,7 +90,8 @@ func (r *Run) step(n *Node) (*Step, error) {
 		if n.External {
 			step.Reference, err = r.reference(n, obj)
 		} else {
-			step.Objects, err = append(step.Objects, obj), r.finish(n, obj, place)
+			step.Objects = append(step.Objects, obj)
+			err = r.finish(n, obj, place)
 		}
 		if err != nil {
 			return nil, &Problem{Node: n.ID, Err: err}
@@ -101,18 +102,22 @@ func (r *Run) step(n *Node) (*Step, error) {
 
 // expand gives the variables for each object of the node. The last dimension varies fastest.
 func (r *Run) expand(step *Step) ([]*expression.Variables, error) {
-	n, most, size := step.Node, r.graph.options.MaxCollectionSize, 1
+	n := step.Node
+	most := r.graph.options.MaxCollectionSize
+	size := 1
 	lists := make([][]expression.Value, len(n.forEach))
 	for i, d := range n.forEach {
 		value, err := d.evaluate(r.variables, &r.meter)
-		if step.unexpanded = pending(err) && r.unknown(d.field, err); step.unexpanded {
+		step.unexpanded = pending(err) && r.unknown(d.field, err)
+		if step.unexpanded {
 			return nil, nil
 		}
 		if err != nil {
 			return nil, err
 		}
 		var length int
-		if lists[i], length, err = expression.Items(value, most); err != nil {
+		lists[i], length, err = expression.Items(value, most)
+		if err != nil {
 			return nil, d.problem(d.Fail(err))
 		}
 		size = min(size*min(length, most+1), most+1)
@@ -161,7 +166,9 @@ func (r *Run) renderObject(n *Node, variables *expression.Variables) (*unstructu
 
 // locate checks the object's name and gives it its namespace.
 func (r *Run) locate(n *Node, obj *unstructured.Unstructured) error {
-	if name := obj.GetName(); name == "" || len(content.IsPathSegmentName(name)) > 0 && !isPlaceholder(name) {
+	name := obj.GetName()
+	malformed := len(content.IsPathSegmentName(name)) > 0 && !isPlaceholder(name)
+	if name == "" || malformed {
 		return errors.New(`metadata.name must be a string that is not empty, "." or "..", and has no / or %`)
 	}
 	if !n.Namespaced {
@@ -169,13 +176,20 @@ func (r *Run) locate(n *Node, obj *unstructured.Unstructured) error {
 	}
 	given, _, _ := unstructured.NestedFieldNoCopy(obj.Object, "metadata", "namespace")
 	namespace := cmp.Or(obj.GetNamespace(), r.instance.GetNamespace())
-	if _, isText := given.(string); given != nil && !isText || len(content.IsDNS1123Label(namespace)) > 0 && !isPlaceholder(namespace) {
+	_, isText := given.(string)
+	wrongType := given != nil && !isText
+	if wrongType || malformedNamespace(namespace) {
 		return errors.New("metadata.namespace must be the name of a namespace")
 	}
 	obj.SetNamespace(namespace)
 	return nil
 }
 
+func malformedNamespace(namespace string) bool {
+	return len(content.IsDNS1123Label(namespace)) > 0 && !isPlaceholder(namespace)
+}
+
+// finish places and labels a rendered child, and refuses one that has been rendered before.
 func (r *Run) finish(n *Node, child *unstructured.Unstructured, place convention.Place) error {
 	if err := r.locate(n, child); err != nil {
 		return err
@@ -215,7 +229,7 @@ func (r *Run) reference(n *Node, obj *unstructured.Unstructured) (Reference, err
 		return Reference{}, errors.New("the selector is not valid")
 	case err != nil:
 		return Reference{}, fmt.Errorf("the selector is not valid: %w", err)
-	case metadata.Namespace != "" && len(content.IsDNS1123Label(metadata.Namespace)) > 0 && !isPlaceholder(metadata.Namespace):
+	case metadata.Namespace != "" && malformedNamespace(metadata.Namespace):
 		return Reference{}, errors.New("metadata.namespace must be the name of a namespace")
 	}
 	return Reference{Namespace: metadata.Namespace, Selector: selector}, nil

@@ -19,7 +19,8 @@ func (c *compiler) compileValue(p place, value any, s *openapi.Schema, fields *[
 		f, ok := c.compile(p, source)
 		if f != nil {
 			c.fail(p.node, p.path, f.Fits(s))
-			f.schema, *fields = s, append(*fields, f)
+			f.schema = s
+			*fields = append(*fields, f)
 			return f
 		}
 		if !ok {
@@ -54,15 +55,19 @@ func literalFits(value any, want openapi.Type) (given openapi.Type, fits bool) {
 	case bool:
 		given = openapi.Bool
 	case int64:
-		given, fits = openapi.Int, want == openapi.Number
+		given = openapi.Int
+		fits = want == openapi.Number
 	case float64:
-		given, fits = openapi.Number, want == openapi.Int && value == math.Trunc(value)
+		given = openapi.Number
+		fits = want == openapi.Int && value == math.Trunc(value)
 	case string:
-		given, fits = openapi.String, slices.Contains([]openapi.Type{openapi.Bytes, openapi.Date, openapi.Timestamp, openapi.Duration}, want)
+		given = openapi.String
+		fits = slices.Contains([]openapi.Type{openapi.Bytes, openapi.Date, openapi.Timestamp, openapi.Duration}, want)
 	case []any:
 		given = openapi.List
 	case map[string]any:
-		given, fits = openapi.Map, want == openapi.Object
+		given = openapi.Map
+		fits = want == openapi.Object
 	}
 	return given, fits || want == given || want == openapi.Any
 }
@@ -96,7 +101,7 @@ func fill(tree any, value func(*field) (_ any, present bool)) (any, bool) {
 // problem places an evaluation error, and keeps secrets out of it.
 func (f *field) problem(err *expression.Error) error {
 	if f.secret {
-		err = err.Discreet()
+		err = err.Redacted()
 	}
 	return &Problem{Node: f.node, Path: f.path, Err: err}
 }
