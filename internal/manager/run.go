@@ -22,6 +22,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/rbac"
 	"github.com/flyball-io/flyball/internal/engine/signal"
 	"github.com/flyball-io/flyball/internal/engine/version"
+	"github.com/flyball-io/flyball/internal/engine/wire"
 	"github.com/flyball-io/flyball/internal/manager/logging"
 	"github.com/flyball-io/flyball/kit"
 )
@@ -114,7 +115,12 @@ func (p *Process) setUpClient() (err error) {
 	if err != nil {
 		return fmt.Errorf("--kubeconfig: %w", err)
 	}
-	p.Account = func(name string) (*rest.Config, error) { return account(name), nil }
+	process := p.REST
+	p.Account = func(name string) (*rest.Config, error) {
+		config := account(name)
+		wire.TrustLike(config, process)
+		return config, nil
+	}
 	return nil
 }
 

@@ -171,7 +171,7 @@ func TestGarbageCollector(t *testing.T) {
 		rightful := p.make(configMaps, "rightful", ownedBy(owner.ref()))
 		elsewhere := newPlace(t, bed)
 		awaitGone(elsewhere.make(configMaps, "stray", ownedBy(owner.ref())))
-		bed.AwaitEvent(t, elsewhere.ns, "stray", "OwnerRefInvalidNamespace", fmt.Sprintf("does not exist in namespace %q", elsewhere.ns))
+		bed.AwaitEvent(t, elsewhere.ns, "stray", "OwnerRefInvalidNamespace", "can own objects only in its own namespace")
 		rightful.set("ownerReferences", []metav1.OwnerReference{owner.blockingRef()})
 		stay(t, []thing{rightful})
 	})

@@ -87,14 +87,14 @@ func TestNamespace(t *testing.T) {
 			testbed.Eventually(t, func() error { return testbed.Equal("enough lists", flyball.Count("list", resource, p.ns) >= n, true) })
 		}
 		ns.delete(background)
-		p.awaitCondition(corev1.NamespaceContentRemaining, corev1.ConditionTrue, "pods. has 1 resource instances")
+		p.awaitCondition(corev1.NamespaceContentRemaining, corev1.ConditionTrue, "pods (1)")
 		// So many probes outlast the grace.
 		awaitLists("pods", 11)
 		stay(t, []thing{held, secret}, pod)
 
 		pod.set("finalizers", nil)
-		p.awaitCondition(corev1.NamespaceContentRemaining, corev1.ConditionTrue, "configmaps. has 1 resource instances")
-		p.awaitCondition(corev1.NamespaceFinalizersRemaining, corev1.ConditionTrue, hold+" in 1 resource instances")
+		p.awaitCondition(corev1.NamespaceContentRemaining, corev1.ConditionTrue, "configmaps (1)")
+		p.awaitCondition(corev1.NamespaceFinalizersRemaining, corev1.ConditionTrue, hold+" (1)")
 		awaitGone(secret)
 		awaitLists("configmaps", 3)
 		held.set("finalizers", nil)
@@ -107,7 +107,7 @@ func TestNamespace(t *testing.T) {
 		last := p.make(configMaps, "z")
 		ns.delete(background)
 		awaitGone(last)
-		p.awaitCondition(corev1.NamespaceFinalizersRemaining, corev1.ConditionTrue, " in 250 resource instances")
+		p.awaitCondition(corev1.NamespaceFinalizersRemaining, corev1.ConditionTrue, " (250)")
 		testbed.Must(t, testbed.Equal("single deletes", flyball.Count("delete", "configmaps", p.ns), 0))
 		p.finalize()
 	})

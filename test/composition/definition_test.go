@@ -48,7 +48,7 @@ func TestDefinitions(t *testing.T) {
 		"a breaking edit needs leave, and old revisions go": func(s scene) {
 			definition := s.define("Breaker", "\n    spec: {a: string}")
 			s.awaitReady(definition)
-			s.awaitCause(s.define("Breaker", "\n    spec: {a: integer}"), "Inactive", "breaking changes detected: spec.a: type changed from string to integer")
+			s.awaitCause(s.define("Breaker", "\n    spec: {a: integer}"), "Inactive", "these changes could break instances: spec.a: was of type string, and would be integer")
 			s.expect(definition, "{.status.lastIssuedRevision}", "1")
 			s.define("Breaker", "\n    spec: {a: integer}", "kro.run/allow-breaking-changes", "true")
 			s.await(definition, "{.status.state} {.status.lastIssuedRevision}", "Active 2")

@@ -60,7 +60,7 @@ func TestRestart(t *testing.T) {
 	orphaned.awaitReady(orphan)
 	kros.awaitReady(inherited)
 
-	edited.awaitCause(edited.define("Refused", "\n    spec: {b: string}"), "Inactive", "breaking changes detected")
+	edited.awaitCause(edited.define("Refused", "\n    spec: {b: string}"), "Inactive", "these changes could break instances")
 	edited.awaitCause(edited.define("Spoilt", "\n    spec: {a: strnig}"), "Inactive", `unknown type "strnig"`)
 	orphaned.delete("rgd/orphan")
 	orphaned.awaitGone("rgd/orphan")

@@ -160,14 +160,18 @@ func TestAnAPIWithoutMetadataListsOrVersionsIsFollowed(t *testing.T) {
 	await("second", "absent")
 }
 
-func TestAnAPIThatCannotBeWatchedIsSteadilyNamedAsFailing(t *testing.T) {
+func TestAnAPIThatCannotBeWatchedIsPolledAndSteadilyNamed(t *testing.T) {
 	t.Parallel()
-	_, store := new(plainAPI).follow(t)
-	refused := func() error {
-		return testbed.Equal("the watch is refused", strings.Contains(fmt.Sprint(store.Err()), "does not allow this method"), true)
-	}
-	testbed.Eventually(t, refused)
+	api := new(plainAPI)
+	_, store := api.follow(t)
+	polled := func() error { return errors.Join(store.Err(), testbed.Equal("polled", store.Polled() != nil, true)) }
+	testbed.Eventually(t, polled)
 	var changes atomic.Int32
 	store.Observe(t.Context(), func() { changes.Add(1) })
-	testbed.Consistently(t, 8*time.Second, func() error { return errors.Join(refused(), testbed.Equal("changes of state", changes.Load(), 0)) })
+	api.items.Store(new(report("second", "new")))
+	testbed.Eventually(t, func() error {
+		testbed.Must(t, errors.Join(polled(), testbed.Equal("changes of state", changes.Load(), 0)))
+		_, cached := cache.NewView[kind.Object](store).Get("", "second")
+		return testbed.Equal("the new object is cached", cached, true)
+	})
 }

@@ -81,9 +81,9 @@ func budgetFailsSafe(s space) {
 	s.budget("maxUnavailable: 1")
 	const healthy, failed = "1 of 1 healthy, 0 needed, 1 allowed: SufficientPods", "1 of 1 healthy, 0 needed, 0 allowed: SyncFailed"
 	for _, tt := range []struct{ apiVersion, kind, message string }{
-		{"apps/v1", "ReplicaSet", `found no controllers for pod "stray"`},
-		{"apps/v1", "DaemonSet", "daemonsets.apps does not implement the scale subresource"},
-		{"example.org/v1", "Thing", `no matches for kind "Thing" in version "example.org/v1"`},
+		{"apps/v1", "ReplicaSet", `the owner of pod "stray" does not exist`},
+		{"apps/v1", "DaemonSet", "daemonsets.apps have no scale subresource"},
+		{"example.org/v1", "Thing", `the cluster serves no kind "Thing" in "example.org/v1"`},
 	} {
 		s.awaitBudget(healthy)
 		s.pod("stray", "", ownedBy(tt.apiVersion, tt.kind, "missing", "1"), "schedulerName: none")

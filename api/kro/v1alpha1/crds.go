@@ -159,11 +159,11 @@ func quoted(s string) *apiextensionsv1.JSON {
 }
 
 func immutable(name string, p props) props {
-	p.XValidations = apiextensionsv1.ValidationRules{{Rule: "self == oldSelf", Message: name + " is immutable"}}
+	p.XValidations = apiextensionsv1.ValidationRules{{Rule: "self == oldSelf", Message: name + " cannot be changed"}}
 	return p
 }
 
 func exactlyOne(a, b string, p props) props {
-	p.XValidations = apiextensionsv1.ValidationRules{{Rule: "has(self." + a + ") != has(self." + b + ")", Message: "exactly one of " + a + " or " + b + " must be provided"}}
+	p.XValidations = apiextensionsv1.ValidationRules{{Rule: "has(self." + a + ") != has(self." + b + ")", Message: "give either " + a + " or " + b + ", and not both"}}
 	return p
 }

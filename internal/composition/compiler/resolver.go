@@ -47,7 +47,8 @@ func (r *resolver) stateOf(gvk schema.GroupVersionKind) state {
 	}
 	s := state{resource: api.At(gvk.Version)}
 	if crd, ok := r.crds.Get("", api.String()); ok {
-		s.crd, s.generation = crd.GetUID(), crd.GetGeneration()
+		s.crd = crd.GetUID()
+		s.generation = crd.GetGeneration()
 	}
 	return s
 }
@@ -64,7 +65,8 @@ func (r *resolver) outdates(against map[schema.GroupVersionKind]state) bool {
 // Resolve takes a custom resource's schema from its CRD, because the server's OpenAPI trails a change to that.
 func (r *resolver) Resolve(gvk schema.GroupVersionKind) (graph.Kind, error) {
 	s := r.stateOf(gvk)
-	if r.asked[gvk] = s; s == (state{}) {
+	r.asked[gvk] = s
+	if s == (state{}) {
 		return graph.Kind{}, graph.ErrNotServed
 	}
 	if s.crd != "" {

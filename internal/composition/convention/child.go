@@ -38,7 +38,8 @@ func (p Policy) Stamp(child, instance *unstructured.Unstructured, place Place) e
 		labels["kro.run/instance-namespace"] = namespace
 	}
 	if place.Size > 0 {
-		labels["kro.run/collection-index"], labels["kro.run/collection-size"] = strconv.Itoa(place.Index), strconv.Itoa(place.Size)
+		labels["kro.run/collection-index"] = strconv.Itoa(place.Index)
+		labels["kro.run/collection-size"] = strconv.Itoa(place.Size)
 	}
 	passed := chosen(instance.GetLabels(), p.Labels)
 	maps.Copy(passed, own)
@@ -110,10 +111,12 @@ func chosen(entries map[string]string, patterns []string) map[string]string {
 		if domain == "kro.run" || domain == "applyset.kubernetes.io" || domain == "internal.flyball.io" {
 			continue
 		}
-		if slices.ContainsFunc(patterns, func(pattern string) bool {
+		wildcardAllowed := domain != "flyball.io" && domain != "kubectl.kubernetes.io"
+		matches := func(pattern string) bool {
 			prefix, wild := strings.CutSuffix(pattern, "*")
-			return key == pattern || wild && strings.HasPrefix(key, prefix) && domain != "flyball.io" && domain != "kubectl.kubernetes.io"
-		}) {
+			return key == pattern || (wild && wildcardAllowed && strings.HasPrefix(key, prefix))
+		}
+		if slices.ContainsFunc(patterns, matches) {
 			found[key] = value
 		}
 	}

@@ -1,7 +1,6 @@
 package convention
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -43,7 +42,7 @@ func NewConditions(obj metav1.Object, last []metav1.Condition, now time.Time, ty
 	for _, name := range types {
 		if meta.FindStatusCondition(c.next, name) == nil {
 			c.next = append(c.next, metav1.Condition{
-				Type: name, Status: metav1.ConditionUnknown, Reason: "AwaitingReconciliation", Message: fmt.Sprintf("condition %q is awaiting reconciliation", name),
+				Type: name, Status: metav1.ConditionUnknown, Reason: "AwaitingReconciliation", Message: name + " has not been checked yet",
 				ObservedGeneration: c.generation, LastTransitionTime: obj.GetCreationTimestamp(),
 			})
 		}
@@ -53,7 +52,8 @@ func NewConditions(obj metav1.Object, last []metav1.Condition, now time.Time, ty
 
 // Dated returns the condition at the present generation. Its time moves only if its status has.
 func (c *Conditions) Dated(condition metav1.Condition) metav1.Condition {
-	condition.ObservedGeneration, condition.LastTransitionTime = c.generation, c.now
+	condition.ObservedGeneration = c.generation
+	condition.LastTransitionTime = c.now
 	if last := meta.FindStatusCondition(c.last, condition.Type); last != nil && last.Status == condition.Status {
 		condition.LastTransitionTime = last.LastTransitionTime
 	}
@@ -63,8 +63,14 @@ func (c *Conditions) Dated(condition metav1.Condition) metav1.Condition {
 	return condition
 }
 
-// Set changes one of the conditions named to NewConditions.
+// Set changes one of the conditions named to NewConditions. A condition that stays True for the same reason and
+// generation keeps its message, so that taking over from a program with other wording rewrites nothing.
 func (c *Conditions) Set(name string, status metav1.ConditionStatus, reason, message string) {
+	if last := meta.FindStatusCondition(c.last, name); last != nil && status == metav1.ConditionTrue {
+		if last.Status == status && last.Reason == reason && last.ObservedGeneration == c.generation {
+			message = last.Message
+		}
+	}
 	*meta.FindStatusCondition(c.next, name) = c.Dated(metav1.Condition{Type: name, Status: status, Reason: reason, Message: message})
 }
 
@@ -77,16 +83,20 @@ func (c *Conditions) True(names ...string) bool {
 func (c *Conditions) List() []metav1.Condition {
 	list := slices.Clone(c.next)
 	slices.SortStableFunc(list, func(a, b metav1.Condition) int { return a.LastTransitionTime.Compare(b.LastTransitionTime.Time) })
-	ready, worst := metav1.Condition{Status: metav1.ConditionTrue, Reason: Ready}, 0
+	// Ready copies the worst condition: one that is False now, before one that is not True, before one that is out of date.
+	ready := metav1.Condition{Status: metav1.ConditionTrue, Reason: Ready}
+	worst := 0
 	for _, condition := range list {
-		current, rank := condition.ObservedGeneration == c.generation, 0
+		current := condition.ObservedGeneration == c.generation
+		rank := 0
 		switch {
 		case condition.Status == metav1.ConditionFalse && current:
 			rank = 3
 		case condition.Status != metav1.ConditionTrue:
 			rank = 2
 		case !current:
-			rank, condition.Status = 1, metav1.ConditionUnknown
+			rank = 1
+			condition.Status = metav1.ConditionUnknown
 		}
 		if rank >= max(worst, 1) {
 			ready, worst = condition, rank

@@ -103,3 +103,22 @@ func TestChooseAccount(t *testing.T) {
 		}
 	}
 }
+
+func TestASettledConditionKeepsAnotherProgramsMessage(t *testing.T) {
+	for name, c := range map[string]struct {
+		status     metav1.ConditionStatus
+		generation int64
+		want       string
+	}{
+		"settled":          {metav1.ConditionTrue, 1, "theirs"},
+		"a new generation": {metav1.ConditionTrue, 2, "ours"},
+		"a fault":          {metav1.ConditionFalse, 1, "ours"},
+	} {
+		last := []metav1.Condition{{Type: GraphVerified, Status: c.status, Reason: "Same", Message: "theirs", ObservedGeneration: 1}}
+		conditions := NewConditions(&metav1.ObjectMeta{Generation: c.generation}, last, time.Now(), GraphVerified)
+		conditions.Set(GraphVerified, c.status, "Same", "ours")
+		if got := conditions.List()[0].Message; got != c.want {
+			t.Errorf("%s: the message is %q, want %q", name, got, c.want)
+		}
+	}
+}

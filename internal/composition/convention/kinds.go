@@ -17,6 +17,11 @@ var (
 
 var byDefinition = &cache.Index[*kro.GraphRevision]{Values: func(r *kro.GraphRevision) []string { return []string{r.Spec.Snapshot.Name} }}
 
+// LacksRevision reports whether one of a definition's revisions cannot be decoded, so that RevisionsOf leaves it out.
+func LacksRevision(revisions cache.View[*kro.GraphRevision], definition string) bool {
+	return slices.ContainsFunc(revisions.Missing(), func(r kind.Object) bool { return r.GetLabels()[DefinitionName] == LabelValue(definition) })
+}
+
 // RevisionsOf returns a definition's revisions, newest first.
 func RevisionsOf(revisions cache.View[*kro.GraphRevision], definition string) []*kro.GraphRevision {
 	found := revisions.By(byDefinition, definition)

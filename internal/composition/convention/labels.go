@@ -79,5 +79,5 @@ func DefinitionLabels(definition metav1.Object) map[string]string {
 func Generated(crd metav1.Object) bool {
 	labels := crd.GetLabels()
 	owned, said := labels[Owned]
-	return labels[DefinitionName] != "" && (owned == "true" || !said && labels[ManagedBy] == "kro")
+	return labels[DefinitionName] != "" && (owned == "true" || (!said && labels[ManagedBy] == "kro"))
 }

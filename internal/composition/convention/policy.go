@@ -46,7 +46,8 @@ func ParsePolicy(annotations map[string]string) (Policy, error) {
 	p.Labels, labelsErr = patterns(annotations, PropagateLabels)
 	p.Annotations, annotationsErr = patterns(annotations, PropagateAnnotations)
 	if name, ok := annotations[ServiceAccount]; ok {
-		if p.Account, accountErr = ParseAccount(name); accountErr != nil {
+		p.Account, accountErr = ParseAccount(name)
+		if accountErr != nil {
 			accountErr = fmt.Errorf("annotation %s: %w", ServiceAccount, accountErr)
 		}
 	}
@@ -78,7 +79,7 @@ func patterns(annotations map[string]string, key string) ([]string, error) {
 	return found, nil
 }
 
-// Kept reports whether a child outlives its instance. A value that is not understood is no leave to delete.
+// Kept reports whether a child outlives its instance. An unknown value keeps it.
 func Kept(child metav1.Object) bool {
 	value, said := child.GetAnnotations()[DeletionPolicy]
 	return said && value != Delete
@@ -102,7 +103,8 @@ func ParseAccount(text string) (Account, error) {
 	if qualified {
 		a = Account{Namespace: namespace, Name: name}
 	}
-	if len(validation.IsDNS1123Subdomain(a.Name)) > 0 || qualified && len(validation.IsDNS1123Label(namespace)) > 0 {
+	badNamespace := qualified && len(validation.IsDNS1123Label(namespace)) > 0
+	if badNamespace || len(validation.IsDNS1123Subdomain(a.Name)) > 0 {
 		return Account{}, fmt.Errorf("%q is not a ServiceAccount's NAME or NAMESPACE/NAME", text)
 	}
 	return a, nil

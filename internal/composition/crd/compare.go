@@ -81,7 +81,7 @@ func (c *changes) compare(path string, old, next *props) {
 		return
 	}
 	if old.Type != next.Type {
-		c.add(path, "type changed from %s to %s", cmp.Or(old.Type, "any"), cmp.Or(next.Type, "any"))
+		c.add(path, "was of type %s, and would be %s", cmp.Or(old.Type, "any"), cmp.Or(next.Type, "any"))
 		return
 	}
 	c.compareValues(path, old, next)

@@ -35,8 +35,8 @@ func TestPlurals(t *testing.T) {
 func TestBreaking(t *testing.T) {
 	tests := []struct{ old, next, want string }{
 		{`{a: string}`, `{b: string}`, "spec.a: removed"},
-		{`{a: "[]string"}`, `{a: "[]integer"}`, "spec.a[*]: type changed from string to integer"},
-		{`{a: "map[string]string"}`, `{a: "map[string]float"}`, "spec.a[*]: type changed from string to number"},
+		{`{a: "[]string"}`, `{a: "[]integer"}`, "spec.a[*]: was of type string, and would be integer"},
+		{`{a: "map[string]string"}`, `{a: "map[string]float"}`, "spec.a[*]: was of type string, and would be number"},
 		{`{a: "map[string]string"}`, `{a: {b: string}}`, "spec.a: is no longer a map"},
 		{`{a: string}`, `{a: string | required=true default=x}`, "spec.a: made required"},
 		{`{}`, `{a: string | required=true}`, "spec.a: is new and required, and has no default"},

@@ -57,7 +57,7 @@ func (p *pass) ensureCRD(ctx context.Context, g *graph.Graph) (*apiextensionsv1.
 	case !apihelpers.IsCRDConditionTrue(live, apiextensionsv1.Established) || !p.env.Discovery.Latest().Serves(g.Instances.Resource):
 		p.conditions.Set(kindReady, metav1.ConditionUnknown, "Establishing", fmt.Sprintf("waiting for the API server to serve %s", name))
 	default:
-		p.conditions.Set(kindReady, metav1.ConditionTrue, "Ready", fmt.Sprintf("kind %s has been accepted and ready", g.Instances.Kind))
+		p.conditions.Set(kindReady, metav1.ConditionTrue, "Ready", fmt.Sprintf("the API server serves the kind %s", g.Instances.Kind))
 		return live, nil
 	}
 	return nil, nil
@@ -76,7 +76,7 @@ func (p *pass) objection(live, wanted *apiextensionsv1.CustomResourceDefinition)
 		return fmt.Sprintf("CRD %s has several versions", live.Name)
 	}
 	if changes := crd.Breaking(live, wanted); len(changes) > 0 && p.definition.Annotations[convention.AllowBreaking] != "true" {
-		return fmt.Sprintf("breaking changes detected: %s; to make them, annotate the definition with %s=true", strings.Join(changes, "; "), convention.AllowBreaking)
+		return fmt.Sprintf("these changes could break instances: %s; to make them, annotate the definition with %s=true", strings.Join(changes, "; "), convention.AllowBreaking)
 	}
 	return ""
 }
@@ -87,7 +87,8 @@ func (p *pass) writeCRD(ctx context.Context, live, wanted *apiextensionsv1.Custo
 	if live == nil {
 		next := wanted.DeepCopy()
 		p.mark(&next.ObjectMeta)
-		if written, err = api.Create(ctx, next); err == nil {
+		written, err = api.Create(ctx, next)
+		if err == nil {
 			loop.Log(ctx).Info("created CRD", "name", wanted.Name)
 		}
 		return written, err
@@ -95,11 +96,14 @@ func (p *pass) writeCRD(ctx context.Context, live, wanted *apiextensionsv1.Custo
 	next := live.DeepCopy()
 	p.mark(&next.ObjectMeta)
 	if !crd.Same(live, wanted) {
-		next.Spec.Names, next.Spec.Versions, next.Spec.Scope = wanted.Spec.Names, wanted.Spec.Versions, wanted.Spec.Scope
+		next.Spec.Names = wanted.Spec.Names
+		next.Spec.Versions = wanted.Spec.Versions
+		next.Spec.Scope = wanted.Spec.Scope
 	} else if maps.Equal(next.Labels, live.Labels) && maps.Equal(next.Annotations, live.Annotations) {
 		return live, nil
 	}
-	if written, err = api.Update(ctx, next); err == nil {
+	written, err = api.Update(ctx, next)
+	if err == nil {
 		loop.Log(ctx).Info("updated CRD", "name", wanted.Name)
 	}
 	return written, err
@@ -112,7 +116,8 @@ func (p *pass) mark(m *metav1.ObjectMeta) {
 		earlier = p.history[0].Spec.Snapshot.Spec.Schema.Metadata
 	}
 	wanted := p.definition.Spec.Schema.Metadata
-	m.Labels, m.Annotations = replaced(m.Labels, earlier.Labels, wanted.Labels), replaced(m.Annotations, earlier.Annotations, wanted.Annotations)
+	m.Labels = replaced(m.Labels, earlier.Labels, wanted.Labels)
+	m.Annotations = replaced(m.Annotations, earlier.Annotations, wanted.Annotations)
 	maps.Copy(m.Labels, convention.DefinitionLabels(p.definition))
 	for _, key := range convention.PolicyKeys {
 		delete(m.Annotations, key)

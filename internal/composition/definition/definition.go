@@ -72,7 +72,7 @@ func Controller(graphs *compiler.Compiler, options Options) loop.Controller {
 		FollowsDiscovery: true,
 		Watches: []loop.Watch{
 			loop.Self(convention.Definition),
-			loop.On(convention.Revision, (*controller).revisionChanged),
+			loop.On(convention.Revision, (*controller).revisionChanged).ToleratesMissing(),
 			loop.On(generated, func(c *controller, change loop.Change[*apiextensionsv1.CustomResourceDefinition]) {
 				c.wakeUsers(change.Object().Name, change.Replay)
 			}),
@@ -147,6 +147,9 @@ type pass struct {
 	conditions *convention.Conditions
 }
 
+// undecodableRecheck is how often a definition looks again at a revision that cannot be decoded.
+const undecodableRecheck = 2 * time.Second
+
 func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	d, ok := c.definitions.Get("", key.Name)
 	if !ok {
@@ -155,6 +158,11 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	}
 	if d.DeletionTimestamp != nil {
 		return c.release(ctx, d)
+	}
+	if convention.LacksRevision(c.revisions, d.Name) {
+		// Going on could issue that revision again. No event comes if it is deleted.
+		c.env.Poll(key, undecodableRecheck)
+		return nil
 	}
 	api := client.Updating(c.env.Client, convention.Definition)
 	d, err := reconcile.EnsureFinalizer(ctx, api.Objects, d, convention.Finalizer)
@@ -169,7 +177,8 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	if errors.Is(err, errBehind) {
 		return nil
 	}
-	p.status.Conditions, p.status.State = p.conditions.List(), "Inactive"
+	p.status.Conditions = p.conditions.List()
+	p.status.State = "Inactive"
 	if p.conditions.True(graphAccepted, kindReady, controllerReady) {
 		p.status.State = "Active"
 	}
@@ -216,11 +225,11 @@ func (p *pass) serve(ctx context.Context) error {
 	case verdict == nil || verdict.Status == metav1.ConditionUnknown:
 		p.conditions.Set(revisionsResolved, metav1.ConditionUnknown, "WaitingForGraphRevisionCompilation", fmt.Sprintf("revision %d is being verified", revision.Spec.Revision))
 	case verdict.Status == metav1.ConditionTrue:
-		p.conditions.Set(revisionsResolved, metav1.ConditionTrue, "Resolved", fmt.Sprintf("revision %d compiled and active", revision.Spec.Revision))
+		p.conditions.Set(revisionsResolved, metav1.ConditionTrue, "Resolved", "instances follow the newest revision")
 	default:
 		p.conditions.Set(revisionsResolved, metav1.ConditionFalse, "Failed", verdict.Message)
 	}
-	p.conditions.Set(controllerReady, metav1.ConditionTrue, "Running", "controller is running")
+	p.conditions.Set(controllerReady, metav1.ConditionTrue, "Running", "instances of the kind can be served")
 	return p.tidyRevisions(ctx)
 }
 
@@ -233,9 +242,12 @@ func (p *pass) accept(ctx context.Context) (*graph.Graph, error) {
 	}
 	var g *graph.Graph
 	if err == nil {
-		if g, err = p.graphs.Compile(ctx, p.env, compiler.NewSpec(d.Name, d.Spec)); err != nil && !compiler.Lasting(err) {
+		g, err = p.graphs.Compile(ctx, p.env, compiler.NewSpec(d.Name, d.Spec))
+		if err != nil && !compiler.Lasting(err) {
 			// The schemas could not be read, which says nothing of a spec that was accepted before.
-			if accepted := meta.FindStatusCondition(d.Status.Conditions, graphAccepted); accepted == nil || accepted.ObservedGeneration != d.Generation || accepted.Status != metav1.ConditionTrue {
+			last := meta.FindStatusCondition(d.Status.Conditions, graphAccepted)
+			acceptedBefore := last != nil && last.ObservedGeneration == d.Generation && last.Status == metav1.ConditionTrue
+			if !acceptedBefore {
 				p.conditions.Set(graphAccepted, metav1.ConditionUnknown, "SchemaUnavailable", err.Error())
 			}
 			return nil, err
@@ -247,7 +259,7 @@ func (p *pass) accept(ctx context.Context) (*graph.Graph, error) {
 	case err != nil:
 		p.conditions.Set(graphAccepted, metav1.ConditionFalse, "InvalidResourceGraph", err.Error())
 	default:
-		p.conditions.Set(graphAccepted, metav1.ConditionTrue, "Valid", "resource graph and schema are valid")
+		p.conditions.Set(graphAccepted, metav1.ConditionTrue, "Valid", "the schema and every expression compile")
 	}
 	return g, nil
 }

@@ -32,7 +32,8 @@ func normalised(spec kro.DefinitionSpec) string {
 	spec.Resources = slices.Clone(spec.Resources)
 	slices.SortStableFunc(spec.Resources, func(a, b kro.Resource) int { return strings.Compare(a.ID, b.ID) })
 	for i, r := range spec.Resources {
-		spec.Resources[i].ReadyWhen, spec.Resources[i].IncludeWhen = slices.Sorted(slices.Values(r.ReadyWhen)), slices.Sorted(slices.Values(r.IncludeWhen))
+		spec.Resources[i].ReadyWhen = slices.Sorted(slices.Values(r.ReadyWhen))
+		spec.Resources[i].IncludeWhen = slices.Sorted(slices.Values(r.IncludeWhen))
 	}
 	// It was decoded from JSON, so none of these can fail.
 	data, _ := json.Marshal(spec)
@@ -60,16 +61,20 @@ func (p *pass) ownerReference() metav1.OwnerReference {
 
 // ensureRevision returns the revision for the definition's spec, and issues it if there is none.
 func (p *pass) ensureRevision(ctx context.Context, crd metav1.Object) (*kro.GraphRevision, error) {
-	d, spec := p.definition, normalised(p.definition.Spec)
-	number, reason := d.Status.LastIssuedRevision+1, "no_revision"
+	d := p.definition
+	spec := normalised(d.Spec)
+	number := d.Status.LastIssuedRevision + 1
+	reason := "no_revision"
 	if len(p.history) > 0 {
 		newest := p.history[0]
 		// The generation decides too, in case the revisions' CRD is older and drops a field of the spec.
-		same := metav1.IsControlledBy(newest, d) && newest.Spec.Snapshot.Generation == d.Generation || normalised(newest.Spec.Snapshot.Spec) == spec
+		sameGeneration := metav1.IsControlledBy(newest, d) && newest.Spec.Snapshot.Generation == d.Generation
+		same := sameGeneration || normalised(newest.Spec.Snapshot.Spec) == spec
 		if same && newest.DeletionTimestamp == nil && newest.Spec.Revision >= d.Status.LastIssuedRevision {
 			return newest, nil
 		}
-		number, reason = max(number, newest.Spec.Revision+1), "spec_changed"
+		number = max(number, newest.Spec.Revision+1)
+		reason = "spec_changed"
 	}
 	h := fnv.New64a()
 	h.Write([]byte(spec))
@@ -105,7 +110,8 @@ func (p *pass) tidyRevisions(ctx context.Context) error {
 		switch {
 		case revision.DeletionTimestamp != nil:
 		case p.KeptRevisions > 0 && i >= p.KeptRevisions:
-			if err = api.Delete(ctx, revision); err == nil {
+			err = api.Delete(ctx, revision)
+			if err == nil {
 				collected.Inc()
 			}
 		case !metav1.IsControlledBy(revision, p.definition):

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/flyball-io/flyball/internal/composition/convention"
@@ -18,10 +17,11 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
-// sideBySide is how many requests one instance has in flight.
-const sideBySide = 8
+// requestsAtOnce is how many requests one instance has in flight.
+const requestsAtOnce = 8
 
 // child is one rendered object on its way through a pass.
 type child struct {
@@ -31,7 +31,7 @@ type child struct {
 	live object
 	// due says that it has to be applied, and reshaped that the manifest may have other fields than last time.
 	due, reshaped bool
-	// At most one of these says why it is not in place. No new try mends a refusal.
+	// At most one of these says why the child is not in place. A failure is tried again; a refusal waits for a change.
 	wait, refusal, failure error
 }
 
@@ -39,11 +39,15 @@ func (c *child) String() string {
 	return c.node.Describe(c.manifest.GetNamespace(), c.manifest.GetName())
 }
 
+// inPlace reports whether nothing has stood in the child's way so far.
+func (c *child) inPlace() bool { return cmp.Or(c.wait, c.refusal, c.failure) == nil }
+
 var errTerminating = errors.New("is being deleted")
 
 // carryOut reads or applies the objects of nodes that don't depend on each other.
 func (p *pass) carryOut(ctx context.Context, steps []*graph.Step, expected []string) error {
-	results, children := make([]graph.Result, len(steps)), make([][]*child, len(steps))
+	results := make([]graph.Result, len(steps))
+	children := make([][]*child, len(steps))
 	var due []*child
 	for i, step := range steps {
 		if step.Node.External {
@@ -57,7 +61,7 @@ func (p *pass) carryOut(ctx context.Context, steps []*graph.Step, expected []str
 			}
 		}
 	}
-	// Only now, so that all the watches start together.
+	// This is checked after the loop, so that the watches of all the steps start together.
 	if slices.ContainsFunc(results, func(r graph.Result) bool { return errors.Is(r.Failure, errNotYet) }) {
 		return errNotYet
 	}
@@ -70,7 +74,8 @@ func (p *pass) carryOut(ctx context.Context, steps []*graph.Step, expected []str
 			if c.live != nil {
 				result.Live = append(result.Live, c.live)
 			}
-			result.Wait, result.Failure = cmp.Or(result.Wait, c.wait), cmp.Or(result.Failure, c.failure, c.refusal)
+			result.Wait = cmp.Or(result.Wait, c.wait)
+			result.Failure = cmp.Or(result.Failure, c.failure, c.refusal)
 		}
 		p.run.Settle(step, result)
 	}
@@ -87,7 +92,8 @@ func (p *pass) compare(step *graph.Step) ([]*child, error) {
 	writing := !p.suspended && !p.run.Broken()
 	var children []*child
 	for _, manifest := range step.Objects {
-		c, id := &child{node: n, manifest: manifest}, graph.IdentityOf(manifest)
+		c := &child{node: n, manifest: manifest}
+		id := graph.IdentityOf(manifest)
 		children = append(children, c)
 		p.rendered.Insert(id)
 		last, known := p.memory.children[id]
@@ -97,12 +103,17 @@ func (p *pass) compare(step *graph.Step) ([]*child, error) {
 			_, _ = p.want(n.Resource, kind.Scope{Labels: convention.PartOf}, topic{namespace: id.Namespace, name: id.Name}, graph.Reference{})
 		}
 		switch {
-		case exists && !p.admissible(c, live):
 		case exists:
-			now := appliedOf(manifest, live, n.Schema)
-			c.due, c.reshaped = !p.memory.unchanged(id, now) && writing, now.fields != last.fields
+			p.claimLive(c, live)
+			if c.inPlace() {
+				now := appliedOf(manifest, live, n.Schema)
+				unchanged := p.memory.unchanged(id, now)
+				c.due = writing && !unchanged
+				c.reshaped = now.fields != last.fields
+			}
 		case writing:
-			c.due, c.reshaped = true, known
+			c.due = true
+			c.reshaped = known
 		default:
 			c.wait = fmt.Errorf("%s does not exist", c)
 		}
@@ -110,8 +121,8 @@ func (p *pass) compare(step *graph.Step) ([]*child, error) {
 	return children, nil
 }
 
-// admissible reports whether the manifest may be applied to the object that has its name. If not, the child says why.
-func (p *pass) admissible(c *child, live object) bool {
+// claimLive gives the child the object that has its name, or notes why the manifest must not be applied to that.
+func (p *pass) claimLive(c *child, live object) {
 	switch set := setOf(live); {
 	case set != "" && set != p.set:
 		c.refusal = fmt.Errorf("%s belongs to a different ApplySet, %s", c, set)
@@ -121,12 +132,11 @@ func (p *pass) admissible(c *child, live object) bool {
 	case live.GetDeletionTimestamp() != nil && set == "":
 		c.failure = fmt.Errorf("%s exists and %w", c, errTerminating)
 	case live.GetDeletionTimestamp() != nil:
-		c.live, c.wait = live, fmt.Errorf("%s %w", c, errTerminating)
+		c.live = live
+		c.wait = fmt.Errorf("%s %w", c, errTerminating)
 	default:
 		c.live = live
-		return true
 	}
-	return false
 }
 
 // applyAll first makes sure that the instance's annotations allow for the applies, in case they are the pass's last writes.
@@ -134,12 +144,14 @@ func (p *pass) applyAll(ctx context.Context, due []*child, expected []string) er
 	if len(due) == 0 {
 		return nil
 	}
-	inv, record := inventoryOf(p.instance), p.instance.GetAnnotations()[convention.Applied]
+	inv := inventoryOf(p.instance)
+	record := p.instance.GetAnnotations()[convention.Applied]
 	mustSave := !p.managed()
 	for _, c := range due {
 		id := graph.IdentityOf(c.manifest)
 		if c.reshaped && strings.HasPrefix(record, p.stamp) {
-			record, mustSave = "", true
+			record = ""
+			mustSave = true
 		}
 		mustSave = mustSave || !inv.covers(id)
 		inv.add(id)
@@ -150,15 +162,10 @@ func (p *pass) applyAll(ctx context.Context, due []*child, expected []string) er
 			return err
 		}
 	}
-	var group errgroup.Group
-	group.SetLimit(sideBySide)
-	for _, c := range due {
-		group.Go(func() error {
-			p.apply(ctx, c)
-			return nil
-		})
-	}
-	_ = group.Wait()
+	reconcile.FanOut(requestsAtOnce, due, func(c *child) error {
+		p.apply(ctx, c)
+		return nil // The child holds its own error.
+	})
 	var stale error
 	for _, c := range due {
 		id := graph.IdentityOf(c.manifest)
@@ -168,9 +175,9 @@ func (p *pass) applyAll(ctx context.Context, due []*child, expected []string) er
 		case c.failure != nil && len(p.failed) < mostCauses:
 			p.failed = append(p.failed, c.failure)
 		}
-		if cmp.Or(c.failure, c.refusal, c.wait) == nil {
+		if c.inPlace() {
 			p.memory.children[id] = appliedOf(c.manifest, c.live, c.node.Schema)
-			p.memory.strangers.Delete(c.live.GetUID())
+			p.memory.notChildren.Delete(c.live.GetUID())
 		} else {
 			// It may have taken effect, so no earlier digest counts.
 			p.memory.children[id] = applied{uid: p.memory.children[id].uid, fields: appliedOf(c.manifest, c.manifest, c.node.Schema).fields}
@@ -182,8 +189,10 @@ func (p *pass) applyAll(ctx context.Context, due []*child, expected []string) er
 func (p *pass) apply(ctx context.Context, c *child) {
 	api := client.For(p.actor, kind.Unstructured(c.node.Resource))
 	send := func(precondition, value string) (object, error) {
-		config, metadata := maps.Clone(c.manifest.Object), maps.Clone(c.manifest.Object["metadata"].(map[string]any))
-		config["metadata"], metadata[precondition] = metadata, value
+		metadata := maps.Clone(c.manifest.Object["metadata"].(map[string]any))
+		metadata[precondition] = value
+		config := maps.Clone(c.manifest.Object)
+		config["metadata"] = metadata
 		data, err := json.Marshal(config)
 		if err != nil {
 			return nil, err
@@ -195,28 +204,37 @@ func (p *pass) apply(ctx context.Context, c *child) {
 	var err error
 	if before != nil {
 		answer, err = send("uid", string(before.GetUID()))
-	} else if answer, err = send("resourceVersion", "1"); apierrors.IsConflict(err) {
-		// No object has version 1, so that apply could only create. The name is taken, and the cache doesn't show by what.
+	} else {
+		// No object has version 1, so this apply can only create.
+		answer, err = send("resourceVersion", "1")
+	}
+	if before == nil && apierrors.IsConflict(err) {
+		// The name is taken, by an object that the cache does not show.
 		var live object
-		if live, err = api.Get(ctx, c.manifest.GetNamespace(), c.manifest.GetName()); err == nil {
-			if !p.admissible(c, live) {
-				if c.refusal != nil {
-					c.failure, c.refusal = c.refusal, nil
-				}
+		live, err = api.Get(ctx, c.manifest.GetNamespace(), c.manifest.GetName())
+		if err == nil {
+			p.claimLive(c, live)
+			if c.refusal != nil {
+				// No watch may tell when that object changes, so the apply has to be tried again.
+				c.failure, c.refusal = c.refusal, nil
+			}
+			if !c.inPlace() {
 				return
 			}
 			answer, err = send("resourceVersion", live.GetResourceVersion())
 		}
 	}
 	if err != nil {
-		c.live, c.failure = before, fmt.Errorf("apply %s: %w", c, discreet(err, c.node.Secret, c.node.SecretName))
+		c.live = before
+		c.failure = fmt.Errorf("apply %s: %w", c, redact(err, c.node.Secret, c.node.SecretName))
 		return
 	}
 	if answer != c.live && answer != c.manifest {
 		// As in the cache, so that expressions see the same either way.
 		answer.SetManagedFields(nil)
 	}
-	if c.live = answer; before == nil || before.GetResourceVersion() != answer.GetResourceVersion() {
+	c.live = answer
+	if before == nil || before.GetResourceVersion() != answer.GetResourceVersion() {
 		loop.Log(ctx).Info("applied child", "node", c.node.ID, "child", c.String())
 	}
 }

@@ -19,7 +19,8 @@ func (p *pass) read(ctx context.Context, step *graph.Step) graph.Result {
 	t := topic{namespace: ref.Namespace, name: ref.Name}
 	exact := kind.Scope{Namespace: ref.Namespace, Fields: fields.OneTermEqualSelector("metadata.name", ref.Name).String()}
 	if ref.Selector != nil {
-		t.selector, exact.Fields, exact.Labels = ref.Selector.String(), "", ref.Selector.String()
+		t.selector = ref.Selector.String()
+		exact = kind.Scope{Namespace: ref.Namespace, Labels: t.selector}
 	}
 	// One watch serves all references to a kind, except that no Secret or ConfigMap is cached unless it is referred to.
 	var scope kind.Scope
@@ -29,7 +30,7 @@ func (p *pass) read(ctx context.Context, step *graph.Step) graph.Result {
 	view, err := p.want(n.Resource, scope, t, ref)
 	if err != nil {
 		if !errors.Is(err, errNotYet) {
-			err = discreet(err, false, n.SecretName)
+			err = redact(err, false, n.SecretName)
 		}
 		return graph.Result{Failure: err}
 	}
@@ -74,7 +75,7 @@ func (p *pass) mayRead(ctx context.Context, step *graph.Step, exact kind.Scope, 
 		_, err = api.Page(ctx, 1, "")
 	}
 	if client.IgnoreGone(err) != nil {
-		return fmt.Errorf("read %s: %w", n.Resource, discreet(err, n.Secret, n.SecretName))
+		return fmt.Errorf("read %s: %w", n.Resource, redact(err, n.Secret, n.SecretName))
 	}
 	p.memory.permitted[n.ID] = digestOf(state...)
 	return nil

@@ -1,4 +1,3 @@
-// Package instance gives each instance of a definition its children and its status, and deletes them with it.
 package instance
 
 import (
@@ -62,8 +61,8 @@ func Controller(graphs *compiler.Compiler, options Options) loop.Controller {
 		EventSource: "kro",
 		Watches: []loop.Watch{
 			loop.On(compiler.CRDs, (*controller).crdChanged),
-			loop.On(convention.Definition, (*controller).definitionChanged),
-			loop.On(convention.Revision, (*controller).revisionChanged),
+			loop.On(convention.Definition, (*controller).definitionChanged).ToleratesMissing(),
+			loop.On(convention.Revision, (*controller).revisionChanged).ToleratesMissing(),
 		},
 		Rights:     append([]rbac.Right{compiler.Right}, rights.ToImpersonate(append(slices.Clone(options.Accounts.Allowed), options.Accounts.Default)...)...),
 		Discovered: rights.Discovered(options.allows),
@@ -99,7 +98,7 @@ type controller struct {
 	kinds reconcile.WatchSet[kind.Source, string, *served]
 }
 
-// errNotYet ends a pass that has nothing to report. An event is on its way that brings the next.
+// errNotYet ends a pass that has nothing to report, because a cache is still filling. That wakes the key when it is done.
 var errNotYet = errors.New("the cache is not ready")
 
 func (c *controller) Sync(ctx context.Context, key loop.Key) error {
@@ -120,7 +119,7 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	p := c.newPass(key, s, crd, instance)
 	started := time.Now()
 	if instance.GetDeletionTimestamp() != nil {
-		err = p.dismantle(ctx)
+		err = p.finalize(ctx)
 	} else {
 		err = p.converge(ctx)
 	}
@@ -178,7 +177,7 @@ func (c *controller) actorFor(policy convention.Policy, instance object) (_ *cli
 	return actor, user, nil
 }
 
-// usable says why objects of the resource are out of reach.
+// usable returns nil if the controller may use the resource, and otherwise why not.
 func (c *controller) usable(resource kind.Resource, apis *discovery.Snapshot) error {
 	switch {
 	case c.env.Exclude.Has(resource) || !c.allows(resource.GroupResource()):

@@ -31,7 +31,8 @@ func newInventory(instance object) inventory {
 }
 
 func inventoryOf(instance object) inventory {
-	inv, annotations := newInventory(instance), instance.GetAnnotations()
+	inv := newInventory(instance)
+	annotations := instance.GetAnnotations()
 	inv.kinds.Insert(split(annotations[convention.SetKinds])...)
 	inv.namespaces.Insert(split(annotations[convention.SetNamespaces])...)
 	return inv
@@ -44,7 +45,8 @@ func kindName(id graph.Identity) string {
 }
 
 func (inv inventory) add(id graph.Identity) {
-	if inv.kinds.Insert(kindName(id)); !inv.reaches(id.Namespace) {
+	inv.kinds.Insert(kindName(id))
+	if !inv.reaches(id.Namespace) {
 		inv.namespaces.Insert(id.Namespace)
 	}
 }
@@ -75,8 +77,8 @@ func overlaid(under, over map[string]string) map[string]string {
 	return both
 }
 
-// withBooks returns the marked instance with the inventory and the record of applies, and whether that is a change.
-func (p *pass) withBooks(inv inventory, record string) (next object, changed bool) {
+// withAnnotations returns the marked instance with the inventory and the record of applies, and whether that is a change.
+func (p *pass) withAnnotations(inv inventory, record string) (next object, changed bool) {
 	var order []string
 	for _, n := range p.graph.Nodes {
 		if !n.External {
@@ -103,7 +105,7 @@ func (p *pass) managed() bool {
 // save writes, in one request, all that kro applies under two field managers. A patch, unlike an apply, cannot
 // bring back an instance that has just been deleted.
 func (p *pass) save(ctx context.Context, inv inventory, record string) error {
-	next, changed := p.withBooks(inv, record)
+	next, changed := p.withAnnotations(inv, record)
 	if !changed {
 		return nil
 	}
@@ -138,7 +140,7 @@ type member struct {
 	resource kind.Resource
 }
 
-// members returns those within the inventory, except known strangers. A kind that cannot be seen is an error, not absent.
+// members returns the members within the inventory, except those known to be no children. A kind that cannot be seen is an error, not absent.
 func (p *pass) members(ctx context.Context, inv inventory) ([]member, error) {
 	var members []member
 	var first error
@@ -150,7 +152,7 @@ func (p *pass) members(ctx context.Context, inv inventory) ([]member, error) {
 		}
 		first = cmp.Or(first, err)
 		for _, obj := range view.By(bySet, p.set) {
-			if inv.reaches(obj.GetNamespace()) && !p.memory.strangers.Has(obj.GetUID()) {
+			if inv.reaches(obj.GetNamespace()) && !p.memory.notChildren.Has(obj.GetUID()) {
 				members = append(members, member{obj, resource})
 			}
 		}
@@ -165,7 +167,8 @@ func (p *pass) resourceOf(ctx context.Context, gk schema.GroupKind) (_ kind.Reso
 	api, served := p.apis.Kind(gk)
 	if !served {
 		// Another process may have seen the kind sooner.
-		if p.apis, err = p.env.Discovery.Refresh(ctx); err != nil {
+		p.apis, err = p.env.Discovery.Refresh(ctx)
+		if err != nil {
 			p.apis = p.env.Discovery.Latest()
 			return kind.Resource{}, false, err
 		}

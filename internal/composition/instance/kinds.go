@@ -27,7 +27,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/loop"
 )
 
-// served is a kind whose instances are watched. That goes by its CRD and not its definition, so that
+// served is a kind whose instances are watched. The watch follows the CRD and not the definition, so that
 // instances can be deleted when the definition is gone.
 type served struct {
 	*watch
@@ -192,14 +192,19 @@ var errNoRevision = errors.New("the definition has no revision that is in force"
 // revisionOf returns the revision that instances follow. It is never an older one in the place of one that was deleted:
 // going back could prune children.
 func (c *controller) revisionOf(d *kro.ResourceGraphDefinition, generated kind.Object) (*kro.GraphRevision, error) {
+	if convention.LacksRevision(c.revisions, d.Name) {
+		return nil, errNotYet
+	}
 	if history := convention.RevisionsOf(c.revisions, d.Name); len(history) > 0 {
-		newest, last := history[0], d.Status.LastIssuedRevision
+		newest := history[0]
+		last := d.Status.LastIssuedRevision
 		uid, version, _ := strings.Cut(newest.Annotations[convention.IssuedFor], "/")
 		if types.UID(uid) == generated.GetUID() && kind.Version(generated.GetResourceVersion()) < kind.Version(version) {
 			// Its templates may need defaults that the instances in the cache don't have yet.
 			return nil, errNotYet
 		}
-		if newest.Spec.Revision == last || newest.Spec.Revision > last && metav1.IsControlledBy(newest, d) && newest.DeletionTimestamp == nil {
+		justIssued := newest.Spec.Revision > last && metav1.IsControlledBy(newest, d) && newest.DeletionTimestamp == nil
+		if newest.Spec.Revision == last || justIssued {
 			return newest, nil
 		}
 	}
@@ -214,7 +219,9 @@ func (c *controller) graphOf(ctx context.Context, s *served, revision *kro.Graph
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.revision != revision.UID {
-		s.revision, s.spec, s.graph = revision.UID, compiler.NewSpec(revision.Spec.Snapshot.Name, revision.Spec.Snapshot.Spec), nil
+		s.revision = revision.UID
+		s.spec = compiler.NewSpec(revision.Spec.Snapshot.Name, revision.Spec.Snapshot.Spec)
+		s.graph = nil
 	}
 	g, err := c.graphs.Compile(ctx, c.env, s.spec)
 	if err == nil {

@@ -59,7 +59,7 @@ func appliedOf(manifest, live object, s *openapi.Schema) applied {
 // project returns the parts of live that the manifest speaks of. Lists count whole.
 func project(manifest, live any, s *openapi.Schema) any {
 	fields, isMap := manifest.(map[string]any)
-	if !isMap || s != nil && s.Atomic {
+	if !isMap || (s != nil && s.Atomic) {
 		return live
 	}
 	entries, present := live.(map[string]any)
@@ -82,8 +82,8 @@ type memory struct {
 	inherited sets.Set[digest]
 	// unsavedSince is when the annotations were first left out of date.
 	unsavedSince time.Time
-	// strangers carry the instance's ApplySet label, and are not its children.
-	strangers sets.Set[types.UID]
+	// notChildren are objects onto which some controller has copied the instance's ApplySet label.
+	notChildren sets.Set[types.UID]
 	// resources has the version at which each kind of child is watched.
 	resources map[schema.GroupKind]kind.Resource
 	// permitted has, for each external node, a digest of what the ServiceAccount was last seen to be allowed to read.
@@ -97,7 +97,7 @@ type memory struct {
 
 func newMemory(uid types.UID) *memory {
 	return &memory{
-		uid: uid, children: map[graph.Identity]applied{}, strangers: sets.New[types.UID](),
+		uid: uid, children: map[graph.Identity]applied{}, notChildren: sets.New[types.UID](),
 		resources: map[schema.GroupKind]kind.Resource{}, permitted: map[string]digest{},
 	}
 }
@@ -126,7 +126,7 @@ func (m *memory) digests() []digest {
 	return all[:min(len(all), mostRecorded)]
 }
 
-// record returns the annotation for what is known now. That is the old one if it says as much.
+// record returns the annotation for what is known now. It returns the old one if that has every digest.
 func (m *memory) record(stamp, old string) string {
 	digests := m.digests()
 	if readRecord(old, stamp).HasAll(digests...) {

@@ -49,7 +49,8 @@ func newWatchGauge(name, help string) *watchGauge {
 func (c *watchGauge) add(source kind.Source, users int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.users[source] += users; c.users[source] == 0 {
+	c.users[source] += users
+	if c.users[source] == 0 {
 		delete(c.users, source)
 	}
 	c.gauge.Set(float64(len(c.users)))

@@ -44,7 +44,7 @@ type pass struct {
 	definition *kro.ResourceGraphDefinition
 	graph      *graph.Graph
 	run        *graph.Run
-	// stamp begins a record of applies that is of this generation and revision.
+	// stamp names the instance's generation and revision. A record of applies is current if it begins with that.
 	stamp     string
 	suspended bool
 	rendered  sets.Set[graph.Identity]
@@ -62,9 +62,11 @@ func (c *controller) newPass(key loop.Key, s *served, crd kind.Object, instance 
 
 // takePolicy reads the policy from the CRD, which has the last one that was accepted.
 func (p *pass) takePolicy() (err error) {
-	if p.policy, err = convention.ParsePolicy(p.crd.GetAnnotations()); err == nil {
-		p.actor, p.user, err = p.actorFor(p.policy, p.instance)
+	p.policy, err = convention.ParsePolicy(p.crd.GetAnnotations())
+	if err != nil {
+		return err
 	}
+	p.actor, p.user, err = p.actorFor(p.policy, p.instance)
 	return err
 }
 
@@ -73,35 +75,38 @@ func (p *pass) converge(ctx context.Context) error {
 	if ok, err := p.resolve(ctx); !ok {
 		return err
 	}
-	if left := runawayPause - time.Since(p.memory.exhausted); left > 0 && p.memory.exhaustedAt == p.stamp {
+	if left := costLimitPause - time.Since(p.memory.exhausted); left > 0 && p.memory.exhaustedAt == p.stamp {
 		p.env.WakeAfter(p.key, left)
 		return errNotYet
 	}
 	err := p.evaluate(ctx)
 	if err == nil && p.run.Exhausted() {
-		p.memory.exhausted, p.memory.exhaustedAt = time.Now(), p.stamp
+		p.memory.exhausted = time.Now()
+		p.memory.exhaustedAt = p.stamp
 	}
 	return err
 }
 
-// runawayPause spaces the passes over an instance that meets the cost limit, unless it or its definition is
+// costLimitPause spaces the passes over an instance that meets the cost limit, unless it or its definition is
 // edited. Each of them keeps a processor busy for a while.
-const runawayPause = time.Minute
+const costLimitPause = time.Minute
 
 // evaluate runs the graph, prunes and reports.
 func (p *pass) evaluate(ctx context.Context) error {
 	mode := strings.ToLower(p.instance.GetAnnotations()[convention.Reconcile])
-	p.suspended, p.run = mode == "suspended" || mode == "disabled", p.graph.Start(p.marked(), p.policy)
+	p.suspended = mode == "suspended" || mode == "disabled"
+	p.run = p.graph.Start(p.marked(), p.policy)
 	steps := p.run.Next()
 	expected, err := p.watchExpected()
 	for err == nil && len(steps) > 0 {
-		if err = p.carryOut(ctx, steps, expected); err == nil {
+		err = p.carryOut(ctx, steps, expected)
+		if err == nil {
 			steps = p.run.Next()
 		}
 	}
 	var pruneErr error
 	if err == nil {
-		pruneErr, err = p.closeBooks(ctx)
+		pruneErr, err = p.pruneAndSave(ctx)
 	}
 	if errors.Is(err, errNotYet) || reconcile.Outdated(err) {
 		return err
@@ -114,13 +119,17 @@ func (p *pass) evaluate(ctx context.Context) error {
 
 // resolve finds the graph to follow. Without one it says why, if there is anything to say.
 func (p *pass) resolve(ctx context.Context) (ok bool, _ error) {
-	if p.definition = p.definitionOf(p.crd); p.definition == nil {
+	p.definition = p.definitionOf(p.crd)
+	if p.definition == nil {
 		// Until it is deleted or the definition comes back, the instance stays as it is.
 		return false, nil
 	}
 	revision, err := p.revisionOf(p.definition, p.crd)
-	if err = cmp.Or(err, p.takePolicy()); err == nil {
-		if p.graph, err = p.graphOf(ctx, p.served, revision); err != nil && !compiler.Lasting(err) {
+	policyErr := p.takePolicy()
+	err = cmp.Or(err, policyErr)
+	if err == nil {
+		p.graph, err = p.graphOf(ctx, p.served, revision)
+		if err != nil && !compiler.Lasting(err) {
 			return false, err
 		}
 	}
@@ -162,8 +171,8 @@ func (p *pass) complete() bool {
 // savePause is how long the annotations may lag while some nodes still wait. Most waits are shorter, and then one write serves all levels.
 const savePause = 15 * time.Second
 
-// closeBooks prunes, if it is safe to, and brings the instance's annotations up to date.
-func (p *pass) closeBooks(ctx context.Context) (pruneErr, _ error) {
+// pruneAndSave prunes, if it is safe to, and brings the instance's annotations up to date.
+func (p *pass) pruneAndSave(ctx context.Context) (pruneErr, _ error) {
 	inv := inventoryOf(p.instance)
 	members, pruneErr := p.members(ctx, inv)
 	if errors.Is(pruneErr, errNotYet) {
@@ -184,7 +193,7 @@ func (p *pass) closeBooks(ctx context.Context) (pruneErr, _ error) {
 		maps.DeleteFunc(p.memory.children, func(id graph.Identity, _ applied) bool { return !present.Has(id) })
 	}
 	record := p.memory.record(p.stamp, p.instance.GetAnnotations()[convention.Applied])
-	if _, changed := p.withBooks(inv, record); changed && !p.complete() && p.managed() {
+	if _, changed := p.withAnnotations(inv, record); changed && !p.complete() && p.managed() {
 		p.memory.unsavedSince = cmp.Or(p.memory.unsavedSince, time.Now())
 		if left := savePause - time.Since(p.memory.unsavedSince); left > 0 {
 			p.env.WakeAfter(p.key, left)

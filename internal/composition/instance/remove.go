@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -50,9 +49,9 @@ func byNode(members []member, order []string) [][]member {
 	return slices.DeleteFunc(groups, func(group []member) bool { return len(group) == 0 })
 }
 
-// dismantle deletes a terminating instance's children, one node after the other, and then lets it go. It
+// finalize deletes a terminating instance's children, one node after the other, and then lets it go. It
 // evaluates nothing: the inventory, the labels and the recorded order are all that it needs.
-func (p *pass) dismantle(ctx context.Context) error {
+func (p *pass) finalize(ctx context.Context) error {
 	if !reconcile.HasFinalizer(p.instance, convention.Finalizer) {
 		return nil
 	}
@@ -101,32 +100,37 @@ func (p *pass) removeLastNode(ctx context.Context) ([]member, error) {
 
 // removeAll deletes or releases the members side by side, and returns those that were the instance's own.
 func (p *pass) removeAll(ctx context.Context, members []member) (ours []member, _ error) {
-	proven := make([]bool, len(members))
-	var group errgroup.Group
-	group.SetLimit(sideBySide)
-	for i, m := range members {
-		proven[i] = p.memory.children[graph.IdentityOf(m.object)].uid == m.GetUID()
-		group.Go(func() (err error) {
-			if !proven[i] {
-				proven[i], err = p.wasApplied(ctx, m)
-			}
-			if err == nil && proven[i] {
-				err = p.remove(ctx, m)
-			}
-			if err != nil {
-				return fmt.Errorf("remove a %s of resource %q: %w", m.resource.Kind, m.GetLabels()[convention.NodeID], discreet(err, m.resource == kind.Secret.Source().Resource, false))
-			}
-			return nil
-		})
+	// removal is one member, and whether it is known to be a child.
+	type removal struct {
+		member
+		proven bool
 	}
-	if err := group.Wait(); err != nil {
-		return nil, err
+	var removals []*removal
+	for _, m := range members {
+		removals = append(removals, &removal{m, p.memory.children[graph.IdentityOf(m.object)].uid == m.GetUID()})
 	}
-	for i, m := range members {
-		if proven[i] {
-			ours, p.memory.children[graph.IdentityOf(m.object)] = append(ours, m), applied{uid: m.GetUID()}
+	failures := reconcile.FanOut(requestsAtOnce, removals, func(r *removal) (err error) {
+		if !r.proven {
+			r.proven, err = p.wasApplied(ctx, r.member)
+		}
+		if err == nil && r.proven {
+			err = p.remove(ctx, r.member)
+		}
+		if err != nil {
+			secret := r.resource == kind.Secret.Source().Resource
+			return fmt.Errorf("remove a %s of resource %q: %w", r.resource.Kind, r.GetLabels()[convention.NodeID], redact(err, secret, false))
+		}
+		return nil
+	})
+	if len(failures) > 0 {
+		return nil, failures[0]
+	}
+	for _, r := range removals {
+		if r.proven {
+			ours = append(ours, r.member)
+			p.memory.children[graph.IdentityOf(r.object)] = applied{uid: r.GetUID()}
 		} else {
-			p.memory.strangers.Insert(m.GetUID())
+			p.memory.notChildren.Insert(r.GetUID())
 		}
 	}
 	return ours, nil
@@ -144,9 +148,10 @@ func (p *pass) wasApplied(ctx context.Context, m member) (bool, error) {
 
 // remove acts only on the object as it was seen, because it may since have been marked to be kept, or handed to another instance.
 func (p *pass) remove(ctx context.Context, m member) (err error) {
-	api, action := client.For(p.actor, kind.Unstructured(m.resource)), "deleted child"
+	api := client.For(p.actor, kind.Unstructured(m.resource))
+	action := "deleted child"
 	switch _, said := m.GetAnnotations()[convention.DeletionPolicy]; {
-	case convention.Kept(m) || !said && p.policy.Keep:
+	case convention.Kept(m) || (!said && p.policy.Keep):
 		action = "released child"
 		_, err = api.Edit(ctx, m.object, func(obj object) { convention.Release(obj, p.instance.GetUID()) })
 	case m.GetDeletionTimestamp() != nil:

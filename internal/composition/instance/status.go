@@ -45,7 +45,8 @@ func judge(outcomes []graph.Outcome, faults ...error) verdict {
 		if o.State == graph.Failed {
 			failures = append(failures, o.Cause.Error())
 		} else if errors.Is(o.Cause, errTerminating) && reason != "ResourceDeleting" {
-			wait, reason = o.Cause, "ResourceDeleting"
+			wait = o.Cause
+			reason = "ResourceDeleting"
 		}
 		// In topological order the first is a cause, and later ones may be its effects.
 		wait = cmp.Or(wait, o.Cause)
@@ -61,7 +62,7 @@ func judge(outcomes []graph.Outcome, faults ...error) verdict {
 	case wait != nil:
 		return verdict{inProgress, reason, wait.Error()}
 	}
-	return verdict{active, "AllResourcesReady", "all resources are created and ready"}
+	return verdict{active, "AllResourcesReady", "every included resource exists and passes its readyWhen"}
 }
 
 // report writes the status after a run.
@@ -72,13 +73,14 @@ func (p *pass) report(ctx context.Context, pruneErr error) error {
 	if apierrors.IsInvalid(err) {
 		// An expression of no static type has given what its field cannot hold.
 		secret := slices.ContainsFunc(p.graph.Nodes, func(n *graph.Node) bool { return n.Secret })
-		return p.reportRun(ctx, map[string]any{}, pruneErr, fault, fmt.Errorf("schema.status: %w", discreet(err, secret, false)))
+		return p.reportRun(ctx, map[string]any{}, pruneErr, fault, fmt.Errorf("schema.status: %w", redact(err, secret, false)))
 	}
 	return err
 }
 
 func (p *pass) reportRun(ctx context.Context, fields map[string]any, faults ...error) error {
-	v, status := judge(p.run.Outcomes(), faults...), metav1.ConditionFalse
+	v := judge(p.run.Outcomes(), faults...)
+	status := metav1.ConditionFalse
 	if p.suspended {
 		v.reason, v.message = "ReconciliationSuspended", "suspended by the annotation "+convention.Reconcile
 	} else if v.state == active {
@@ -86,8 +88,8 @@ func (p *pass) reportRun(ctx context.Context, fields map[string]any, faults ...e
 	}
 	last := conditionsOf(p.instance)
 	builtIn := p.builtInConditions(last)
-	builtIn.Set(convention.InstanceManaged, metav1.ConditionTrue, "Managed", "instance is properly managed with finalizers and labels")
-	builtIn.Set(convention.GraphResolved, metav1.ConditionTrue, "Resolved", "runtime graph created and all resources resolved")
+	builtIn.Set(convention.InstanceManaged, metav1.ConditionTrue, "Managed", "the instance has its finalizer and labels")
+	builtIn.Set(convention.GraphResolved, metav1.ConditionTrue, "Resolved", "the definition's revision is compiled")
 	builtIn.Set(convention.ResourcesReady, status, v.reason, v.message)
 	conditions := builtIn.List()
 	if !p.graph.HasConditions() {
@@ -118,7 +120,7 @@ func (p *pass) reportFault(ctx context.Context, condition, reason string, err er
 }
 
 func (p *pass) reportDeletion(ctx context.Context, message string) error {
-	return p.amend(ctx, verdict{deleting, "UnderDeletion", "deleting resources: " + message}, convention.ResourcesReady, metav1.ConditionUnknown)
+	return p.amend(ctx, verdict{deleting, "UnderDeletion", "the children are being removed: " + message}, convention.ResourcesReady, metav1.ConditionUnknown)
 }
 
 // amend changes the state and one built-in condition, and leaves the rest of the status as it is.
@@ -159,7 +161,8 @@ func (p *pass) writeStatus(ctx context.Context, fields map[string]any, v verdict
 	status := map[string]any{}
 	maps.Copy(status, fields)
 	status["state"] = v.state
-	if delete(status, "conditions"); len(conditions) > 0 {
+	delete(status, "conditions")
+	if len(conditions) > 0 {
 		status["conditions"] = encode(conditions)
 	}
 	if p.ConditionMetrics {
@@ -189,7 +192,8 @@ func (p *pass) writeStatus(ctx context.Context, fields map[string]any, v verdict
 
 // encode gives conditions the form in which kro stores them: a definition's own have no empty fields.
 func encode(conditions []metav1.Condition) []any {
-	encoded, builtIn := make([]any, len(conditions)), showsBuiltIn(conditions)
+	encoded := make([]any, len(conditions))
+	builtIn := showsBuiltIn(conditions)
 	for i, c := range conditions {
 		entry := map[string]any{
 			"type": c.Type, "status": string(c.Status), "reason": c.Reason, "message": c.Message,
@@ -203,7 +207,8 @@ func encode(conditions []metav1.Condition) []any {
 
 func (p *pass) announceTransitions(last, next []metav1.Condition) {
 	for _, c := range next {
-		was, severity := metav1.ConditionStatus("none"), corev1.EventTypeWarning
+		was := metav1.ConditionStatus("none")
+		severity := corev1.EventTypeWarning
 		if earlier := meta.FindStatusCondition(last, c.Type); earlier != nil {
 			was = earlier.Status
 		}

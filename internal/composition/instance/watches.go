@@ -47,6 +47,8 @@ func newWatches(env *loop.Env) *watches {
 	}
 }
 
+// schemaVersion is one version of a CRD's schema.
+//
 // A watch on a custom resource goes on under the schema that it began with: for some seconds after the CRD
 // changes it drops new fields, and nothing brings new defaults to objects that it has already sent. So each
 // version of a schema gets watches of its own, told apart by a selector that every object matches.

@@ -32,7 +32,8 @@ type nodeOrBool struct {
 }
 
 func (n *nodeOrBool) UnmarshalJSON(data []byte) error {
-	if n.allows = string(data) != "false"; !n.allows || string(data) == "true" {
+	n.allows = string(data) != "false"
+	if !n.allows || string(data) == "true" {
 		return nil
 	}
 	return json.Unmarshal(data, &n.node)
@@ -75,7 +76,7 @@ func (d *Document) Kind(gvk schema.GroupVersionKind) (*Schema, bool) {
 
 func (d *Document) named(name string) *Schema {
 	if _, begun := d.converted[name]; !begun && d.nodes[name] != nil {
-		// Where a type contains itself, it is found under way and counts as any value.
+		// A type that contains itself finds this nil while it is being converted, which allows any value there.
 		d.converted[name] = nil
 		d.converted[name] = d.convert(d.nodes[name])
 	}
@@ -116,6 +117,7 @@ func (d *Document) convert(n *node) *Schema {
 	if n.Embedded {
 		s = Resource(s.Fields)
 	}
-	s.Open, s.Atomic = n.Preserve || n.AdditionalProperties != nil && n.AdditionalProperties.allows, n.MapType == "atomic"
+	s.Open = n.Preserve || (n.AdditionalProperties != nil && n.AdditionalProperties.allows)
+	s.Atomic = n.MapType == "atomic"
 	return s
 }

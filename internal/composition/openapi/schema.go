@@ -62,7 +62,7 @@ func (s *Schema) At(key string) (*Schema, bool) {
 	}
 	field, known := s.Fields[key]
 	// An object that lists no field, such as a RawExtension, says nothing of them.
-	return field, known || s.Open || s.Type == Object && len(s.Fields) == 0
+	return field, known || s.Open || (s.Type == Object && len(s.Fields) == 0)
 }
 
 // Item returns the schema of a list's items.
@@ -128,8 +128,11 @@ func FromCRD(crd *apiextensionsv1.CustomResourceDefinition, version string) (*Sc
 }
 
 var (
-	text, number, flag, instant = &Schema{Type: String}, &Schema{Type: Int}, &Schema{Type: Bool}, &Schema{Type: Timestamp}
-	texts                       = &Schema{Type: Map, Elem: text}
+	text    = &Schema{Type: String}
+	number  = &Schema{Type: Int}
+	flag    = &Schema{Type: Bool}
+	instant = &Schema{Type: Timestamp}
+	texts   = &Schema{Type: Map, Elem: text}
 )
 
 // ObjectMeta describes any object's metadata.
@@ -149,6 +152,8 @@ var ObjectMeta = &Schema{Type: Object, Fields: map[string]*Schema{
 func Resource(fields map[string]*Schema) *Schema {
 	s := &Schema{Type: Object, Fields: map[string]*Schema{}}
 	maps.Copy(s.Fields, fields)
-	s.Fields["apiVersion"], s.Fields["kind"], s.Fields["metadata"] = text, text, ObjectMeta
+	s.Fields["apiVersion"] = text
+	s.Fields["kind"] = text
+	s.Fields["metadata"] = ObjectMeta
 	return s
 }

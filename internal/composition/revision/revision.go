@@ -32,7 +32,7 @@ func Controller(graphs *compiler.Compiler, workers int) loop.Controller {
 		Workers:          workers,
 		CRDs:             kro.CRDs,
 		FollowsDiscovery: true,
-		Watches:          []loop.Watch{loop.On(convention.Revision, (*controller).revisionChanged), loop.On(compiler.CRDs, (*controller).crdChanged)},
+		Watches:          []loop.Watch{loop.On(convention.Revision, (*controller).revisionChanged).ToleratesMissing(), loop.On(compiler.CRDs, (*controller).crdChanged)},
 		Rights: []rbac.Right{
 			rbac.May(convention.Revision, rbac.Patch), rbac.May(convention.Revision, rbac.Update).Sub("status"), compiler.Right,
 		},
@@ -98,10 +98,11 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	if err != nil {
 		conditions.Set(convention.GraphVerified, metav1.ConditionFalse, "InvalidGraph", err.Error())
 	} else {
-		conditions.Set(convention.GraphVerified, metav1.ConditionTrue, "Verified", "graph revision compiled and verified")
+		conditions.Set(convention.GraphVerified, metav1.ConditionTrue, "Verified", "the snapshot compiles")
 		next.Status.Topology = g.Topology()
 	}
-	if next.Status.Conditions = conditions.List(); equality.Semantic.DeepEqual(next.Status, revision.Status) {
+	next.Status.Conditions = conditions.List()
+	if equality.Semantic.DeepEqual(next.Status, revision.Status) {
 		return nil
 	}
 	if _, err := c.api.UpdateStatus(ctx, &next); client.IgnoreGone(err) != nil {

@@ -29,7 +29,7 @@ var (
 // Discovered are the rights for any definition whose kinds are all wanted.
 func Discovered(wants func(schema.GroupResource) bool) []rbac.Discovered {
 	return []rbac.Discovered{
-		{Verbs: slices.Concat(watchVerbs, childVerbs), Wants: func(api discovery.API) bool { return wants(api.GroupResource()) && api.Can(watchVerbs...) }},
+		{Verbs: slices.Concat(watchVerbs, childVerbs), Wants: func(api discovery.API) bool { return wants(api.GroupResource()) && api.Can(rbac.List) }},
 		{Verbs: []string{rbac.Update}, Subresource: "status", Wants: func(api discovery.API) bool {
 			// A definition can use only a group that a CRD can.
 			return wants(api.GroupResource()) && strings.Contains(api.Group, ".") && !strings.HasSuffix(api.Group, ".k8s.io")
@@ -113,7 +113,8 @@ func (l *Least) add(d *kro.ResourceGraphDefinition, resolve func(schema.GroupVer
 		l.Controller = append(l.Controller, rbac.May(k, watchVerbs...))
 		switch {
 		case node.Template != nil:
-			acting = append(append(acting, rbac.May(k, childVerbs...)), toGrant(resource, node.Template.Raw)...)
+			acting = append(acting, rbac.May(k, childVerbs...))
+			acting = append(acting, toGrant(resource, node.Template.Raw)...)
 		case account.Name == "":
 		case node.ExternalRef.Metadata.Selector != nil:
 			acting = append(acting, rbac.May(k, rbac.List))
@@ -124,7 +125,8 @@ func (l *Least) add(d *kro.ResourceGraphDefinition, resolve func(schema.GroupVer
 	if account.Name == "" {
 		l.Controller = append(l.Controller, acting...)
 	} else {
-		l.Controller, l.Accounts[account] = append(l.Controller, ToImpersonate(account)...), append(l.Accounts[account], acting...)
+		l.Controller = append(l.Controller, ToImpersonate(account)...)
+		l.Accounts[account] = append(l.Accounts[account], acting...)
 	}
 	return nil
 }
@@ -139,11 +141,12 @@ func toGrant(resource kind.Resource, template []byte) []rbac.Right {
 	}
 	var binding struct{ RoleRef rbacv1.RoleRef }
 	_ = json.Unmarshal(template, &binding) // What an expression gives may be any role.
+	roles := []string{"ClusterRole", "Role"}
+	if slices.Contains(roles, binding.RoleRef.Kind) {
+		roles = []string{binding.RoleRef.Kind}
+	}
 	var rights []rbac.Right
-	for _, role := range []string{"ClusterRole", "Role"} {
-		if binding.RoleRef.Kind == "ClusterRole" && role == "Role" || binding.RoleRef.Kind == "Role" && role == "ClusterRole" {
-			continue
-		}
+	for _, role := range roles {
 		right := rbac.Right{Group: rbacv1.GroupName, Resource: strings.ToLower(role) + "s", Verbs: []string{"bind"}}
 		if name := binding.RoleRef.Name; name != "" && !strings.Contains(name, "${") {
 			right = right.Named(name)
@@ -162,7 +165,8 @@ func tidy(rights []rbac.Right) []rbac.Right {
 	var joined []rbac.Right
 	for _, right := range rights {
 		if last := len(joined) - 1; last >= 0 && compare(joined[last], right) == 0 {
-			right.Verbs, joined = slices.Concat(joined[last].Verbs, right.Verbs), joined[:last]
+			right.Verbs = slices.Concat(joined[last].Verbs, right.Verbs)
+			joined = joined[:last]
 		}
 		right.Verbs = slices.Compact(slices.Sorted(slices.Values(right.Verbs)))
 		joined = append(joined, right)

@@ -40,7 +40,8 @@ func splitMarkers(text string) ([]marker, error) {
 		case len(value) >= 2 && value[0] == '"' && value[len(value)-1] == '"':
 			value = unescaper.Replace(value[1 : len(value)-1])
 		}
-		markers, text = append(markers, marker{key, value}), text[end:]
+		markers = append(markers, marker{key, value})
+		text = text[end:]
 	}
 	return markers, nil
 }
@@ -48,7 +49,8 @@ func splitMarkers(text string) ([]marker, error) {
 var unescaper = strings.NewReplacer(`\"`, `"`, `\\`, `\`)
 
 func markerEnd(text string) (int, error) {
-	quoted, escaped, depth := false, false, 0
+	var quoted, escaped bool
+	var depth int
 	for i, r := range text {
 		switch {
 		case escaped:
@@ -61,7 +63,8 @@ func markerEnd(text string) (int, error) {
 		case r == '[' || r == '{':
 			depth++
 		case r == ']' || r == '}':
-			if depth--; depth < 0 {
+			depth--
+			if depth < 0 {
 				return 0, fmt.Errorf("a %c closes nothing", r)
 			}
 		case depth == 0 && unicode.IsSpace(r):
@@ -110,6 +113,8 @@ func (f *field) mark(markers []marker) error {
 	return f.settleListType(unique)
 }
 
+// apply sets what one marker says. The messages of its rules are kro's: they are stored in the CRDs that kro made, which
+// a take-over must leave as they are.
 func (f *field) apply(m marker) (err error) {
 	var on bool
 	switch m.key {
@@ -117,7 +122,8 @@ func (f *field) apply(m marker) (err error) {
 		on, err = flag(m.value)
 		f.required = f.required || on
 	case "immutable":
-		if on, err = flag(m.value); on {
+		on, err = flag(m.value)
+		if on {
 			f.XValidations = append(f.XValidations, apiextensionsv1.ValidationRule{Rule: "self == oldSelf", Message: "field is immutable"})
 		}
 	case "validation":
@@ -144,14 +150,16 @@ func (f *field) apply(m marker) (err error) {
 	case "maxItems":
 		f.MaxItems, err = integer(m.value)
 	case "pattern":
-		if f.Pattern = m.value; m.value == "" {
+		if m.value == "" {
 			return errEmpty
 		}
+		f.Pattern = m.value
 		_, err = regexp.Compile(m.value)
 	case "listType":
-		if f.XListType = &m.value; m.value != "atomic" && m.value != "set" && m.value != "map" {
+		if m.value != "atomic" && m.value != "set" && m.value != "map" {
 			return fmt.Errorf("%q is not atomic, set or map", m.value)
 		}
+		f.XListType = &m.value
 	case "listMapKey":
 		if m.value == "" || slices.Contains(f.XListMapKeys, m.value) {
 			return fmt.Errorf("%q is empty or repeated", m.value)
@@ -193,7 +201,8 @@ func defaultOf(typ, text string) (_ *apiextensionsv1.JSON, err error) {
 	case "boolean":
 		value, err = flag(text)
 	default:
-		if value = json.RawMessage(text); !json.Valid([]byte(text)) {
+		value = json.RawMessage(text)
+		if !json.Valid([]byte(text)) {
 			err = fmt.Errorf("%s is not JSON", text)
 		}
 	}
@@ -207,13 +216,15 @@ func defaultOf(typ, text string) (_ *apiextensionsv1.JSON, err error) {
 func enumOf(typ, text string) ([]apiextensionsv1.JSON, error) {
 	var values []apiextensionsv1.JSON
 	for item := range strings.SplitSeq(text, ",") {
-		if item = strings.TrimSpace(item); item == "" {
+		item = strings.TrimSpace(item)
+		if item == "" {
 			return nil, errors.New("has an empty item")
 		}
 		var value any = item
 		var err error
 		if typ == "integer" {
-			if value, err = integer(item); err != nil {
+			value, err = integer(item)
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -82,7 +82,8 @@ func (b *builder) field(path string, declaration any) field {
 }
 
 func (b *builder) object(path string, fields map[string]any) field {
-	object, defaults := field{props: props{Type: "object"}, size: 1}, false
+	object := field{props: props{Type: "object"}, size: 1}
+	defaults := false
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		f := b.field(path+"."+name, fields[name])
 		if object.Properties == nil {
@@ -92,7 +93,9 @@ func (b *builder) object(path string, fields map[string]any) field {
 		if f.required {
 			object.Required = append(object.Required, name)
 		}
-		object.size, object.depth, defaults = object.size+f.size, max(object.depth, f.depth+1), defaults || f.Default != nil
+		object.size += f.size
+		object.depth = max(object.depth, f.depth+1)
+		defaults = defaults || f.Default != nil
 	}
 	switch {
 	case object.size > MaxFields:
@@ -168,6 +171,7 @@ func (b *builder) custom(name string) (field, error) {
 	}
 	b.building = append(b.building, name)
 	f := b.field("types."+name, declaration)
-	b.building, b.built[name] = b.building[:len(b.building)-1], &f
+	b.building = b.building[:len(b.building)-1]
+	b.built[name] = &f
 	return f, nil
 }

@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -39,10 +38,12 @@ func (s *Store) Written(obj kind.Object) Expectation {
 	case obj.GetDeletionTimestamp() != nil && len(obj.GetFinalizers()) == 0:
 		// Removing the last finalizer deletes the object, and is answered with the version before.
 		uid := obj.GetUID()
-		ns, _ := obj.(*corev1.Namespace)
-		finalizedNamespace := ns != nil && len(ns.Spec.Finalizers) == 0
+		mustGo := kind.Finalized(obj)
 		return Expectation{version: written, name: nameOf(obj), met: func(cached kind.Object, _ uint64) bool {
-			return cached == nil || cached.GetUID() != uid || len(cached.GetFinalizers()) == 0 && !finalizedNamespace
+			if cached == nil || cached.GetUID() != uid {
+				return true
+			}
+			return len(cached.GetFinalizers()) == 0 && !mustGo
 		}}
 	}
 	return Expectation{version: written}
@@ -71,20 +72,18 @@ func (s *Store) selects(obj kind.Object) (selected, known bool) {
 	if labelErr != nil || fieldErr != nil {
 		return false, false
 	}
-	if s.source.Namespace != "" && s.source.Namespace != obj.GetNamespace() || !byLabel.Matches(labels.Set(obj.GetLabels())) {
+	otherNamespace := s.source.Namespace != "" && s.source.Namespace != obj.GetNamespace()
+	if otherNamespace || !byLabel.Matches(labels.Set(obj.GetLabels())) {
 		return false, true
 	}
-	values := fields.Set{"metadata.name": obj.GetName(), "metadata.namespace": obj.GetNamespace()}
-	if secret, ok := obj.(*corev1.Secret); ok {
-		values["type"] = string(secret.Type)
-	}
+	values := kind.SelectableFields(obj)
 	if slices.ContainsFunc(byField.Requirements(), func(r fields.Requirement) bool { return !values.Has(r.Field) }) {
 		return false, false
 	}
 	return byField.Matches(values), true
 }
 
-// Await calls done once the store has met every expectation, or ctx has ended. No timer does.
+// Await calls done once the store has met every expectation, or ctx has ended. There is no time-out.
 // done may run on the watch, so it must not block; and Await must not be called from a Handler.
 func (s *Store) Await(ctx context.Context, done func(), expectations ...Expectation) {
 	done = sync.OnceFunc(done)
@@ -146,6 +145,7 @@ type waiters struct {
 	forObject  map[name][]*waiter
 }
 
+// place releases the waiter if its expectation is met, and otherwise files it.
 func (ws *waiters) place(s *Store, w *waiter) {
 	switch {
 	case w.wantsProof():
@@ -170,7 +170,8 @@ func (ws *waiters) advance(s *Store, changed name) {
 	delete(ws.forObject, changed)
 	for len(ws.forVersion) > 0 && ws.forVersion[0].version <= s.version {
 		due = append(due, ws.forVersion[0])
-		ws.forVersion[0], ws.forVersion = nil, ws.forVersion[1:]
+		ws.forVersion[0] = nil
+		ws.forVersion = ws.forVersion[1:]
 	}
 	for _, w := range due {
 		ws.place(s, w)

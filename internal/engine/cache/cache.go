@@ -18,11 +18,12 @@ type Cache struct {
 	typed map[schema.GroupResource]kind.Source
 
 	mu      sync.Mutex
-	stores  map[kind.Source]*lent
+	stores  map[kind.Source]*sharedStore
 	running sync.WaitGroup
 }
 
-type lent struct {
+// sharedStore is a store, which runs for as long as it has users.
+type sharedStore struct {
 	store *Store
 	users int
 	stop  context.CancelFunc
@@ -31,9 +32,10 @@ type lent struct {
 // New returns an empty cache. planned are the watches that the process is known to need, so that
 // needs for metadata can share them whichever comes first.
 func New(conn *wire.Conn, planned ...kind.Source) *Cache {
-	c := &Cache{conn: conn.Sifting(), typed: map[schema.GroupResource]kind.Source{}, stores: map[kind.Source]*lent{}}
+	c := &Cache{conn: conn.Sifting(), typed: map[schema.GroupResource]kind.Source{}, stores: map[kind.Source]*sharedStore{}}
 	for _, source := range planned {
-		if (source.Form == kind.Protobuf || source.Form == kind.JSON) && !source.Scoped() {
+		// A custom resource may not fit its Go type. Its metadata always decodes, and so gets a watch of its own.
+		if source.Form == kind.Protobuf && !source.Scoped() {
 			c.typed[source.GroupResource()] = source
 		}
 	}
@@ -47,23 +49,24 @@ func (c *Cache) Use(ctx context.Context, source kind.Source) *Store {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	l := c.stores[source]
-	if l == nil {
+	shared := c.stores[source]
+	if shared == nil {
 		storeCtx, stop := context.WithCancel(context.Background())
-		l = &lent{store: newStore(c.conn, source), stop: stop}
-		c.stores[source] = l
-		c.running.Go(func() { l.store.follow(storeCtx) })
+		shared = &sharedStore{store: newStore(c.conn, source), stop: stop}
+		c.stores[source] = shared
+		c.running.Go(func() { shared.store.follow(storeCtx) })
 	}
-	l.users++
+	shared.users++
 	context.AfterFunc(ctx, func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if l.users--; l.users == 0 {
+		shared.users--
+		if shared.users == 0 {
 			delete(c.stores, source)
-			l.stop()
+			shared.stop()
 		}
 	})
-	return l.store
+	return shared.store
 }
 
 // Stores returns the stores that are in use.
@@ -71,8 +74,8 @@ func (c *Cache) Stores() []*Store {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	stores := make([]*Store, 0, len(c.stores))
-	for _, l := range c.stores {
-		stores = append(stores, l.store)
+	for _, shared := range c.stores {
+		stores = append(stores, shared.store)
 	}
 	return stores
 }

@@ -4,13 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 
@@ -23,8 +22,6 @@ import (
 const (
 	pageSize    = 250
 	pageTimeout = time.Minute
-	// mostSiblings bounds the pods that are remembered for others to share memory with.
-	mostSiblings = 1024
 	// relistBelow is the size under which listing again is quicker than waiting for a bookmark.
 	relistBelow = 1000
 	// bookmarkWatch is the shortest watch that gets a bookmark: the server sends one 2 s before the end.
@@ -55,34 +52,13 @@ type follower struct {
 	versionsReused bool
 	// failingSince is when the watch stopped working. It is zero while it works.
 	failingSince time.Time
-	// siblings holds a recent pod of each of some owners.
-	siblings map[types.UID]*corev1.Pod
-}
-
-// slim makes an object small enough to keep.
-func (f *follower) slim(obj kind.Object) {
-	f.source.Trim(obj)
-	pod, isPod := obj.(*corev1.Pod)
-	if !isPod || len(pod.OwnerReferences) == 0 {
-		return
-	}
-	owner := pod.OwnerReferences[0].UID
-	if earlier, ok := f.get(nameOf(pod)).(*corev1.Pod); ok {
-		kind.Share(pod, earlier)
-	} else if sibling := f.siblings[owner]; sibling != nil {
-		kind.Share(pod, sibling)
-	} else if len(f.siblings) == mostSiblings {
-		clear(f.siblings)
-	}
-	if len(f.siblings) < mostSiblings {
-		f.siblings[owner] = pod
-	}
+	trimmer      kind.Trimmer
 }
 
 func (s *Store) follow(ctx context.Context) {
 	defer s.checksums.verifyAll()
 	defer func() { s.gauge.Sub(float64(s.size())) }()
-	f := follower{Store: s, mustList: true, siblings: map[types.UID]*corev1.Pod{}}
+	f := follower{Store: s, mustList: true, trimmer: kind.Trimmer{Source: s.source}}
 	delay := firstRetry
 	for ctx.Err() == nil {
 		started := time.Now()
@@ -106,7 +82,7 @@ func (s *Store) follow(ctx context.Context) {
 		}
 		delay = backoff.Doubling{First: firstRetry, Last: lastRetry}.Next(delay)
 		if _, answered := errors.AsType[*apierrors.StatusError](err); !answered {
-			// Knocking costs an absent server nothing, and work resumes only once the watch is back.
+			// Frequent tries cost an absent server nothing, and work resumes only once the watch is back.
 			delay = min(delay, time.Second)
 		}
 		select {
@@ -116,6 +92,7 @@ func (s *Store) follow(ctx context.Context) {
 	}
 }
 
+// step makes one list or one watch, whichever the store needs next.
 func (f *follower) step(ctx context.Context) error {
 	select {
 	case <-f.kick:
@@ -124,7 +101,7 @@ func (f *follower) step(ctx context.Context) error {
 	mark, wanted := f.mark()
 	// This follows the mark, so that whoever began to wait after a Rebuild gets a list.
 	f.takeRebuild()
-	proveByList := f.size() < relistBelow || kind.Version(f.position) == 0 || f.hadOutage()
+	proveByList := f.size() < relistBelow || kind.Version(f.position) == 0 || f.hadOutage() || f.polled.Load()
 	switch {
 	case f.mustList || (wanted && proveByList):
 		if err := f.list(ctx); err != nil {
@@ -137,6 +114,10 @@ func (f *follower) step(ctx context.Context) error {
 	default:
 		started := time.Now()
 		err := f.watch(ctx, wait.Jitter(5*time.Minute, 1), 0)
+		if apierrors.IsMethodNotSupported(err) {
+			f.awaitPoll(ctx)
+			return nil
+		}
 		worked := err == nil || time.Since(started) > steadyAfter
 		if worked && f.position == "" {
 			// With no version to resume from, only a list shows what was deleted between two watches.
@@ -165,8 +146,10 @@ func (f *follower) unchanged(cached, listed kind.Object) bool {
 
 // list reads a consistent list, so that a staler API server cannot take the store back in time.
 func (f *follower) list(ctx context.Context) error {
-	listed, undecodable := make(map[name]kind.Object, f.size()), map[name]string{}
-	opts, began := metav1.ListOptions{Limit: pageSize}, time.Now()
+	listed := make(map[name]kind.Object, f.size())
+	undecodable := map[name]*wire.Undecodable{}
+	opts := metav1.ListOptions{Limit: pageSize}
+	began := time.Now()
 	for {
 		page, err := f.page(ctx, opts)
 		if err != nil {
@@ -174,7 +157,7 @@ func (f *follower) list(ctx context.Context) error {
 		}
 		for _, obj := range page.Items {
 			if u, failed := obj.(*wire.Undecodable); failed {
-				undecodable[nameOf(u)] = u.Cause.Error()
+				undecodable[nameOf(u)] = u
 				if last := f.lastDecoded(u); last != nil {
 					listed[nameOf(u)] = last
 				}
@@ -186,17 +169,24 @@ func (f *follower) list(ctx context.Context) error {
 			if old := f.get(nameOf(obj)); f.unchanged(old, obj) {
 				obj = old
 			} else {
-				f.slim(obj)
+				f.trimmer.Trim(obj, old)
 			}
 			listed[nameOf(obj)] = obj
 		}
-		if opts.Continue = page.Continue; opts.Continue != "" {
+		opts.Continue = page.Continue
+		if opts.Continue != "" {
 			continue
 		}
-		f.position, f.unversioned = page.ResourceVersion, page.ResourceVersion == ""
-		f.mustList, f.versionsReused = false, false
+		f.position = page.ResourceVersion
+		f.unversioned = page.ResourceVersion == ""
+		f.mustList = false
+		f.versionsReused = false
+		// At every moment, an object that exists is cached or known to be undecodable.
+		before := maps.Clone(f.undecodable)
+		maps.Copy(before, undecodable)
+		f.setUndecodable(before)
 		f.replace(listed, f.reached())
-		f.replaceUndecodable(undecodable)
+		f.setUndecodable(undecodable)
 		f.listed.Store(&began)
 		return nil
 	}
@@ -240,7 +230,8 @@ func (f *follower) watch(ctx context.Context, timeout time.Duration, target uint
 	// The margin ends a watch whose server has silently gone.
 	ctx, cancel := context.WithTimeout(ctx, timeout+10*time.Second)
 	defer cancel()
-	started, from := time.Now(), f.position
+	started := time.Now()
+	from := f.position
 	stream, err := f.conn.Watch(ctx, f.source, from, timeout)
 	if err != nil {
 		return err
@@ -265,6 +256,7 @@ func (f *follower) watch(ctx context.Context, timeout time.Duration, target uint
 				f.mustList = true
 				return nil
 			}
+			f.setPolled(false)
 			f.noteRecovery()
 		case <-audit.C:
 			f.suspectOverdue()
@@ -305,15 +297,15 @@ func (f *follower) take(event watch.Event) error {
 		f.apply(nameOf(obj), nil, f.reached())
 		f.noteDecoding(nameOf(obj), nil)
 	case failed:
+		f.noteDecoding(nameOf(u), u)
 		if f.lastDecoded(u) == nil {
-			// Whatever has its name is an earlier object.
+			// Any cached object of that name is an earlier one, which has been deleted.
 			f.apply(nameOf(u), nil, f.reached())
 		} else {
 			f.bookmark(f.reached())
 		}
-		f.noteDecoding(nameOf(u), u.Cause)
 	default:
-		f.slim(obj)
+		f.trimmer.Trim(obj, f.get(nameOf(obj)))
 		f.apply(nameOf(obj), obj, f.reached())
 		f.noteDecoding(nameOf(obj), nil)
 	}

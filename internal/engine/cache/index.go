@@ -10,6 +10,7 @@ type indexID struct {
 }
 
 type index struct {
+	// file returns the values under which an object is filed.
 	file    func(kind.Object) []string
 	objects map[string]map[kind.Object]struct{}
 }
@@ -60,7 +61,8 @@ func (ix *index) remove(obj kind.Object) {
 		return
 	}
 	for _, value := range ix.file(obj) {
-		if delete(ix.objects[value], obj); len(ix.objects[value]) == 0 {
+		delete(ix.objects[value], obj)
+		if len(ix.objects[value]) == 0 {
 			delete(ix.objects, value)
 		}
 	}

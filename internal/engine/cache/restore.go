@@ -15,9 +15,9 @@ const outage = 3 * time.Second
 func (c *Cache) Rebuild() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, l := range c.stores {
-		l.store.rebuild.Store(true)
-		l.store.interrupt()
+	for _, shared := range c.stores {
+		shared.store.rebuild.Store(true)
+		shared.store.interrupt()
 	}
 }
 
@@ -27,11 +27,12 @@ func (f *follower) takeRebuild() {
 		return
 	}
 	f.listed.Store(nil)
-	f.mustList, f.versionsReused = true, true
+	f.mustList = true
+	f.versionsReused = true
 	f.rebuild.Store(false)
 }
 
-// noteFailure starts the clock of an outage. A server that sheds load is there, and lists would add to that load.
+// noteFailure starts the clock of an outage. A 429 is no outage: the server is up, and lists would add to its load.
 func (f *follower) noteFailure(err error) {
 	if f.failingSince.IsZero() && !apierrors.IsTooManyRequests(err) {
 		f.failingSince = time.Now()

@@ -39,6 +39,8 @@ type Store struct {
 	listed atomic.Pointer[time.Time]
 	// rebuild is set from a call of Cache.Rebuild until the watch has heard of it.
 	rebuild atomic.Bool
+	// polled is set while the server answers that it has no watch verb.
+	polled atomic.Bool
 
 	// delivery is held while a change is applied and announced, so that a waiter is released
 	// only after every subscriber has heard of the change.
@@ -53,10 +55,10 @@ type Store struct {
 	indexes   map[indexID]*index
 	err       error
 	observers map[*func()]struct{}
-	// undecodable holds a cause for each object. The follower alone changes it, and so reads it without mu.
-	undecodable map[name]string
 	// checksums is used by the follower alone.
 	checksums checksums
+	// Only the follower changes undecodable, and so reads it without mu.
+	undecodable map[name]*wire.Undecodable
 }
 
 type subscriber struct {
@@ -78,8 +80,8 @@ func newStore(conn *wire.Conn, source kind.Source) *Store {
 		indexes:     map[indexID]*index{},
 		observers:   map[*func()]struct{}{},
 		err:         ErrUnsynced,
-		undecodable: map[name]string{},
 		checksums:   newChecksums(),
+		undecodable: map[name]*wire.Undecodable{},
 	}
 }
 
@@ -101,7 +103,7 @@ func (s *Store) Err() error {
 	return s.err
 }
 
-// Observe calls changed whenever Err or Undecodable changes, until ctx ends. It must not block.
+// Observe calls changed whenever Err, Polled or Undecodable changes, until ctx ends. It must not block.
 func (s *Store) Observe(ctx context.Context, changed func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -151,7 +153,7 @@ func (s *Store) Subscribe(ctx context.Context, handler Handler) {
 	})
 }
 
-// AwaitHandlers returns once the handlers have heard of the change that they are being told of, if any.
+// AwaitHandlers returns once no handler is running.
 func (s *Store) AwaitHandlers() {
 	s.delivery.Lock()
 	defer s.delivery.Unlock()
@@ -236,7 +238,8 @@ func (s *Store) put(n name, obj kind.Object) kind.Object {
 	before := len(objects)
 	switch {
 	case obj == nil:
-		if delete(objects, n.name); len(objects) == 0 {
+		delete(objects, n.name)
+		if len(objects) == 0 {
 			delete(s.objects, n.namespace)
 		}
 	case objects == nil:

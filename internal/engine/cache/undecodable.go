@@ -23,14 +23,36 @@ func (s *Store) Undecodable() error {
 		return nil
 	}
 	var causes []string
-	for n, cause := range s.undecodable {
-		causes = append(causes, path.Join(n.namespace, n.name)+": "+cause)
+	for n, u := range s.undecodable {
+		causes = append(causes, path.Join(n.namespace, n.name)+": "+u.Cause.Error())
 	}
 	slices.Sort(causes)
 	if more := len(causes) - undecodablesNamed; more > 0 {
 		causes = append(causes[:undecodablesNamed], fmt.Sprintf("%d more", more))
 	}
 	return fmt.Errorf("cannot decode %s", strings.Join(causes, "; "))
+}
+
+// Undecodable returns the metadata of the objects whose present version cannot be decoded.
+func (v View[T]) Undecodable() []kind.Object {
+	if v.store == nil {
+		return nil
+	}
+	v.store.mu.RLock()
+	defer v.store.mu.RUnlock()
+	var found []kind.Object
+	for _, u := range v.store.undecodable {
+		found = append(found, u)
+	}
+	return found
+}
+
+// Missing returns the metadata of the objects that exist, but that the view lacks since no version could be decoded.
+func (v View[T]) Missing() []kind.Object {
+	return slices.DeleteFunc(v.Undecodable(), func(obj kind.Object) bool {
+		cached := v.store.get(nameOf(obj))
+		return cached != nil && cached.GetUID() == obj.GetUID()
+	})
 }
 
 // lastDecoded returns the cached version of an object that cannot be decoded, or nil.
@@ -41,27 +63,27 @@ func (f *follower) lastDecoded(u *wire.Undecodable) kind.Object {
 	return nil
 }
 
-// noteDecoding records why an object cannot be decoded or, given nil, that it can or is gone.
-func (f *follower) noteDecoding(n name, cause error) {
-	if _, failed := f.undecodable[n]; !failed && cause == nil {
+// noteDecoding records that an object cannot be decoded or, given nil, that it can or is gone.
+func (f *follower) noteDecoding(n name, u *wire.Undecodable) {
+	if u == nil && f.undecodable[n] == nil {
 		return
 	}
 	f.mu.Lock()
-	if cause == nil {
+	if u == nil {
 		delete(f.undecodable, n)
 	} else {
-		f.undecodable[n] = cause.Error()
+		f.undecodable[n] = u
 	}
 	f.mu.Unlock()
 	f.notify()
 }
 
-func (f *follower) replaceUndecodable(causes map[name]string) {
-	if maps.Equal(causes, f.undecodable) {
+func (f *follower) setUndecodable(all map[name]*wire.Undecodable) {
+	if maps.Equal(all, f.undecodable) {
 		return
 	}
 	f.mu.Lock()
-	f.undecodable = causes
+	f.undecodable = all
 	f.mu.Unlock()
 	f.notify()
 }

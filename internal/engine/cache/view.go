@@ -103,7 +103,8 @@ func (v View[T]) Select(namespace string, selector labels.Selector) []T {
 		if op := r.Operator(); op != selection.Equals && op != selection.DoubleEquals && op != selection.In {
 			continue
 		}
-		id, size := indexID{label: r.Key()}, 0
+		id := indexID{label: r.Key()}
+		size := 0
 		var values []string
 		for value := range r.Values() {
 			values = append(values, namespace+"/"+value)

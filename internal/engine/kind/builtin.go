@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// The kinds that the cache trims; see Trim.
+// The kinds that the cache trims; see Trimmer.
 var (
 	Pod  = Define[corev1.Pod]("pods", Namespaced, Protobuf).Trimmed
 	Node = Define[corev1.Node]("nodes", ClusterScoped, Protobuf).Trimmed

@@ -35,7 +35,7 @@ var envelopes = []struct {
 	{[]byte(magic + "\n\r\n\x02v1\x12\x07PodList"), sieve{2: {2: podSieve}}},
 }
 
-// Sift cuts from an encoded pod or list of pods, in place, most of what Trim would drop, so that it is never decoded.
+// Sift cuts from an encoded pod or list of pods, in place, most of what a Trimmer would drop, so that it is never decoded.
 // Any other answer stays as it is.
 func Sift(answer []byte) []byte {
 	for _, e := range envelopes {
@@ -60,7 +60,9 @@ func (s sieve) sift(kept, message []byte) []byte {
 			_, _, tagSize := protowire.ConsumeTag(message)
 			body, _ := protowire.ConsumeBytes(message[tagSize:])
 			body = inner.sift(body[:0], body)
-			kept = append(binary.AppendUvarint(append(kept, message[:tagSize]...), uint64(len(body))), body...)
+			kept = append(kept, message[:tagSize]...)
+			kept = binary.AppendUvarint(kept, uint64(len(body)))
+			kept = append(kept, body...)
 		}
 		message = message[size:]
 	}

@@ -31,10 +31,10 @@ func trimmed(t *testing.T, answer []byte) runtime.Object {
 	}
 	switch obj := obj.(type) {
 	case *corev1.Pod:
-		Source{}.Trim(obj)
+		new(Trimmer).Trim(obj, nil)
 	case *corev1.PodList:
 		for i := range obj.Items {
-			Source{}.Trim(&obj.Items[i])
+			new(Trimmer).Trim(&obj.Items[i], nil)
 		}
 	}
 	return obj

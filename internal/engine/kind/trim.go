@@ -1,55 +1,47 @@
 package kind
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 )
 
-// Trim drops, in place, what no controller reads. Of the metadata only managedFields goes: a status
-// update writes annotations back, so they must stay whole.
-func (s Source) Trim(obj Object) {
+// This file has all that the cache does differently for some kinds.
+
+// Trimmer makes the objects of one source small enough to cache. It is for one goroutine.
+type Trimmer struct {
+	Source Source
+	pods   recentPods
+}
+
+// Trim drops, in place, what no controller reads. Of the metadata only managedFields goes: a status update writes
+// annotations back, so they must stay whole. obj may then share memory with objects that were trimmed before, such as
+// cached, which is the cache's object of the same name, or nil.
+func (t *Trimmer) Trim(obj, cached Object) {
 	obj.SetManagedFields(nil)
 	switch obj := obj.(type) {
 	case *corev1.Pod:
 		trimPod(obj)
+		earlier, _ := cached.(*corev1.Pod)
+		t.pods.share(obj, earlier)
 	case *corev1.Node:
 		obj.Status.Images = nil
 	case *metav1.PartialObjectMetadata:
-		obj.SetGroupVersionKind(s.GroupVersionKind())
+		obj.SetGroupVersionKind(t.Source.GroupVersionKind())
 	}
 }
 
-func trimPod(pod *corev1.Pod) {
-	spec := &pod.Spec
-	trimContainers(spec.InitContainers)
-	trimContainers(spec.Containers)
-	spec.EphemeralContainers, spec.SecurityContext, spec.DNSConfig = nil, nil, nil
-	spec.ImagePullSecrets, spec.HostAliases, spec.TopologySpreadConstraints = nil, nil, nil
-	// These volumes need nothing from a controller. Copying frees the array that held them.
-	spec.Volumes = append([]corev1.Volume(nil), slices.DeleteFunc(spec.Volumes, func(v corev1.Volume) bool {
-		return v.Projected != nil || v.ConfigMap != nil || v.Secret != nil || v.DownwardAPI != nil || v.EmptyDir != nil || v.HostPath != nil
-	})...)
-
-	trimStatuses(pod.Status.InitContainerStatuses)
-	trimStatuses(pod.Status.ContainerStatuses)
-	pod.Status.EphemeralContainerStatuses = nil
-	// Decoding leaves room to spare.
-	pod.Status.Conditions = slices.Clone(pod.Status.Conditions)
+// SelectableFields returns those of the object's values for field selectors that flyball can tell without the server.
+func SelectableFields(obj Object) fields.Set {
+	values := fields.Set{"metadata.name": obj.GetName(), "metadata.namespace": obj.GetNamespace()}
+	if secret, ok := obj.(*corev1.Secret); ok {
+		values["type"] = string(secret.Type)
+	}
+	return values
 }
 
-func trimContainers(containers []corev1.Container) {
-	for i, c := range containers {
-		containers[i] = corev1.Container{Name: c.Name, Ports: c.Ports, Resources: c.Resources, RestartPolicy: c.RestartPolicy}
-	}
-}
-
-func trimStatuses(statuses []corev1.ContainerStatus) {
-	for i, s := range statuses {
-		statuses[i] = corev1.ContainerStatus{
-			Name: s.Name, State: s.State, Ready: s.Ready, RestartCount: s.RestartCount,
-			AllocatedResources: s.AllocatedResources, Resources: s.Resources,
-		}
-	}
+// Finalized reports whether the object is a Namespace that has lost the finalizers in its spec.
+func Finalized(obj Object) bool {
+	ns, ok := obj.(*corev1.Namespace)
+	return ok && len(ns.Spec.Finalizers) == 0
 }

@@ -54,20 +54,29 @@ func (s Slice) installRights() []rbac.Right {
 func (e *Engine) InstallCRDs(ctx context.Context) error {
 	api := client.For(client.New(client.Options{Conn: e.home.conn, Controller: "installer"}), kind.CustomResourceDefinition)
 	for _, crd := range e.CRDs() {
-		live, err := api.Get(ctx, "", crd.Name)
-		if err == nil && (live.Labels[installedLabel] == "" || equality.Semantic.DeepEqual(live.Spec, crd.Spec)) {
-			continue
-		}
-		if err == nil || apierrors.IsNotFound(err) {
-			var config []byte
-			if config, err = json.Marshal(crd); err == nil {
-				_, err = api.Apply(ctx, crd, "flyball", config)
-			}
-		}
-		if err != nil {
+		if err := e.installCRD(ctx, api, crd); err != nil {
 			return fmt.Errorf("install CRD %s: %w", crd.Name, err)
 		}
-		e.Log.Info("installed a CRD", "name", crd.Name)
 	}
+	return nil
+}
+
+func (e *Engine) installCRD(ctx context.Context, api client.Objects[*apiextensionsv1.CustomResourceDefinition], crd *apiextensionsv1.CustomResourceDefinition) error {
+	live, err := api.Get(ctx, "", crd.Name)
+	switch {
+	case apierrors.IsNotFound(err):
+	case err != nil:
+		return err
+	case live.Labels[installedLabel] == "", equality.Semantic.DeepEqual(live.Spec, crd.Spec):
+		return nil
+	}
+	config, err := json.Marshal(crd)
+	if err != nil {
+		return err
+	}
+	if _, err := api.Apply(ctx, crd, "flyball", config); err != nil {
+		return err
+	}
+	e.Log.Info("installed a CRD", "name", crd.Name)
 	return nil
 }

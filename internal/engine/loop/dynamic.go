@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -23,10 +24,11 @@ type Dynamic[T kind.Object] struct {
 
 // Start begins to watch a kind that was not known when the controller was declared. It does not block.
 // Once the watch is current, handler hears of every object and then of every change. settled, if not nil,
-// is called whenever Err may have changed. Neither may block. A watch that fails is named as degraded.
+// is called whenever Err or Undecodable may have changed. Neither may block. A watch that fails is named as degraded.
 func Start[T kind.Object](c *Cluster, k kind.Of[T], handler func(Change[T]), settled func()) *Dynamic[T] {
 	ctx, stop := context.WithCancel(c.ctx)
-	env, source := c.env, k.Source()
+	env := c.env
+	source := k.Source()
 	store := c.backend.cache.Use(ctx, source)
 	d := &Dynamic[T]{View: cache.NewView[T](store), ctx: ctx, stop: stop, store: store}
 	c.Client.Reads(ctx, store)
@@ -39,7 +41,7 @@ func Start[T kind.Object](c *Cluster, k kind.Of[T], handler func(Change[T]), set
 	}
 	decided := sync.OnceFunc(env.pass.hold())
 	changed := func() {
-		problems.Set(subject, failure(store))
+		problems.Set(subject, cmp.Or(failure(store), store.Polled()))
 		problems.Set("objects of "+subject, store.Undecodable())
 		if settled != nil && ctx.Err() == nil {
 			env.protect("watch of "+subject, settled)
@@ -51,6 +53,7 @@ func Start[T kind.Object](c *Cluster, k kind.Of[T], handler func(Change[T]), set
 	store.Observe(ctx, changed)
 	env.Go(func(context.Context) {
 		defer decided()
+		// The store may have been failing for another user since before Observe.
 		if failure(store) != nil {
 			changed()
 		}

@@ -14,7 +14,10 @@ import (
 type Watch struct {
 	source   kind.Source
 	optional bool
-	handle   func(Syncer, Change[kind.Object])
+	// self marks the kind whose objects are the controller's keys.
+	self             bool
+	toleratesMissing bool
+	handle           func(Syncer, Change[kind.Object])
 }
 
 // Source returns what is watched.
@@ -24,6 +27,13 @@ func (w Watch) Source() kind.Source { return w.source }
 // this, the controller lies dormant until the kind is served.
 func (w Watch) IfServed() Watch {
 	w.optional = true
+	return w
+}
+
+// ToleratesMissing is for a kind whose absence makes the controller wait, and never delete or create. Without this,
+// an object that cannot be decoded holds back every key that could depend on it; see cache.View.Missing.
+func (w Watch) ToleratesMissing() Watch {
+	w.toleratesMissing = true
 	return w
 }
 
@@ -90,7 +100,7 @@ func Reads(k kind.Any) Watch { return Watch{source: k.Source()} }
 
 // Self declares the kind whose objects are the controller's keys.
 func Self(k kind.Any) Watch {
-	return Watch{source: k.Source(), handle: func(_ Syncer, c Change[kind.Object]) { c.Wake(KeyOf(c.Object())) }}
+	return Watch{source: k.Source(), self: true, handle: func(_ Syncer, c Change[kind.Object]) { c.Wake(KeyOf(c.Object())) }}
 }
 
 // Owned declares a kind whose objects wake the owner that controls them.
@@ -106,7 +116,8 @@ func Owned(k, owner kind.Any) Watch {
 
 // OwnerKey returns the key of the object's controller, if that is of the owner's kind.
 func OwnerKey(obj metav1.Object, owner kind.Any) (Key, bool) {
-	ref, want := metav1.GetControllerOfNoCopy(obj), owner.Source()
+	ref := metav1.GetControllerOfNoCopy(obj)
+	want := owner.Source()
 	if ref == nil || ref.Kind != want.Kind || schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).Group != want.Group {
 		return Key{}, false
 	}

@@ -148,7 +148,7 @@ func (w *worker) sync(ctx context.Context, key Key) (err error) {
 			err = fmt.Errorf("%w: %v", errPanic, cause)
 		}
 	}()
-	if w.skips(key) {
+	if w.skips(key) || w.awaitsUndecodable(key) {
 		return nil
 	}
 	return w.syncer.Sync(ctx, key)

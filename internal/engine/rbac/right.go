@@ -96,11 +96,19 @@ type Discovered struct {
 func (d Discovered) APIs(s *discovery.Snapshot, exclude discovery.Exclusions) []discovery.API {
 	var apis []discovery.API
 	for _, api := range s.APIs {
-		if !exclude.Has(api.Resource) && (d.Wants == nil || d.Wants(api)) && (d.Subresource == "" || slices.Contains(api.Subresources, d.Subresource)) {
+		wanted := d.Wants == nil || d.Wants(api)
+		hasSubresource := d.Subresource == "" || slices.Contains(api.Subresources, d.Subresource)
+		if wanted && hasSubresource && !exclude.Has(api.Resource) {
 			apis = append(apis, api)
 		}
 	}
 	return apis
+}
+
+// useful reports whether the verb is worth a right. The cache polls a kind once the server has answered that it has
+// no watch verb, and the server checks the right first.
+func useful(verb string, api discovery.API) bool {
+	return api.Can(verb) || (verb == Watch && api.Can(List))
 }
 
 // Rights lists the rights by name.
@@ -111,7 +119,7 @@ func (d Discovered) Rights(s *discovery.Snapshot, exclude discovery.Exclusions) 
 		if d.Subresource != "" {
 			r = r.Sub(d.Subresource)
 		} else {
-			r.Verbs = slices.DeleteFunc(slices.Clone(d.Verbs), func(verb string) bool { return !api.Can(verb) })
+			r.Verbs = slices.DeleteFunc(slices.Clone(d.Verbs), func(verb string) bool { return !useful(verb, api) })
 		}
 		if len(r.Verbs) > 0 {
 			rights = append(rights, r)

@@ -86,7 +86,7 @@ func (n Needs) grant(namespace, name string, rights []Right) []kind.Object {
 	}
 }
 
-// nameSeparator is in no name. A slash would not do: signers have one.
+// nameSeparator cannot occur in a name. A slash can, as in the names of certificate signers.
 const nameSeparator = "\x00"
 
 // Rules merges rights of one namespace into few rules, in a stable order.

@@ -14,7 +14,7 @@ func Keep(data []byte, decoded any) error {
 	return err
 }
 
-// keep returns the value's rest, less what it has put into the notes of objects and templates.
+// keep returns the value's unknown fields, except those that it has put into the note of an object or a template.
 func keep(v reflect.Value, document any, mergeKey string) *rest {
 	v = reflect.Indirect(v)
 	switch document := document.(type) {

@@ -30,10 +30,10 @@ type note struct {
 	Rest *rest  `json:"rest,omitempty"`
 }
 
-// rest is what a JSON value holds beyond its Go type. It is nil where that is nothing.
+// rest holds the unknown fields of a JSON value: those that its Go type lacks. It is nil if there are none.
 type rest struct {
 	Fields map[string]json.RawMessage `json:"fields,omitempty"`
-	// Within has the rest of known fields, or of a map's values.
+	// Within has the unknown fields inside each known field, or inside each of a map's values.
 	Within map[string]*rest `json:"within,omitempty"`
 	// Items has all of a list's items, so that those which differ only in unknown fields keep their order.
 	Items []item `json:"items,omitempty"`

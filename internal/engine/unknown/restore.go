@@ -49,7 +49,7 @@ func restored(obj any, data []byte, r *rest) ([]byte, error) {
 	return json.Marshal(document)
 }
 
-// restore adds the rest to the value's document. It goes on where there is none, to find the notes of templates.
+// restore adds the unknown fields to the value's document. It descends even where r is nil, to find the notes of templates.
 func restore(v reflect.Value, document any, r *rest, mergeKey string) {
 	v = reflect.Indirect(v)
 	if r == nil {
@@ -100,7 +100,8 @@ func restoreLink(document map[string]any, link string) {
 	}
 }
 
-// match returns the rest of each item of the list: that of the first former item that was equal to it, or else had its key.
+// match returns the unknown fields of each item of the list. An item gets those of the first former item that was equal
+// to it, or else of the first that had its key.
 func match(v reflect.Value, document []any, former []item, mergeKey string) []*rest {
 	rests := make([]*rest, len(document))
 	if len(former) == 0 {

@@ -41,7 +41,7 @@ func Scan(answer []byte, decoded runtime.Object) bool {
 	return true
 }
 
-// message is what a struct takes from protobuf.
+// message describes the protobuf fields that a Go struct can hold.
 type message struct {
 	// fields is indexed by number, and nil for those that are unknown.
 	fields []*message
@@ -52,6 +52,7 @@ type message struct {
 // opaque is a field that has nothing in it to look at.
 var opaque = &message{partial: true}
 
+// exceeded reports whether the encoded message has a field that m lacks.
 func (m *message) exceeded(data []byte) bool {
 	for len(data) > 0 {
 		number, form, tagSize := protowire.ConsumeTag(data)

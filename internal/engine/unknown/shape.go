@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// shape is what a struct takes from JSON, by name.
+// shape describes the JSON fields that a Go struct can hold, by name.
 type shape map[string]field
 
 type field struct {

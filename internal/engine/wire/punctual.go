@@ -18,6 +18,7 @@ func SendBy(ctx context.Context, last time.Time) context.Context {
 	return context.WithValue(ctx, sendByKey{}, last)
 }
 
+// punctual is the transport that enforces SendBy.
 type punctual struct{ next http.RoundTripper }
 
 func (p punctual) RoundTrip(r *http.Request) (*http.Response, error) {

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"context"
 	"net/http"
 	"reflect"
 	"sync"
@@ -9,6 +10,7 @@ import (
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
 	"k8s.io/klog/v2"
 )
 
@@ -23,13 +25,33 @@ func Renewing(load func() (*rest.Config, error)) (*rest.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &renewer{load: load}
-	if r.inUse, err = credentialsOf(config); err != nil {
+	inUse, err := credentialsOf(config)
+	if err != nil {
 		return nil, err
 	}
+	r := &renewer{load: load, inUse: inUse}
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return renewing{r, next} })
 	return config, nil
 }
+
+// TrustLike makes a config with a bearer token of its own, such as a ServiceAccount's, trust the certificate authority
+// that a config from Renewing trusts, also after a renewal. It never gets the other's credentials.
+func TrustLike(config, renewed *rest.Config) {
+	markOwnIdentity := func(next http.RoundTripper) http.RoundTripper { return ownIdentity{next} }
+	config.WrapTransport = transport.Wrappers(renewed.WrapTransport, markOwnIdentity, config.WrapTransport)
+}
+
+// ownIdentity marks the requests that must keep their Authorization header, and get no client certificate.
+type ownIdentity struct{ next http.RoundTripper }
+
+type ownIdentityKey struct{}
+
+func (t ownIdentity) RoundTrip(r *http.Request) (*http.Response, error) {
+	return t.next.RoundTrip(r.WithContext(context.WithValue(r.Context(), ownIdentityKey{}, true)))
+}
+
+// WrappedRoundTripper lets client-go reach the transport to close its connections.
+func (t ownIdentity) WrappedRoundTripper() http.RoundTripper { return t.next }
 
 // credentialsOf returns the part of a config that a renewal may change. Files are read in, because
 // client-go would reuse the connection that it made with their old contents.
@@ -46,12 +68,15 @@ func credentialsOf(config *rest.Config) (*rest.Config, error) {
 type renewer struct {
 	load func() (*rest.Config, error)
 	// renewed carries the requests once the first credentials have been replaced.
-	renewed atomic.Pointer[http.RoundTripper]
+	renewed atomic.Pointer[transports]
 
 	mu     sync.Mutex
 	inUse  *rest.Config
 	loaded time.Time
 }
+
+// transports trust the same authority. Only authenticated has the credentials.
+type transports struct{ authenticated, anonymous http.RoundTripper }
 
 // reload switches to the files' credentials, if they are new.
 func (r *renewer) reload() error {
@@ -74,20 +99,26 @@ func (r *renewer) reload() error {
 	if fresh.Host != r.inUse.Host || reflect.DeepEqual(fresh, r.inUse) {
 		return nil
 	}
-	config.TLSClientConfig, config.DisableCompression = fresh.TLSClientConfig, true
-	transport, err := rest.TransportFor(config)
+	config.TLSClientConfig = fresh.TLSClientConfig
+	config.DisableCompression = true
+	authenticated, err := rest.TransportFor(config)
+	if err != nil {
+		return err
+	}
+	anonymous, err := rest.TransportFor(rest.AnonymousClientConfig(config))
 	if err != nil {
 		return err
 	}
 	r.inUse = fresh
-	if old := r.renewed.Swap(&transport); old != nil {
-		utilnet.CloseIdleConnectionsFor(*old)
+	if old := r.renewed.Swap(&transports{authenticated, anonymous}); old != nil {
+		utilnet.CloseIdleConnectionsFor(old.authenticated)
+		utilnet.CloseIdleConnectionsFor(old.anonymous)
 	}
 	klog.InfoS("using renewed credentials", "server", config.Host)
 	return nil
 }
 
-// renewing lies directly on a client's own transport, which it bypasses after a renewal.
+// renewing wraps a client's innermost transport, and bypasses it after a renewal.
 type renewing struct {
 	*renewer
 	first http.RoundTripper
@@ -95,12 +126,17 @@ type renewing struct {
 
 func (t renewing) RoundTrip(r *http.Request) (*http.Response, error) {
 	next := t.first
-	if renewed := t.renewed.Load(); renewed != nil {
-		next, r = *renewed, utilnet.CloneRequest(r)
+	switch renewed := t.renewed.Load(); {
+	case renewed == nil:
+	case r.Context().Value(ownIdentityKey{}) != nil:
+		next = renewed.anonymous
+	default:
+		next = renewed.authenticated
+		r = utilnet.CloneRequest(r)
 		r.Header.Del("Authorization")
 	}
 	response, err := next.RoundTrip(r)
-	// A proxy refuses an expired certificate in the handshake, and so does this process a server under a new authority.
+	// An expired client certificate at a proxy, or a server under a new authority, fails in the handshake and brings no 401.
 	unanswered := err != nil && r.Context().Err() == nil
 	if unanswered || (err == nil && response.StatusCode == http.StatusUnauthorized) {
 		if err := t.reload(); err != nil {
@@ -113,7 +149,7 @@ func (t renewing) RoundTrip(r *http.Request) (*http.Response, error) {
 // WrappedRoundTripper lets client-go reach the transport to close its connections.
 func (t renewing) WrappedRoundTripper() http.RoundTripper {
 	if renewed := t.renewed.Load(); renewed != nil {
-		return *renewed
+		return renewed.authenticated
 	}
 	return t.first
 }

@@ -15,7 +15,8 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/unknown"
 )
 
-// Undecodable stands for an object whose JSON does not fit its Go type. It has only a namespace, name, UID and version.
+// Undecodable stands for an object whose JSON does not fit its Go type. It has the object's metadata or,
+// if that is at fault, only its namespace, name, UID and version.
 type Undecodable struct {
 	metav1.PartialObjectMetadata
 	Cause error
@@ -23,6 +24,11 @@ type Undecodable struct {
 
 // undecodable returns the stand-in for an object, or the cause if not even its name can be read.
 func undecodable(data []byte, cause error) (kind.Object, error) {
+	u := &Undecodable{Cause: cause}
+	if stdjson.Unmarshal(data, &u.PartialObjectMetadata) == nil && u.Name != "" {
+		u.ManagedFields = nil
+		return u, nil
+	}
 	var object struct {
 		Metadata struct {
 			Namespace, Name, ResourceVersion string
@@ -32,7 +38,7 @@ func undecodable(data []byte, cause error) (kind.Object, error) {
 	if stdjson.Unmarshal(data, &object) != nil || object.Metadata.Name == "" {
 		return nil, cause
 	}
-	u, m := &Undecodable{Cause: cause}, object.Metadata
+	m := object.Metadata
 	u.ObjectMeta = metav1.ObjectMeta{Namespace: m.Namespace, Name: m.Name, UID: m.UID, ResourceVersion: m.ResourceVersion}
 	return u, nil
 }

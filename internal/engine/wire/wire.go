@@ -40,14 +40,15 @@ var (
 type Conn struct {
 	config *rest.Config
 	http   *http.Client
-	// sifting is what Sifting puts in place of forms.
+	// forms has a client for each form of object. sifting has those that Sifting uses instead.
 	forms, sifting map[kind.Form]*rest.RESTClient
 }
 
 // Dial prepares a connection. It sends nothing.
 func Dial(config *rest.Config) (*Conn, error) {
 	config = rest.CopyConfig(config)
-	config.QPS, config.RateLimiter, config.Timeout = -1, nil, 0
+	config.QPS, config.RateLimiter = -1, nil
+	config.Timeout = 0
 	config.WarningHandler, config.WarningHandlerWithContext = rest.NoWarnings{}, rest.NoWarnings{}
 	if config.UserAgent == "" {
 		config.UserAgent = "flyball/" + version.String()
@@ -57,8 +58,10 @@ func Dial(config *rest.Config) (*Conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", config.Host, err)
 	}
-	c, codecs := &Conn{config: config, http: client}, keepingCodecs{serializer.NewCodecFactory(kind.Scheme).WithoutConversion(), config.Host}
-	if c.forms, err = c.clients(codecs); err == nil {
+	c := &Conn{config: config, http: client}
+	codecs := keepingCodecs{serializer.NewCodecFactory(kind.Scheme).WithoutConversion(), config.Host}
+	c.forms, err = c.clients(codecs)
+	if err == nil {
 		c.sifting, err = c.clients(tolerantCodecs{siftingCodecs{codecs}})
 	}
 	if err != nil {
@@ -70,7 +73,8 @@ func Dial(config *rest.Config) (*Conn, error) {
 func (c *Conn) clients(codecs runtime.NegotiatedSerializer) (_ map[kind.Form]*rest.RESTClient, err error) {
 	typed := func(contentType string) *rest.Config {
 		config := c.Config()
-		config.ContentType, config.AcceptContentTypes = contentType, contentType+","+runtime.ContentTypeJSON
+		config.ContentType = contentType
+		config.AcceptContentTypes = contentType + "," + runtime.ContentTypeJSON
 		config.NegotiatedSerializer = codecs
 		return config
 	}
@@ -84,7 +88,8 @@ func (c *Conn) clients(codecs runtime.NegotiatedSerializer) (_ map[kind.Form]*re
 		kind.Untyped:      dynamic.ConfigFor(c.config),
 	} {
 		config.GroupVersion = &schema.GroupVersion{}
-		if clients[form], err = rest.RESTClientForConfigAndClient(config, c.http); err != nil {
+		clients[form], err = rest.RESTClientForConfigAndClient(config, c.http)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -184,6 +189,7 @@ func (c *Conn) Watch(ctx context.Context, source kind.Source, from string, timeo
 	return r.Watch(ctx)
 }
 
+// counter feeds the request metrics.
 type counter struct{ next http.RoundTripper }
 
 func (c counter) RoundTrip(r *http.Request) (*http.Response, error) {

@@ -75,7 +75,7 @@ func Controller(s Settings) loop.Controller {
 		Workers: workers, Events: true, Timers: true, CRDs: member.CRDs,
 		Watches: []loop.Watch{
 			loop.On(member.Cluster, func(_ *controller, c loop.Change[*v1alpha1.Cluster]) { c.Wake(setupKey) }),
-			loop.On(member.Policy, (*controller).policyChanged),
+			loop.On(member.Policy, (*controller).policyChanged).ToleratesMissing(),
 			loop.On(kind.Namespace.Metadata(), (*controller).namespaceChanged),
 		},
 		Rights: append(guardRights(),

@@ -37,8 +37,8 @@ func (c *collector) objectChanged(w *watch, change loop.Change[kind.Object]) {
 		for _, ref := range slices.Concat(before, after) {
 			// The review below parks it again if need be.
 			delete(c.parked[ownerKind(ref).GroupKind()], obj.key())
-			if l := c.leaving[ref.UID]; l != nil {
-				change.Wake(l.key)
+			if f := c.finalizing[ref.UID]; f != nil {
+				change.Wake(f.key)
 			}
 		}
 	}
@@ -63,12 +63,13 @@ func sameReference(a, b metav1.OwnerReference) bool {
 }
 
 func (c *collector) ownerDeleted(owner object, change loop.Change[kind.Object]) {
-	delete(c.leaving, owner.GetUID())
+	delete(c.finalizing, owner.GetUID())
 	n := c.graph[owner.GetUID()]
 	if n == nil {
 		return
 	}
-	n.deleted, n.deletedFrom = true, owner.GetNamespace()
+	n.deleted = true
+	n.deletedFrom = owner.GetNamespace()
 	for dependent := range c.graph.dependents(owner) {
 		change.Wake(dependent)
 	}
@@ -77,27 +78,27 @@ func (c *collector) ownerDeleted(owner object, change loop.Change[kind.Object]) 
 func (c *collector) ownerTerminating(owner object, change loop.Change[kind.Object]) {
 	finalizer := awaited(owner)
 	if finalizer == "" {
-		delete(c.leaving, owner.GetUID())
+		delete(c.finalizing, owner.GetUID())
 		return
 	}
-	if l := c.leaving[owner.GetUID()]; l == nil || l.finalizer != finalizer {
-		c.leaving[owner.GetUID()] = &leaver{key: owner.key(), finalizer: finalizer}
+	if f := c.finalizing[owner.GetUID()]; f == nil || f.finalizer != finalizer {
+		c.finalizing[owner.GetUID()] = &finalizingOwner{key: owner.key(), finalizer: finalizer}
 	}
 	change.Wake(owner.key())
 }
 
-// wakeDependents needs mu.
+// wakeDependents wakes all that the owner owns. The caller holds mu.
 func (c *collector) wakeDependents(owner kind.Object) {
 	for dependent := range c.graph.dependents(owner) {
 		c.env.Wake(dependent)
 	}
 }
 
-// wakeLeavers needs mu.
-func (c *collector) wakeLeavers() {
-	for _, l := range c.leaving {
+// wakeFinalizing wakes the owners that wait for their finalizer to be removed. The caller holds mu.
+func (c *collector) wakeFinalizing() {
+	for _, f := range c.finalizing {
 		// A dependent whose kind's watch has only now caught up may have been passed over.
-		l.announced = false
-		c.env.Wake(l.key)
+		f.announced = false
+		c.env.Wake(f.key)
 	}
 }

@@ -24,7 +24,7 @@ func (c *collector) collect(ctx context.Context, dependent object) error {
 	ownsOthers := c.graph[dependent.GetUID()] != nil
 	c.mu.Unlock()
 
-	var lookErr error
+	var readErr error
 	for i, ref := range refs {
 		switch owners[i] {
 		case misplaced:
@@ -32,11 +32,11 @@ func (c *collector) collect(ctx context.Context, dependent object) error {
 		case unseen:
 			var err error
 			owners[i], err = c.verify(ctx, dependent, ref)
-			lookErr = cmp.Or(lookErr, err)
+			readErr = cmp.Or(readErr, err)
 		default:
 		}
 	}
-	return cmp.Or(apply(ctx, dependent, decide(dependent, owners, ownsOthers)), lookErr)
+	return cmp.Or(apply(ctx, dependent, decide(dependent, owners, ownsOthers)), readErr)
 }
 
 func apply(ctx context.Context, dependent object, p plan) error {

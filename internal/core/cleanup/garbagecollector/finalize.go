@@ -26,8 +26,8 @@ const (
 	explainAgainAfter = 30 * time.Minute
 )
 
-// leaver is an owner that waits for the collector to remove a finalizer. The collector's lock guards it.
-type leaver struct {
+// finalizingOwner is an owner that waits for the collector to remove a finalizer. The collector's lock guards it.
+type finalizingOwner struct {
 	key       loop.Key
 	finalizer string
 	// announced says that the dependents have been told of a deletion in the foreground.
@@ -38,10 +38,10 @@ type leaver struct {
 	explainedAt time.Time
 }
 
-// leaverOf returns nil until the handler has heard that the owner is leaving, which then wakes it. The caller holds mu.
-func (c *collector) leaverOf(owner object) *leaver {
-	if l := c.leaving[owner.GetUID()]; l != nil && l.finalizer == awaited(owner) {
-		return l
+// finalizingOf returns nil until the handler has heard that the owner is being deleted. The handler then wakes it. The caller holds mu.
+func (c *collector) finalizingOf(owner object) *finalizingOwner {
+	if f := c.finalizing[owner.GetUID()]; f != nil && f.finalizer == awaited(owner) {
+		return f
 	}
 	return nil
 }
@@ -50,16 +50,17 @@ func (c *collector) leaverOf(owner object) *leaver {
 // cannot be listed: a dependent that it misses is only deleted later than its owner.
 func (c *collector) awaitDependents(ctx context.Context, owner object) error {
 	c.mu.Lock()
-	l := c.leaverOf(owner)
-	if l == nil || c.stillStarting(owner.GetNamespace()) {
+	f := c.finalizingOf(owner)
+	if f == nil || c.stillStarting(owner.GetNamespace()) {
 		c.mu.Unlock()
 		return nil
 	}
-	if !l.announced {
-		l.announced = true
+	if !f.announced {
+		f.announced = true
 		c.wakeDependents(owner)
 	}
-	blocked, cycle := c.graph.blocked(owner), deadlocks(owner, c.inForeground)
+	blocked := c.graph.blocked(owner)
+	cycle := deadlocks(owner, c.inForeground)
 	c.mu.Unlock()
 
 	if !blocked {
@@ -81,10 +82,10 @@ func (c *collector) awaitDependents(ctx context.Context, owner object) error {
 	return nil
 }
 
-// inForeground needs mu.
+// inForeground returns the owner if it is being deleted in the foreground. The caller holds mu.
 func (c *collector) inForeground(uid types.UID) metav1.Object {
-	if l := c.leaving[uid]; l != nil && l.finalizer == metav1.FinalizerDeleteDependents {
-		if owner, ok := c.find(l.key); ok && owner.GetUID() == uid {
+	if f := c.finalizing[uid]; f != nil && f.finalizer == metav1.FinalizerDeleteDependents {
+		if owner, ok := c.find(f.key); ok && owner.GetUID() == uid {
 			return owner
 		}
 	}
@@ -95,15 +96,16 @@ func (c *collector) inForeground(uid types.UID) metav1.Object {
 // its object deleted later, so the finalizer stays until the graph is proven complete.
 func (c *collector) orphan(ctx context.Context, owner object) error {
 	c.mu.Lock()
-	l := c.leaverOf(owner)
+	f := c.finalizingOf(owner)
 	dependents, alone := c.someDependents(owner)
 	var proven bool
 	var obstacles []string
-	if l != nil && !reconcile.HasFinalizer(owner, federationFinalizer) {
-		if obstacles = c.obstacles(owner.GetNamespace()); len(obstacles) == 0 && alone {
-			proven, obstacles = c.prove(l)
+	if f != nil && !reconcile.HasFinalizer(owner, federationFinalizer) {
+		obstacles = c.obstacles(owner.GetNamespace())
+		if len(obstacles) == 0 && alone {
+			proven, obstacles = c.prove(f)
 		}
-		c.explain(owner, l, obstacles)
+		c.explain(owner, f, obstacles)
 	}
 	c.mu.Unlock()
 	if proven {
@@ -117,10 +119,10 @@ func (c *collector) orphan(ctx context.Context, owner object) error {
 	if orphaned > 0 {
 		loop.Log(ctx).Info("orphaned dependents", "count", orphaned)
 	}
-	if err != nil && l != nil && !apierrors.IsConflict(err) && ctx.Err() == nil {
+	if err != nil && f != nil && !apierrors.IsConflict(err) && ctx.Err() == nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.explain(owner, l, []string{err.Error()})
+		c.explain(owner, f, []string{err.Error()})
 	}
 	return err
 }
@@ -131,16 +133,17 @@ func (c *collector) someDependents(owner object) (batch []object, alone bool) {
 	for key := range c.graph.dependents(owner) {
 		alone = false
 		if dependent, ok := c.find(key); ok {
-			if batch = append(batch, dependent); len(batch) == orphanBatch {
-				break
-			}
+			batch = append(batch, dependent)
+		}
+		if len(batch) == orphanBatch {
+			break
 		}
 	}
 	return batch, alone
 }
 
-// explain tells on the owner why its orphaning waits. The caller holds mu.
-func (c *collector) explain(owner object, l *leaver, obstacles []string) {
+// explain records an Event on the owner that says why its orphaning waits. The caller holds mu.
+func (c *collector) explain(owner object, f *finalizingOwner, obstacles []string) {
 	if len(obstacles) == 0 {
 		return
 	}
@@ -150,11 +153,12 @@ func (c *collector) explain(owner object, l *leaver, obstacles []string) {
 	if len(obstacles) > shown {
 		message += "; and more, which `flyball status` names"
 	}
-	if message != l.explanation || time.Since(l.explainedAt) >= explainAgainAfter {
-		l.explanation, l.explainedAt = message, time.Now()
+	if message != f.explanation || time.Since(f.explainedAt) >= explainAgainAfter {
+		f.explanation = message
+		f.explainedAt = time.Now()
 		c.env.Event(owner.Object, corev1.EventTypeWarning, "OrphaningBlocked", message)
 	}
-	c.env.WakeAfter(l.key, explainAgainAfter-time.Since(l.explainedAt))
+	c.env.WakeAfter(f.key, explainAgainAfter-time.Since(f.explainedAt))
 }
 
 func release(ctx context.Context, owner object, finalizer string) error {

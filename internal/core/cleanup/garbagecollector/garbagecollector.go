@@ -18,6 +18,11 @@ import (
 
 var collected = rbac.Discovered{Verbs: []string{rbac.Get, rbac.List, rbac.Watch, rbac.Patch, rbac.Delete}, Wants: collectable}
 
+// polled are the kinds whose objects are never collected, for lack of a verb, but may be owners. Live reads tell when those go.
+var polled = rbac.Discovered{Verbs: []string{rbac.Get}, Wants: func(api discovery.API) bool {
+	return !isEvent(api) && !collectable(api) && api.Can(rbac.Get)
+}}
+
 // Controller serves every kind that can be watched and deleted, except Events.
 var Controller = loop.Controller{
 	Name: "garbage-collector-controller", Aliases: []string{"garbagecollector"}, Account: "generic-garbage-collector",
@@ -25,22 +30,25 @@ var Controller = loop.Controller{
 	Family: loop.Core, Partition: loop.Singleton, Workers: 32, Events: true,
 	Summary:    "Deletes objects whose owners are gone, and carries out foreground and orphan deletion",
 	RateFactor: 2, // As upstream, since it makes many requests for an object.
-	Discovered: []rbac.Discovered{collected},
+	Discovered: []rbac.Discovered{collected, polled},
 	Warm:       collectable,
 	New: func(env *loop.Env) (loop.Syncer, error) {
 		c := &collector{
-			env: env, graph: graph{}, leaving: map[types.UID]*leaver{},
+			env: env, graph: graph{}, finalizing: map[types.UID]*finalizingOwner{},
 			parked: map[schema.GroupKind]map[loop.Key]struct{}{},
 		}
 		env.OnDiscovery(func(*discovery.Snapshot) { c.followDiscovery() })
-		env.Go(c.takeCensuses)
+		env.Go(c.serveProofs)
 		return c, nil
 	},
 }
 
 func collectable(api discovery.API) bool {
-	isEvent := api.Kind == "Event" && (api.Group == "" || api.Group == "events.k8s.io")
-	return !isEvent && api.Can(rbac.List, rbac.Watch, rbac.Delete)
+	return !isEvent(api) && api.Can(rbac.List, rbac.Watch, rbac.Delete)
+}
+
+func isEvent(api discovery.API) bool {
+	return api.Kind == "Event" && (api.Group == "" || api.Group == "events.k8s.io")
 }
 
 // collector keeps no copy of any object: beside the shared caches it knows only who refers to whom.
@@ -56,11 +64,11 @@ type collector struct {
 	watches map[string]*watch
 	byKind  map[schema.GroupKind]*watch
 	graph   graph
-	// leaving holds the owners that wait for the collector to remove their finalizer.
-	leaving map[types.UID]*leaver
+	// finalizing holds the owners that wait for the collector to remove their finalizer.
+	finalizing map[types.UID]*finalizingOwner
 	// parked holds, by an owner's kind, the dependents that no event would wake, as that kind's watch is not working.
 	parked map[schema.GroupKind]map[loop.Key]struct{}
-	census census
+	proofs proofQueue
 }
 
 func (c *collector) Sync(ctx context.Context, key loop.Key) error {

@@ -20,8 +20,8 @@ type node struct {
 	// deleted says that a watch showed the owner go, from the namespace deletedFrom.
 	deleted     bool
 	deletedFrom string
-	// looks holds the live reads for the owner. References that share a UID may still point at different places.
-	looks map[loop.Key]*look
+	// reads holds the live reads for the owner. References that share a UID may still point at different places.
+	reads map[loop.Key]*ownerRead
 }
 
 // relink replaces a dependent's references.
@@ -41,7 +41,8 @@ func (g graph) relink(dependent loop.Key, old, current []metav1.OwnerReference) 
 
 func (g graph) unlink(owner types.UID, dependent loop.Key) {
 	if n := g[owner]; n != nil {
-		if delete(n.dependents, dependent); len(n.dependents) == 0 {
+		delete(n.dependents, dependent)
+		if len(n.dependents) == 0 {
 			delete(g, owner)
 		}
 	}

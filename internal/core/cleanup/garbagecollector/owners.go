@@ -11,12 +11,15 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/discovery"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 )
 
-// standing is what is known of the owner that a reference names. They are ordered by how much they call for a sync.
+// standing is what is known of the owner that a reference names. The later a value, the sooner its dependent needs a sync.
 type standing uint8
 
 const (
@@ -48,30 +51,28 @@ func (c *collector) standing(dependent object, ref metav1.OwnerReference) standi
 	if n := c.graph[ref.UID]; n != nil && n.deleted && reaches(n.deletedFrom, namespace) {
 		return gone
 	}
-	if l := c.leaving[ref.UID]; l != nil && reaches(l.key.Namespace, namespace) {
+	if f := c.finalizing[ref.UID]; f != nil && reaches(f.key.Namespace, namespace) {
 		// Until every watch has started, the dependent's own dependents may be missing from the graph.
-		if l.finalizer == metav1.FinalizerDeleteDependents && c.watches[l.key.Kind].state == current && !c.stillStarting(l.key.Namespace) {
+		if f.finalizer == metav1.FinalizerDeleteDependents && c.watches[f.key.Kind].state == current && !c.stillStarting(f.key.Namespace) {
 			return waiting
 		}
 		return living
 	}
 
 	gvk := ownerKind(ref)
+	api, _ := c.served.Kind(gvk.GroupKind())
 	w := c.byKind[gvk.GroupKind()]
 	if w == nil || w.state != current {
 		c.park(dependent.key(), gvk.GroupKind())
 	}
 	switch {
-	case w == nil || w.state == starting:
+	case w == nil && !c.polls(api), w != nil && w.state == starting:
 		return living
-	case w.resource.Namespaced && namespace == "":
+	case api.Namespaced && namespace == "":
 		return misplaced
-	}
-	where := w.locate(namespace, ref)
-	if owner, ok := w.Get(where.Namespace, where.Name); ok && owner.GetUID() == ref.UID {
+	case w != nil && w.holds(locate(api.Resource, namespace, ref), ref.UID):
 		return living
-	}
-	if api, _ := c.served.Kind(gvk.GroupKind()); !slices.Contains(api.Versions, gvk.Version) {
+	case !slices.Contains(api.Versions, gvk.Version):
 		// kube-controller-manager keeps such dependents for ever, so taking over must not delete them.
 		c.park(dependent.key(), gvk.GroupKind())
 		return living
@@ -83,19 +84,28 @@ func ownerKind(ref metav1.OwnerReference) schema.GroupVersionKind {
 	return schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)
 }
 
-// locate returns where the owner of a dependent in the namespace must be.
-func (w *watch) locate(namespace string, ref metav1.OwnerReference) loop.Key {
-	if !w.resource.Namespaced {
-		namespace = ""
-	}
-	return loop.Key{Kind: w.name, Namespace: namespace, Name: ref.Name}
+// polls reports whether owners of the kind are read from time to time, because the kind has no watch.
+func (c *collector) polls(api discovery.API) bool {
+	return polled.Wants(api) && !c.env.Exclude.Has(api.Resource)
 }
 
-// lookAgainAfter is how long dependents share a look that did not find the owner gone. One that did holds for ever.
-const lookAgainAfter = 2 * time.Second
+// locate returns where the owner of a dependent in the namespace must be.
+func locate(r kind.Resource, namespace string, ref metav1.OwnerReference) loop.Key {
+	if !r.Namespaced {
+		namespace = ""
+	}
+	return loop.Key{Kind: r.String(), Namespace: namespace, Name: ref.Name}
+}
 
-// look is one live read for an owner. The fields may be read once done has closed.
-type look struct {
+const (
+	// readAgainAfter is how long dependents share a read that did not find their owner gone. A read that did holds for ever.
+	readAgainAfter = 2 * time.Second
+	// pollPeriod is how often an owner is read if its kind has no watch.
+	pollPeriod = 30 * time.Second
+)
+
+// ownerRead is one live read for an owner. The fields may be read once done has closed.
+type ownerRead struct {
 	done chan struct{}
 	at   time.Time
 	gone bool
@@ -104,67 +114,81 @@ type look struct {
 	err       error
 }
 
-func (l *look) expired() bool {
+func (r *ownerRead) expired() bool {
 	select {
-	case <-l.done:
-		return !l.gone && time.Since(l.at) >= lookAgainAfter
+	case <-r.done:
+		return !r.gone && time.Since(r.at) >= readAgainAfter
 	default:
 		return false
 	}
 }
 
+// readAt returns the owner's read at that place. If it is new, the caller must carry it out. The caller holds mu.
+func (n *node) readAt(where loop.Key) (r *ownerRead, isNew bool) {
+	if r := n.reads[where]; r != nil && !r.expired() {
+		return r, false
+	}
+	if n.reads == nil {
+		n.reads = map[loop.Key]*ownerRead{}
+	}
+	n.reads[where] = &ownerRead{done: make(chan struct{})}
+	return n.reads[where], true
+}
+
 // verify settles the standing of an unseen owner with a live read, which its dependents share.
 func (c *collector) verify(ctx context.Context, dependent object, ref metav1.OwnerReference) (standing, error) {
 	c.mu.Lock()
-	w, n := c.byKind[ownerKind(ref).GroupKind()], c.graph[ref.UID]
-	if w == nil || n == nil {
+	gk := ownerKind(ref).GroupKind()
+	api, _ := c.served.Kind(gk)
+	w := c.byKind[gk]
+	n := c.graph[ref.UID]
+	if n == nil || (w == nil && !c.polls(api)) {
 		// The kind or the reference has just gone, or the graph has yet to hear of the reference, and will wake the dependent.
 		c.mu.Unlock()
 		return living, nil
 	}
-	where, watched := w.locate(dependent.GetNamespace(), ref), w.state == current
-	l := n.looks[where]
-	mine := l == nil || l.expired()
-	if mine {
-		if l = (&look{done: make(chan struct{})}); n.looks == nil {
-			n.looks = map[loop.Key]*look{}
-		}
-		n.looks[where] = l
-	}
+	watchFails := w != nil && w.state != current
+	where := locate(api.Resource, dependent.GetNamespace(), ref)
+	read, isNew := n.readAt(where)
 	c.mu.Unlock()
 
-	if mine {
-		l.take(ctx, w, where, ref)
+	if isNew {
+		read.carryOut(ctx, client.For(c.env.Client, kind.Metadata(api.Resource)), w, where, ref.UID)
 	}
-	<-l.done
+	<-read.done
 	switch {
-	case l.gone:
-		if l.elsewhere {
+	case read.gone:
+		if read.elsewhere {
 			c.warnInvalidNamespace(dependent, ref)
 		}
 		return gone, nil
-	case !watched:
+	case watchFails:
 		// The dependent is parked, and the kind is named as degraded.
-		return living, nil
-	case l.err != nil:
-		return living, fmt.Errorf("look for owner %s: %w", where, l.err)
+	case read.err != nil:
+		return living, fmt.Errorf("look for owner %s: %w", where, read.err)
+	case w == nil:
+		c.env.Poll(dependent.key(), pollPeriod)
+	default:
+		// The owner is newer than its cache. Should it go before the cache has held it, no event would say so.
+		c.env.WakeAfter(dependent.key(), readAgainAfter)
 	}
-	// The owner is newer than its cache. Should it go before the cache has held it, no event would say so.
-	c.env.WakeAfter(dependent.key(), lookAgainAfter)
 	return living, nil
 }
 
-func (l *look) take(ctx context.Context, w *watch, where loop.Key, ref metav1.OwnerReference) {
-	defer close(l.done)
-	owner, err := w.api.Get(ctx, where.Namespace, where.Name)
-	l.at = time.Now()
+// carryOut reads the owner. w is the watch of its kind, or nil.
+func (r *ownerRead) carryOut(ctx context.Context, api client.Objects[kind.Object], w *watch, where loop.Key, uid types.UID) {
+	defer close(r.done)
+	owner, err := api.Get(ctx, where.Namespace, where.Name)
+	r.at = time.Now()
 	if err != nil && !objectNotFound(err, where.Name) {
-		l.err = err
+		r.err = err
 		return
 	}
-	if l.gone = err != nil || owner.GetUID() != ref.UID; l.gone && w.resource.Namespaced {
-		l.elsewhere = slices.ContainsFunc(w.All(), func(other kind.Object) bool {
-			return other.GetUID() == ref.UID && other.GetNamespace() != where.Namespace
+	// An aggregated API may give its objects no UID, which then proves nothing.
+	r.gone = err != nil || (owner.GetUID() != uid && owner.GetUID() != "")
+	if r.gone && w != nil && w.resource.Namespaced {
+		r.elsewhere = slices.ContainsFunc(w.All(), func(other kind.Object) bool {
+			return other.GetUID() == uid && other.GetNamespace() != where.Namespace
 		})
 	}
 }
@@ -182,6 +206,5 @@ func objectNotFound(err error, name string) bool {
 
 func (c *collector) warnInvalidNamespace(dependent object, ref metav1.OwnerReference) {
 	c.env.Eventf(dependent.Object, corev1.EventTypeWarning, "OwnerRefInvalidNamespace",
-		"ownerRef [%s/%s, namespace: %s, name: %s, uid: %s] does not exist in namespace %q",
-		ref.APIVersion, ref.Kind, dependent.GetNamespace(), ref.Name, ref.UID, dependent.GetNamespace())
+		"Its owner, the %s %s with UID %s, is namespaced and can own objects only in its own namespace", ref.Kind, ref.Name, ref.UID)
 }

@@ -30,7 +30,8 @@ type watch struct {
 	name     string
 	api      client.Objects[kind.Object]
 
-	// state is guarded by the collector's lock.
+	// The collector's lock guards these. undecodable counts the objects whose references cannot be read.
+	undecodable  int
 	state        watchState
 	stateChanged signal.Change
 }
@@ -39,6 +40,12 @@ func (w *watch) groupKind() schema.GroupKind { return w.resource.GroupVersionKin
 
 func (w *watch) keyOf(obj kind.Object) loop.Key {
 	return loop.Key{Kind: w.name, Namespace: obj.GetNamespace(), Name: obj.GetName()}
+}
+
+// holds reports whether the watch shows an object with that key and UID.
+func (w *watch) holds(key loop.Key, uid types.UID) bool {
+	obj, ok := w.Get(key.Namespace, key.Name)
+	return ok && obj.GetUID() == uid
 }
 
 // object is a cached object, with the watch that it came by.
@@ -81,7 +88,7 @@ func (c *collector) followDiscovery() {
 		c.forget(w)
 	}
 	c.unpark(func(schema.GroupKind) bool { return true })
-	c.wakeLeavers()
+	c.wakeFinalizing()
 }
 
 // start needs mu, which also keeps the callbacks waiting until the watch is filled in.
@@ -96,7 +103,7 @@ func (c *collector) forget(w *watch) {
 	w.state = stopped
 	w.stateChanged.Notify()
 	c.graph.forget(w.name)
-	maps.DeleteFunc(c.leaving, func(_ types.UID, l *leaver) bool { return l.key.Kind == w.name })
+	maps.DeleteFunc(c.finalizing, func(_ types.UID, f *finalizingOwner) bool { return f.key.Kind == w.name })
 	// No event will tell what becomes of these owners.
 	for _, owner := range w.All() {
 		c.wakeDependents(owner)
@@ -112,13 +119,15 @@ func (c *collector) watchSettled(w *watch) {
 	} else if errors.Is(err, cache.ErrUnsynced) {
 		state = starting
 	}
-	if w.state == state || w.state == stopped {
+	undecodable := len(w.Undecodable())
+	if w.state == stopped || (w.state == state && w.undecodable == undecodable) {
 		return
 	}
+	w.undecodable = undecodable
 	w.state = state
 	w.stateChanged.Notify()
 	c.unpark(func(gk schema.GroupKind) bool { return gk == w.groupKind() })
-	c.wakeLeavers()
+	c.wakeFinalizing()
 }
 
 // inScope returns the watches whose objects an owner in the namespace can own. The caller holds mu.
@@ -150,7 +159,8 @@ func (c *collector) park(dependent loop.Key, owner schema.GroupKind) {
 	c.parked[owner][dependent] = struct{}{}
 }
 
-// unpark wakes those of the parked that need a sync, so that a settled cluster passes through no queue.
+// unpark reviews the dependents that are parked under the matching kinds. It wakes only those that need a sync, so that
+// a settled cluster queues nothing. The caller holds mu.
 func (c *collector) unpark(match func(schema.GroupKind) bool) {
 	var released []map[loop.Key]struct{}
 	for gk, dependents := range c.parked {

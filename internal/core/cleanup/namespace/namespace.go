@@ -24,9 +24,9 @@ import (
 
 const (
 	// grace lets every API server learn that the namespace is terminating, and the creates that they
-	// admitted before land. Only a look that begins after it can show that the namespace is empty.
+	// admitted before land. Only a list that begins after it can show that the namespace is empty.
 	grace = 2 * time.Second
-	// A namespace that waits for others is probed at a quarter of the time since it last made progress.
+	// A namespace whose content waits for finalizers is listed again after a quarter of the time since its last progress, within these bounds.
 	shortestPause, longestPause = 250 * time.Millisecond, 30 * time.Second
 )
 
@@ -77,7 +77,9 @@ type deletion struct {
 
 func (c *controller) namespaceChanged(change loop.Change[*corev1.Namespace]) {
 	// A sync of a namespace that is gone drops its deletion.
-	if ns := change.Object(); ns.DeletionTimestamp != nil && (change.Added() || change.Deleted() || change.Old.DeletionTimestamp == nil) {
+	ns := change.Object()
+	known := !change.Added() && !change.Deleted() && change.Old.DeletionTimestamp != nil
+	if ns.DeletionTimestamp != nil && !known {
 		change.Wake(loop.KeyOf(ns))
 	}
 }
@@ -104,8 +106,7 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 		return nil
 	}
 	d := c.deletionOf(ns)
-	graceLeft := grace - time.Since(d.seen)
-	o := c.attempt(ctx, ns, d.last, graceLeft <= 0 || c.env.Client.Dry())
+	o := c.attempt(ctx, ns, d.last, c.env.Remaining(d.seen, grace) == 0)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -118,7 +119,7 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	case errors.Is(o.err(), errReplaced):
 		return nil
 	case o.clear() && o.stage == podsOnly:
-		c.env.WakeAfter(key, grace-time.Since(d.seen))
+		c.env.WakeAfter(key, c.env.Remaining(d.seen, grace))
 		return nil
 	case o.clear():
 		return c.finish(ctx, ns, o)
@@ -142,8 +143,9 @@ func (c *controller) attempt(ctx context.Context, ns *corev1.Namespace, last out
 			return o
 		}
 	}
-	if o := (outcome{stage: podsOnly, kinds: s.sweepAll(ctx, c.kinds(served, isPods))}); !o.clear() || !graceOver {
-		return o
+	pods := outcome{stage: podsOnly, kinds: s.sweepAll(ctx, c.kinds(served, isPods))}
+	if !pods.clear() || !graceOver {
+		return pods
 	}
 	served, err := c.env.Discovery.Refresh(ctx)
 	if err != nil {
@@ -178,7 +180,8 @@ func (c *controller) finish(ctx context.Context, ns *corev1.Namespace, o outcome
 	if len(others)+len(ns.Finalizers) > 0 {
 		// The namespace will outlast this sync, so its conditions should show that it is not content that holds it.
 		var err error
-		if ns, err = c.report(ctx, ns, o); err != nil {
+		ns, err = c.report(ctx, ns, o)
+		if err != nil {
 			return err
 		}
 	}

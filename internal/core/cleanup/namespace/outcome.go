@@ -91,14 +91,14 @@ func conditions(old []corev1.NamespaceCondition, o outcome, now time.Time) []cor
 			failures = append(failures, fmt.Sprintf("%s: %v", l.resource, l.err))
 		}
 		if l.count > 0 {
-			resources = append(resources, fmt.Sprintf("%s.%s has %d resource instances", l.resource.Resource, l.resource.Group, l.count))
+			resources = append(resources, fmt.Sprintf("%s (%d)", l.resource, l.count))
 		}
 		for finalizer, count := range l.finalizers {
 			held[finalizer] += count
 		}
 	}
 	for finalizer, count := range held {
-		finalizers = append(finalizers, fmt.Sprintf("%s in %d resource instances", finalizer, count))
+		finalizers = append(finalizers, fmt.Sprintf("%s (%d)", finalizer, count))
 	}
 
 	all := slices.Clone(old)
@@ -108,16 +108,18 @@ func conditions(old []corev1.NamespaceCondition, o outcome, now time.Time) []cor
 		reason, preamble    string
 		okReason, okMessage string
 	}{
-		{corev1.NamespaceDeletionDiscoveryFailure, o.undiscovered, "DiscoveryFailed", "Discovery failed for some groups: ", "ResourcesDiscovered", "Every API group was discovered"},
+		{corev1.NamespaceDeletionDiscoveryFailure, o.undiscovered, "DiscoveryFailed", "Some API groups may hide content: ", "ResourcesDiscovered", "Every API group was discovered"},
 		// The discovery client has parsed the group versions already, so this one is never true.
 		{corev1.NamespaceDeletionGVParsingFailure, nil, "", "", "ParsedGroupVersions", "Every group version was parsed"},
-		{corev1.NamespaceDeletionContentFailure, failures, "ContentDeletionFailed", "Failed to delete all resource types: ", "ContentDeleted", "No request to delete content failed"},
-		{corev1.NamespaceContentRemaining, resources, "SomeResourcesRemain", "Some resources are remaining: ", "ContentRemoved", "No content was found"},
-		{corev1.NamespaceFinalizersRemaining, finalizers, "SomeFinalizersRemain", "Some content in the namespace has finalizers remaining: ", "ContentHasNoFinalizers", "No content waits for a finalizer"},
+		{corev1.NamespaceDeletionContentFailure, failures, "ContentDeletionFailed", "Some content cannot be deleted: ", "ContentDeleted", "No request to delete content failed"},
+		{corev1.NamespaceContentRemaining, resources, "SomeResourcesRemain", "Objects are left: ", "ContentRemoved", "No content was found"},
+		{corev1.NamespaceFinalizersRemaining, finalizers, "SomeFinalizersRemain", "Objects wait for finalizers: ", "ContentHasNoFinalizers", "No content waits for a finalizer"},
 	} {
 		next := corev1.NamespaceCondition{Type: c.kind, Status: corev1.ConditionFalse, Reason: c.okReason, Message: c.okMessage, LastTransitionTime: metav1.NewTime(now)}
 		if len(c.findings) > 0 {
-			next.Status, next.Reason, next.Message = corev1.ConditionTrue, c.reason, c.preamble+strings.Join(slices.Sorted(slices.Values(c.findings)), ", ")
+			next.Status = corev1.ConditionTrue
+			next.Reason = c.reason
+			next.Message = c.preamble + strings.Join(slices.Sorted(slices.Values(c.findings)), ", ")
 			reconcile.SetCondition(&all, next)
 		} else {
 			reconcile.TransitionCondition(&all, next)

@@ -34,11 +34,11 @@ func TestConditions(t *testing.T) {
 
 	first := conditions(nil, stuck, time.Unix(1, 0))
 	check(first,
-		"DiscoveryFailed since 1: Discovery failed for some groups: cannot discover example.com/v1",
+		"DiscoveryFailed since 1: Some API groups may hide content: cannot discover example.com/v1",
 		"ParsedGroupVersions since 1",
-		"ContentDeletionFailed since 1: Failed to delete all resource types: secrets: refused",
-		"SomeResourcesRemain since 1: Some resources are remaining: configmaps. has 3 resource instances, deployments.apps has 1 resource instances",
-		"SomeFinalizersRemain since 1: Some content in the namespace has finalizers remaining: a in 1 resource instances, b in 4 resource instances")
+		"ContentDeletionFailed since 1: Some content cannot be deleted: secrets: refused",
+		"SomeResourcesRemain since 1: Objects are left: configmaps (3), deployments.apps (1)",
+		"SomeFinalizersRemain since 1: Objects wait for finalizers: a (1), b (4)")
 	if diff := cmp.Diff(first, conditions(first, stuck, time.Unix(2, 0))); diff != "" {
 		t.Errorf("the same outcome changed the conditions:\n%s", diff)
 	}

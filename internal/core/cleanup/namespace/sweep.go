@@ -14,7 +14,9 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/discovery"
 	"github.com/flyball-io/flyball/internal/engine/kind"
+	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/kit"
 )
 
@@ -23,9 +25,9 @@ const (
 	pageSize = 250
 	// pagesPerSweep bounds one sync's share of a kind.
 	pagesPerSweep = 8
-	// lanes is how many kinds of one namespace are swept at once.
-	lanes = 6
-	// listTimeout ends the wait for a version whose server keeps asking for patience.
+	// kindsAtOnce is how many kinds of one namespace are swept side by side.
+	kindsAtOnce = 6
+	// listTimeout ends the wait for a version whose server keeps answering with Retry-After.
 	listTimeout = 15 * time.Second
 )
 
@@ -39,10 +41,12 @@ type sweeper struct {
 
 // sweepAll returns the kinds that may still hold something, in the order given.
 func (s sweeper) sweepAll(ctx context.Context, apis []discovery.API) []leftover {
-	all, busy := make([]leftover, len(apis)), make(chan struct{}, lanes)
-	_, _ = kit.Each(len(apis), func(i int) error {
-		busy <- struct{}{}
-		defer func() { <-busy }()
+	all := make([]leftover, len(apis))
+	indexes := make([]int, len(apis))
+	for i := range indexes {
+		indexes[i] = i
+	}
+	reconcile.FanOut(kindsAtOnce, indexes, func(i int) error {
 		all[i] = s.sweep(ctx, apis[i])
 		all[i].resource = apis[i].GroupResource()
 		return nil
@@ -56,6 +60,10 @@ func (s sweeper) sweep(ctx context.Context, api discovery.API) leftover {
 		return leftover{err: s.deleteUnseen(ctx, api)}
 	}
 	objects, first, err := s.open(ctx, api)
+	if apierrors.IsMethodNotSupported(err) {
+		// Discovery names a verb that the server does not have.
+		return leftover{err: s.deleteUnseen(ctx, api)}
+	}
 	if err != nil {
 		return leftover{err: err}
 	}
@@ -64,13 +72,14 @@ func (s sweeper) sweep(ctx context.Context, api discovery.API) leftover {
 	deletedPages := 0
 	err = eachPage(ctx, objects, first, func(page []kind.Object, from string) bool {
 		left.add(page)
-		if doomed := kit.Filter(page, func(obj kind.Object) bool { return obj.GetDeletionTimestamp() == nil }); len(doomed) > 0 {
+		if living := kit.Filter(page, func(obj kind.Object) bool { return obj.GetDeletionTimestamp() == nil }); len(living) > 0 {
 			deletedPages++
-			deleteErr = cmp.Or(deleteErr, s.deletePage(ctx, api, objects, from, doomed))
+			deleteErr = cmp.Or(deleteErr, s.deletePage(ctx, api, objects, from, living))
 		}
 		return deletedPages < pagesPerSweep && !errors.Is(deleteErr, errReplaced)
 	})
-	if left.err = cmp.Or(deleteErr, err); deletedPages == 0 || err != nil {
+	left.err = cmp.Or(deleteErr, err)
+	if deletedPages == 0 || err != nil {
 		return left
 	}
 	if deletedPages == pagesPerSweep {
@@ -78,8 +87,10 @@ func (s sweeper) sweep(ctx context.Context, api discovery.API) leftover {
 		return left
 	}
 
+	// Count what has outlasted the deletes.
 	left = leftover{}
-	if first, err = objects.Page(ctx, pageSize, ""); err == nil {
+	first, err = objects.Page(ctx, pageSize, "")
+	if err == nil {
 		err = eachPage(ctx, objects, first, func(page []kind.Object, _ string) bool {
 			left.add(page)
 			return true
@@ -109,10 +120,13 @@ func (s sweeper) objects(r kind.Resource) client.Objects[kind.Object] {
 }
 
 // eachPage calls visit with each page and the token that it was read from, until visit returns false.
-func eachPage(ctx context.Context, objects client.Objects[kind.Object], page client.Page[kind.Object], visit func(items []kind.Object, from string) bool) (err error) {
-	for from := ""; visit(page.Items, from) && page.Continue != ""; {
+func eachPage(ctx context.Context, objects client.Objects[kind.Object], page client.Page[kind.Object], visit func(items []kind.Object, from string) bool) error {
+	from := ""
+	for visit(page.Items, from) && page.Continue != "" {
 		from = page.Continue
-		if page, err = objects.Page(ctx, pageSize, from); err != nil {
+		var err error
+		page, err = objects.Page(ctx, pageSize, from)
+		if err != nil {
 			return err
 		}
 	}
@@ -120,7 +134,7 @@ func eachPage(ctx context.Context, objects client.Objects[kind.Object], page cli
 }
 
 // deletePage deletes those of a page's objects that are not terminating yet.
-func (s sweeper) deletePage(ctx context.Context, api discovery.API, objects client.Objects[kind.Object], from string, doomed []kind.Object) error {
+func (s sweeper) deletePage(ctx context.Context, api discovery.API, objects client.Objects[kind.Object], from string, living []kind.Object) error {
 	if err := s.confirm(ctx); err != nil {
 		return err
 	}
@@ -128,25 +142,29 @@ func (s sweeper) deletePage(ctx context.Context, api discovery.API, objects clie
 	if api.Can(rbac.DeleteCollection) && objects.DeletePage(ctx, pageSize, from) == nil {
 		return nil
 	}
-	_, err := kit.Each(len(doomed), func(i int) error {
-		return client.IgnoreGone(objects.Delete(ctx, doomed[i], client.Propagation(metav1.DeletePropagationBackground)))
+	_, err := kit.Each(len(living), func(i int) error {
+		return client.IgnoreGone(objects.Delete(ctx, living[i], client.Propagation(metav1.DeletePropagationBackground)))
 	})
 	return err
 }
 
-// deleteUnseen does what can be done for a kind that cannot be listed.
+// deleteUnseen deletes the objects of a kind that cannot be listed. If the kind has no deletecollection either, nothing
+// can reach them, and the namespace goes without them, as under kube-controller-manager.
 func (s sweeper) deleteUnseen(ctx context.Context, api discovery.API) error {
-	if !api.Can(rbac.DeleteCollection) {
-		return nil
+	if api.Can(rbac.DeleteCollection) {
+		if err := s.confirm(ctx); err != nil {
+			return err
+		}
+		if err := s.objects(api.Resource).DeletePage(ctx, 0, ""); !apierrors.IsMethodNotSupported(err) {
+			return err
+		}
 	}
-	if err := s.confirm(ctx); err != nil {
-		return err
-	}
-	return s.objects(api.Resource).DeletePage(ctx, 0, "")
+	loop.Log(ctx).Warn("cannot empty a kind that has neither list nor deletecollection", "resource", api.String())
+	return nil
 }
 
-// confirm stands between a list and the deletes that follow from it: by a stale cache, the name may by now
-// belong to a new namespace, whose content was just listed.
+// confirm checks, between a list and the deletes that follow from it, that the namespace is still the terminating one.
+// If the cache is stale, the name may belong to a new namespace, whose content was just listed.
 func (s sweeper) confirm(ctx context.Context) error {
 	live, err := client.For(s.client, kind.Namespace).Get(ctx, "", s.namespace.Name)
 	switch {

@@ -20,7 +20,7 @@ const (
 	tooManyFinished  cause = "too many finished pods"
 	neverScheduled   cause = "deleted before being scheduled"
 	nodeOutOfService cause = "node is out of service"
-	nodeGone         cause = "node no longer exists"
+	nodeGone         cause = "node was deleted"
 )
 
 func deleting(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil }
@@ -58,12 +58,13 @@ func surplus(finished []*corev1.Pod, threshold int) []*corev1.Pod {
 
 // markFailed ends the pod. A lost Node is a disruption, which a Job's failure policy may excuse.
 func markFailed(pod *corev1.Pod, why cause, now time.Time) {
-	pod.Status.Phase, pod.Status.ObservedGeneration = corev1.PodFailed, pod.Generation
+	pod.Status.Phase = corev1.PodFailed
+	pod.Status.ObservedGeneration = pod.Generation
 	if why != nodeGone {
 		return
 	}
 	reconcile.ReplaceCondition(&pod.Status.Conditions, corev1.PodCondition{
-		Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: "DeletionByPodGC", Message: "PodGC: node no longer exists",
+		Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: "DeletionByPodGC", Message: "The pod's Node has been deleted",
 		LastTransitionTime: metav1.NewTime(now), ObservedGeneration: pod.Generation,
 	})
 }

@@ -27,8 +27,8 @@ const (
 	defaultQuarantine = 40 * time.Second
 	// gather lets pods that finish close together share one sort of all the finished ones.
 	gather = time.Second
-	// share is the most finished pods that one sync deletes.
-	share = 256
+	// deletesPerSync is the most finished pods that one sync deletes.
+	deletesPerSync = 256
 )
 
 // Options tune the controller.
@@ -83,11 +83,16 @@ type controller struct {
 }
 
 func (c *controller) podChanged(change loop.Change[*corev1.Pod]) {
-	was, is := !change.Added() && kept(change.Old), !change.Deleted() && kept(change.New)
-	if was && !is {
+	wasKept := !change.Added() && kept(change.Old)
+	isKept := !change.Deleted() && kept(change.New)
+	if wasKept && !isKept {
 		c.finished.Add(-1)
-	} else if is && !was && c.finished.Add(1) > int64(c.Threshold) && c.Threshold > 0 {
-		change.WakeAfter(finishedKey, gather)
+	}
+	if isKept && !wasKept {
+		finished := c.finished.Add(1)
+		if c.Threshold > 0 && finished > int64(c.Threshold) {
+			change.WakeAfter(finishedKey, gather)
+		}
 	}
 
 	pod := change.New
@@ -98,7 +103,7 @@ func (c *controller) podChanged(change loop.Change[*corev1.Pod]) {
 		if pod.DeletionTimestamp != nil {
 			change.Wake(unscheduledKey)
 		}
-	} else if node, ok := c.nodes.Get("", pod.Spec.NodeName); !ok || pod.DeletionTimestamp != nil && outOfService(node) {
+	} else if node, ok := c.nodes.Get("", pod.Spec.NodeName); !ok || (deleting(pod) && outOfService(node)) {
 		change.Wake(nodeKey(pod.Spec.NodeName))
 	}
 }
@@ -117,8 +122,8 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	switch key {
 	case finishedKey:
 		excess := surplus(c.pods.By(finishedPods, ""), c.Threshold)
-		if len(excess) > share {
-			excess = excess[:share]
+		if len(excess) > deletesPerSync {
+			excess = excess[:deletesPerSync]
 			c.env.Wake(key)
 		}
 		return c.collect(ctx, excess, tooManyFinished)
@@ -162,7 +167,7 @@ func (c *controller) collectOrphans(ctx context.Context, key loop.Key, pods []*c
 	return nil
 }
 
-// collect ends the pods and deletes them with no grace period. One that is refused holds up no other.
+// collect ends the pods and deletes them with no grace period. A pod whose delete is refused holds up no other.
 func (c *controller) collect(ctx context.Context, pods []*corev1.Pod, why cause) error {
 	deleted, err := kit.Each(len(pods), func(i int) error {
 		pod := pods[i]

@@ -87,15 +87,15 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 		return nil
 	}
 	defer c.env.WakeAfter(key, c.options.SyncPeriod)
-	s := &session{controller: c, key: key, hpa: hpa, report: newReport(hpa, time.Now()), action: "none"}
-	defer s.count(time.Now())
-	if err := s.steer(ctx); err != nil || ctx.Err() != nil {
+	p := &pass{controller: c, key: key, hpa: hpa, report: newReport(hpa, time.Now()), action: "none"}
+	defer p.count(time.Now())
+	if err := p.resize(ctx); err != nil || ctx.Err() != nil {
 		return err
 	}
-	for _, w := range s.warnings {
+	for _, w := range p.warnings {
 		c.env.Event(hpa, corev1.EventTypeWarning, w.reason, w.message)
 	}
-	return client.IgnoreGone(s.store(ctx))
+	return client.IgnoreGone(p.store(ctx))
 }
 
 func (c *controller) forget(key loop.Key) {
@@ -103,8 +103,8 @@ func (c *controller) forget(key loop.Key) {
 	c.memories.Delete(key)
 }
 
-// recall starts a new history at the current size, so that a new process does not shrink the target at once.
-func (c *controller) recall(hpa *autoscalingv2.HorizontalPodAutoscaler, current int32, now time.Time) *memory {
+// memoryOf starts a new history at the current size, so that a new process does not shrink the target at once.
+func (c *controller) memoryOf(hpa *autoscalingv2.HorizontalPodAutoscaler, current int32, now time.Time) *memory {
 	m := c.memories.Get(loop.KeyOf(hpa))
 	if m == nil || m.autoscaler != hpa.UID || m.target != hpa.Spec.ScaleTargetRef {
 		m = &memory{hpa.UID, hpa.Spec.ScaleTargetRef, history{recommended: []entry{{now, current}}}}

@@ -18,7 +18,7 @@ func minReplicas(hpa *autoscalingv2.HorizontalPodAutoscaler) int32 {
 	return ptr.Deref(hpa.Spec.MinReplicas, 1)
 }
 
-// byBounds decides for a target whose size leaves the metrics no say.
+// byBounds decides, without metrics, for a target that is paused or outside the autoscaler's bounds.
 func byBounds(r *report, hpa *autoscalingv2.HorizontalPodAutoscaler, current int32) (c choice, decided bool) {
 	if current > 0 && scaledToZero(hpa.Status) {
 		r.set(notZeroed)
@@ -33,7 +33,8 @@ func byBounds(r *report, hpa *autoscalingv2.HorizontalPodAutoscaler, current int
 	default:
 		return c, false
 	}
-	r.status.DesiredReplicas, r.status.CurrentMetrics = c.replicas, nil
+	r.status.DesiredReplicas = c.replicas
+	r.status.CurrentMetrics = nil
 	return c, true
 }
 
@@ -67,7 +68,7 @@ func byMetrics(r *report, hpa *autoscalingv2.HorizontalPodAutoscaler, current in
 	}
 	r.set(limit)
 	r.status.DesiredReplicas = size
-	c := choice{size, "all metrics below target"}
+	c := choice{size, "no metric needs so many"}
 	if size > current {
 		c.why = highest.what + " above target"
 	}

@@ -35,7 +35,8 @@ func (m meter) read(ctx context.Context, spec autoscalingv2.MetricSpec) reading 
 	case spec.Type == autoscalingv2.ResourceMetricSourceType && spec.Resource != nil:
 		s := spec.Resource
 		p, r.err = m.resource(ctx, podMetric{goal: s.Target, resource: s.Name})
-		r.what, r.status.Resource = string(s.Name), &autoscalingv2.ResourceMetricStatus{Name: s.Name, Current: p.current}
+		r.what = string(s.Name)
+		r.status.Resource = &autoscalingv2.ResourceMetricStatus{Name: s.Name, Current: p.current}
 	case spec.Type == autoscalingv2.ContainerResourceMetricSourceType && spec.ContainerResource != nil:
 		s := spec.ContainerResource
 		p, r.err = m.resource(ctx, podMetric{goal: s.Target, resource: s.Name, container: s.Container})
@@ -44,7 +45,8 @@ func (m meter) read(ctx context.Context, spec autoscalingv2.MetricSpec) reading 
 	case spec.Type == autoscalingv2.PodsMetricSourceType && spec.Pods != nil:
 		s := spec.Pods
 		p, r.err = m.perPod(ctx, s)
-		r.what, r.status.Pods = "pods metric "+s.Metric.Name, &autoscalingv2.PodsMetricStatus{Metric: s.Metric, Current: p.current}
+		r.what = "pods metric " + s.Metric.Name
+		r.status.Pods = &autoscalingv2.PodsMetricStatus{Metric: s.Metric, Current: p.current}
 	case spec.Type == autoscalingv2.ObjectMetricSourceType && spec.Object != nil:
 		s := spec.Object
 		p, r.err = m.object(ctx, s)
@@ -53,11 +55,15 @@ func (m meter) read(ctx context.Context, spec autoscalingv2.MetricSpec) reading 
 	case spec.Type == autoscalingv2.ExternalMetricSourceType && spec.External != nil:
 		s := spec.External
 		p, r.err = m.external(ctx, s)
-		r.what, r.status.External = "external metric "+s.Metric.Name, &autoscalingv2.ExternalMetricStatus{Metric: s.Metric, Current: p.current}
+		r.what = "external metric " + s.Metric.Name
+		r.status.External = &autoscalingv2.ExternalMetricStatus{Metric: s.Metric, Current: p.current}
 	default:
-		r.source, r.what, r.err = "", "a metric", fmt.Errorf("the type %q is unknown", spec.Type)
+		r.source = ""
+		r.what = "a metric"
+		r.err = fmt.Errorf("the type %q is unknown", spec.Type)
 	}
-	if r.replicas = p.replicas; r.err != nil {
+	r.replicas = p.replicas
+	if r.err != nil {
 		// kubectl pairs these with the spec's metrics by position, and shows an empty one as unknown.
 		r.status = autoscalingv2.MetricStatus{}
 	}
@@ -65,7 +71,8 @@ func (m meter) read(ctx context.Context, spec autoscalingv2.MetricSpec) reading 
 }
 
 func (m meter) resource(ctx context.Context, metric podMetric) (_ proposal, err error) {
-	if metric.samples, err = m.source.usage(ctx, m.namespace, m.selector, metric.resource, metric.container); err != nil {
+	metric.samples, err = m.source.usage(ctx, m.namespace, m.selector, metric.resource, metric.container)
+	if err != nil {
 		return proposal{}, err
 	}
 	if now := time.Now(); metric.resource == corev1.ResourceCPU {

@@ -30,10 +30,10 @@ func errorLabel(failed bool) string {
 	return "none"
 }
 
-func (s *session) count(started time.Time) {
-	reconciliations.WithLabelValues(s.action, errorLabel(len(s.warnings) > 0)).Inc()
-	reconcileDuration.WithLabelValues(s.action, errorLabel(len(s.warnings) > 0)).Observe(time.Since(started).Seconds())
-	for _, r := range s.readings {
-		computations.WithLabelValues(s.action, errorLabel(r.err != nil), string(r.source)).Inc()
+func (p *pass) count(started time.Time) {
+	reconciliations.WithLabelValues(p.action, errorLabel(len(p.warnings) > 0)).Inc()
+	reconcileDuration.WithLabelValues(p.action, errorLabel(len(p.warnings) > 0)).Observe(time.Since(started).Seconds())
+	for _, r := range p.readings {
+		computations.WithLabelValues(p.action, errorLabel(r.err != nil), string(r.source)).Inc()
 	}
 }

@@ -101,7 +101,7 @@ func (l load) plus(other load) load {
 	return load{l.pods + other.pods, l.value + other.value, l.weight + other.weight}
 }
 
-// byPods serves a podMetric. Pods whose load is unknown are assumed to speak against the change.
+// byPods serves a podMetric. Pods whose load is unknown are assumed to have the load that would damp the change.
 func (t target) byPods(m podMetric) (proposal, error) {
 	goal, scale := 0.0, 1.0
 	relative := m.goal.AverageValue == nil && m.resource != ""
@@ -113,39 +113,43 @@ func (t target) byPods(m podMetric) (proposal, error) {
 	if goal <= 0 {
 		return proposal{}, errNoGoal
 	}
-	measured, unready, silent, err := t.divide(m, relative)
+	measured, unready, unmeasured, err := t.divide(m, relative)
 	if err != nil {
 		return proposal{}, err
 	}
 	level := func(l load) float64 { return math.Trunc(l.value * scale / l.weight) }
 	p := proposal{replicas: t.replicas}
-	if p.current.AverageValue = quantity(measured.value / float64(measured.pods)); relative {
+	p.current.AverageValue = quantity(measured.value / float64(measured.pods))
+	if relative {
 		p.current.AverageUtilization = new(count(level(measured)))
 	}
 	if m.resource == corev1.ResourceMemory {
 		p.current.AverageValue.Format = resource.BinarySI
 	}
 
-	rising, assumed := level(measured) > goal, measured
+	rising := level(measured) > goal
+	assumed := measured
 	if rising {
-		assumed = measured.plus(silent).plus(unready)
+		assumed = measured.plus(unmeasured).plus(unready)
 	} else if level(measured) < goal {
-		if silent.value = silent.weight * goal; relative {
-			silent.value = silent.weight * max(goal, 100) / 100
+		unmeasured.value = unmeasured.weight * goal
+		if relative {
+			unmeasured.value = unmeasured.weight * max(goal, 100) / 100
 		}
-		assumed = measured.plus(silent)
+		assumed = measured.plus(unmeasured)
 	}
 	size := t.resize(level(assumed), goal, assumed.pods)
-	if assumed == measured || rising == (level(assumed) > goal) && rising == (size > t.replicas) {
+	sameDirection := rising == (level(assumed) > goal) && rising == (size > t.replicas)
+	if assumed == measured || sameDirection {
 		p.replicas = size
 	}
 	return p, nil
 }
 
 // divide sorts the target's pods into those with a usable sample, those not ready for one, and those without one.
-func (t target) divide(m podMetric, relative bool) (measured, unready, silent load, err error) {
+func (t target) divide(m podMetric, relative bool) (measured, unready, unmeasured load, err error) {
 	if len(t.pods) == 0 {
-		return measured, unready, silent, errNoPods
+		return measured, unready, unmeasured, errNoPods
 	}
 	for _, pod := range t.pods {
 		if pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed {
@@ -153,15 +157,16 @@ func (t target) divide(m podMetric, relative bool) (measured, unready, silent lo
 		}
 		one := load{pods: 1, weight: 1}
 		if relative {
-			if one.weight, err = request(pod, m.resource, m.container); err != nil {
-				return measured, unready, silent, err
+			one.weight, err = request(pod, m.resource, m.container)
+			if err != nil {
+				return measured, unready, unmeasured, err
 			}
 		}
 		switch s, ok := m.samples[pod.Name]; {
-		case pod.Status.Phase == corev1.PodPending || ok && m.warmingUp != nil && m.warmingUp(pod, s):
+		case pod.Status.Phase == corev1.PodPending, ok && m.warmingUp != nil && m.warmingUp(pod, s):
 			unready = unready.plus(one)
 		case !ok:
-			silent = silent.plus(one)
+			unmeasured = unmeasured.plus(one)
 		default:
 			one.value = s.value
 			measured = measured.plus(one)
@@ -172,7 +177,7 @@ func (t target) divide(m podMetric, relative bool) (measured, unready, silent lo
 	} else if measured.weight == 0 {
 		err = fmt.Errorf("the pods request no %s", m.resource)
 	}
-	return measured, unready, silent, err
+	return measured, unready, unmeasured, err
 }
 
 // request returns what the one container asks for, or the whole running pod if none is named.
@@ -198,11 +203,13 @@ func request(pod *corev1.Pod, name corev1.ResourceName, container string) (sum f
 
 // warmingUp reports whether a pod's CPU sample may still hold the cost of starting.
 func (o Options) warmingUp(pod *corev1.Pod, s sample, now time.Time) bool {
-	ready, start := kit.PodCondition(pod, corev1.PodReady), pod.Status.StartTime
+	ready := kit.PodCondition(pod, corev1.PodReady)
+	start := pod.Status.StartTime
 	if ready == nil || start == nil {
 		return true
 	}
-	unready, since := ready.Status == corev1.ConditionFalse, ready.LastTransitionTime.Time
+	unready := ready.Status == corev1.ConditionFalse
+	since := ready.LastTransitionTime.Time
 	if now.Sub(start.Time) < o.CPUInitializationPeriod {
 		return unready || s.taken.Before(since)
 	}

@@ -35,16 +35,16 @@ func TestByPods(t *testing.T) {
 		{"down", 4, "10 10 10 20", 1},
 		{"at the edge of the tolerance", 2, "55 55", 2},
 		{"past it", 2, "56 56", 3},
-		{"silent pods count as idle going up", 4, "150 150 silent silent", 6},
-		{"which may cancel the change", 4, "80 80 silent silent", 4},
-		{"and as fully used going down", 6, "0 0 0 0 0 silent", 2},
-		{"which may cancel that too", 2, "20 silent", 2},
+		{"unmeasured pods count as idle going up", 4, "150 150 unmeasured unmeasured", 6},
+		{"which may cancel the change", 4, "80 80 unmeasured unmeasured", 4},
+		{"and as fully used going down", 6, "0 0 0 0 0 unmeasured", 2},
+		{"which may cancel that too", 2, "20 unmeasured", 2},
 		{"pending pods count as idle going up", 3, "100 pending pending", 3},
 		{"and not at all going down", 4, "20 20 20 pending", 2},
 		{"failed pods are left out", 2, "100 100 failed", 4},
 		{"overload never shrinks a target that lacks pods", 10, "100 100", 10},
 		{"an absurd value does not overflow", 2, "1e30 1e30", 1<<31 - 1},
-		{"no sample", 2, "silent pending", fails},
+		{"no sample", 2, "unmeasured pending", fails},
 		{"no pod", 2, "", fails},
 		{"no request", 2, "10 unbounded", fails},
 	}
@@ -54,7 +54,7 @@ func TestByPods(t *testing.T) {
 		for i, word := range strings.Fields(tt.pods) {
 			pod := readyPod(strconv.Itoa(i))
 			switch target.pods = append(target.pods, pod); word {
-			case "silent":
+			case "unmeasured":
 			case "pending":
 				pod.Status.Phase = corev1.PodPending
 			case "failed":

@@ -57,11 +57,12 @@ func read[T any](ctx context.Context, s source, api metricsAPI, namespace string
 		err := result.Error()
 		if err == nil {
 			body, _ := result.Raw()
-			if err = json.Unmarshal(body, &answer); err == nil {
-				return answer, nil
-			}
+			err = json.Unmarshal(body, &answer)
 		}
-		// A version that is not served has the least to say.
+		if err == nil {
+			return answer, nil
+		}
+		// The 404 of a version that is not served does not replace an earlier version's error.
 		if problem == nil || !apierrors.IsUnexpectedServerError(err) || !apierrors.IsNotFound(err) {
 			problem = fmt.Errorf("ask %s: %w", api.group, err)
 		}
@@ -79,14 +80,17 @@ func (s source) usage(ctx context.Context, namespace string, pods labels.Selecto
 	})
 	samples := map[string]sample{}
 	for _, pod := range list.Items {
-		sum, counted, complete := 0.0, false, true
+		var sum float64
+		var counted, incomplete bool
 		for _, c := range pod.Containers {
 			if container == "" || c.Name == container {
 				used, ok := c.Usage[name]
-				sum, counted, complete = sum+milli(used), true, complete && ok
+				sum += milli(used)
+				counted = true
+				incomplete = incomplete || !ok
 			}
 		}
-		if counted && complete {
+		if counted && !incomplete {
 			samples[pod.Name] = sample{sum, pod.Timestamp.Add(-pod.Window.Duration)}
 		}
 	}

@@ -46,7 +46,7 @@ func (c *controller) getScale(ctx context.Context, hpa *autoscalingv2.Horizontal
 	return scales, scale, err
 }
 
-// podsOf returns the target's pods in a stable order, unless they cannot be told or another autoscaler steers them too.
+// podsOf returns the target's pods in a stable order, unless they cannot be told or another autoscaler scales them too.
 func (c *controller) podsOf(key loop.Key, scale *autoscalingv1.Scale) (labels.Selector, []*corev1.Pod, *warning) {
 	selector, err := labels.Parse(scale.Status.Selector)
 	if err != nil || selector.Empty() {
@@ -59,7 +59,7 @@ func (c *controller) podsOf(key loop.Key, scale *autoscalingv1.Scale) (labels.Se
 	for _, pod := range pods {
 		if names := c.selectors.Match(key.Namespace, pod.Labels); len(names) > 1 {
 			slices.Sort(names)
-			return nil, nil, &warning{"AmbiguousSelector", fmt.Sprintf("the autoscalers %q steer the same pods", names)}
+			return nil, nil, &warning{"AmbiguousSelector", fmt.Sprintf("the autoscalers %q scale the same pods", names)}
 		}
 	}
 	return selector, pods, nil

@@ -34,7 +34,7 @@ type notice struct {
 
 // needsScale reports whether the budget is measured against the scale of its pods' owners.
 func needsScale(b *budget) bool {
-	return b.Spec.MaxUnavailable != nil || b.Spec.MinAvailable != nil && b.Spec.MinAvailable.Type == intstr.String
+	return b.Spec.MaxUnavailable != nil || (b.Spec.MinAvailable != nil && b.Spec.MinAvailable.Type == intstr.String)
 }
 
 // decide works out a budget's status from the pods that it selects and, if it needs that, the summed scale of their owners.
@@ -54,18 +54,19 @@ func decide(b *budget, pods []*corev1.Pod, scale int32, now time.Time) verdict {
 		}
 		if evicted, ok := b.Status.DisruptedPods[pod.Name]; ok {
 			if left := evicted.Add(deletionTimeout).Sub(now); left > 0 {
-				if next.Status.DisruptedPods[pod.Name] = evicted; v.wait == 0 || left < v.wait {
+				next.Status.DisruptedPods[pod.Name] = evicted
+				if v.wait == 0 || left < v.wait {
 					v.wait = left
 				}
 				continue
 			}
-			v.notices = append(v.notices, notice{pod, corev1.EventTypeWarning, "NotDeleted", fmt.Sprintf("Pod was expected by PDB %s/%s to be deleted but it wasn't", b.Namespace, b.Name)})
+			v.notices = append(v.notices, notice{pod, corev1.EventTypeWarning, "NotDeleted", fmt.Sprintf("The budget %s/%s allowed an eviction, and no deletion followed", b.Namespace, b.Name)})
 		}
 		if kit.PodReady(pod) {
 			next.Status.CurrentHealthy++
 		}
 	}
-	// With nothing expected yet, the first pods to appear must not be fair game.
+	// With nothing expected yet, the first pods to appear must not be evictable.
 	if expected > 0 {
 		next.Status.DisruptionsAllowed = max(0, next.Status.CurrentHealthy-desired)
 	}
@@ -73,7 +74,7 @@ func decide(b *budget, pods []*corev1.Pod, scale int32, now time.Time) verdict {
 	v.status = next.Status
 
 	if len(pods) == 0 {
-		v.notices = append(v.notices, notice{b, corev1.EventTypeNormal, "NoPods", "No matching pods found"})
+		v.notices = append(v.notices, notice{b, corev1.EventTypeNormal, "NoPods", "The selector matches no pod"})
 	}
 	if needsScale(b) && slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return metav1.GetControllerOfNoCopy(pod) == nil }) {
 		v.notices = append(v.notices, notice{b, corev1.EventTypeWarning, "UnmanagedPods", fmt.Sprintf(
@@ -114,6 +115,6 @@ func failed(b *budget, cause error) verdict {
 		Message: message, ObservedGeneration: status.ObservedGeneration,
 	})
 	return verdict{status: status, notices: []notice{
-		{b, corev1.EventTypeWarning, "CalculateExpectedPodCountFailed", "Failed to calculate the number of expected pods: " + message},
+		{b, corev1.EventTypeWarning, "CalculateExpectedPodCountFailed", "No disruption is allowed, since the expected pods cannot be counted: " + message},
 	}}
 }

@@ -93,7 +93,8 @@ func (c *controller) podChanged(change loop.Change[*corev1.Pod]) {
 	if pod := change.New; pod != nil && pendingTarget(pod) != nil {
 		change.Wake(loop.Key{Kind: podKey, Namespace: pod.Namespace, Name: pod.Name})
 	}
-	if change.Replay || !change.Added() && !change.Deleted() && countsAlike(change.Old, change.New) {
+	updated := !change.Added() && !change.Deleted()
+	if change.Replay || (updated && countsAlike(change.Old, change.New)) {
 		return
 	}
 	c.wakeBudgets(change.Both())
@@ -119,8 +120,9 @@ func (c *controller) wakeBudgets(pods []*corev1.Pod) {
 
 // ownerChanged wakes the budgets of an owner's pods if its scale may have changed.
 func ownerChanged[T kind.Object](c *controller, change loop.Change[T]) {
-	if change.Replay || !change.Added() && !change.Deleted() &&
-		specVersion(change.Old) == specVersion(change.New) && controllerOf(change.Old).UID == controllerOf(change.New).UID {
+	updated := !change.Added() && !change.Deleted()
+	sameScale := updated && specVersion(change.Old) == specVersion(change.New) && controllerOf(change.Old).UID == controllerOf(change.New).UID
+	if change.Replay || sameScale {
 		return
 	}
 	owner := change.Object()
@@ -164,7 +166,8 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	pods := c.pods.Select(key.Namespace, selector)
 	var scale int32
 	if needsScale(b) {
-		if scale, err = owners.total(ctx, pods); err != nil {
+		scale, err = owners.total(ctx, pods)
+		if err != nil {
 			return c.fail(ctx, b, err)
 		}
 	}

@@ -61,7 +61,7 @@ func specVersion(obj kind.Object) string {
 type ownerCounter struct {
 	*controller
 	key loop.Key
-	// before is from the last sync. after is nil until an owner has had to be asked for.
+	// before has the readings of the last sync, and after those of this one. after is nil while all owners are built-in kinds.
 	before, after scales
 	watched       []kind.Resource
 }
@@ -98,7 +98,8 @@ func (s *ownerCounter) total(ctx context.Context, pods []*corev1.Pod) (total int
 			if err != nil {
 				return 0, err
 			}
-			owner, replicas = controllerOf(pod).UID, &asked
+			owner = controllerOf(pod).UID
+			replicas = &asked
 		}
 		if !counted[owner] {
 			counted[owner] = true
@@ -146,8 +147,8 @@ func (s *ownerCounter) ask(ctx context.Context, pod *corev1.Pod) (int32, error) 
 	}
 	scale, err := client.For(s.env.Client, kind.Scale(api.Resource)).Get(ctx, pod.Namespace, ref.Name)
 	switch {
-	case apierrors.IsNotFound(err) || err == nil && scale.UID != ref.UID:
-		return 0, badOwnerError(fmt.Sprintf("found no controllers for pod %q", pod.Name))
+	case apierrors.IsNotFound(err), err == nil && scale.UID != ref.UID:
+		return 0, badOwnerError(fmt.Sprintf("the owner of pod %q does not exist", pod.Name))
 	case err != nil:
 		return 0, fmt.Errorf("read the scale of %s %s: %w", api.Resource, ref.Name, err)
 	}
@@ -159,9 +160,9 @@ func (s *ownerCounter) resourceOf(ref metav1.OwnerReference) (discovery.API, err
 	api, served := s.env.Discovery.Latest().Kind(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind())
 	switch {
 	case !served:
-		return api, badOwnerError(fmt.Sprintf("no matches for kind %q in version %q", ref.Kind, ref.APIVersion))
+		return api, badOwnerError(fmt.Sprintf("the cluster serves no kind %q in %q", ref.Kind, ref.APIVersion))
 	case !scalable(api):
-		return api, badOwnerError(fmt.Sprintf("%s does not implement the scale subresource", api.Resource))
+		return api, badOwnerError(fmt.Sprintf("%s have no scale subresource", api.Resource))
 	case s.env.Exclude.Has(api.Resource):
 		return api, badOwnerError(fmt.Sprintf("%s are excluded by flyball's configuration", api.Resource))
 	}

@@ -19,7 +19,7 @@ const countDeviceClaims corev1.ResourceName = "count/resourceclaims.resource.k8s
 
 func usedByDeviceClaims(name corev1.ResourceName) bool {
 	requested, isRequest := cut(name, requestsPrefix)
-	return name == countDeviceClaims || strings.HasSuffix(string(name), corev1.ResourceClaimsPerClass) || isRequest && extended(requested)
+	return name == countDeviceClaims || strings.HasSuffix(string(name), corev1.ResourceClaimsPerClass) || (isRequest && extended(requested))
 }
 
 // extendedNames maps device classes to the extended resources that they serve. Of rival classes the newest serves a name.
@@ -27,22 +27,27 @@ func extendedNames(classes []*resourcev1.DeviceClass) map[string]corev1.Resource
 	slices.SortFunc(classes, func(a, b *resourcev1.DeviceClass) int {
 		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
-	names, taken := map[string]corev1.ResourceName{}, map[string]bool{}
+	names := map[string]corev1.ResourceName{}
+	taken := map[string]bool{}
 	for _, class := range classes {
 		if name := class.Spec.ExtendedResourceName; name != nil && !taken[*name] {
-			names[class.Name], taken[*name] = corev1.ResourceName(*name), true
+			names[class.Name] = corev1.ResourceName(*name)
+			taken[*name] = true
 		}
 	}
 	return names
 }
 
-// prepaid returns the usage of the pod whose extended resources the scheduler has turned into this claim, if there is one.
-func (c *controller) prepaid(claim *resourcev1.ResourceClaim, now time.Time) corev1.ResourceList {
+// chargedToPod returns the usage of the pod whose extended resources the scheduler has turned into this claim, if there is one.
+func (c *controller) chargedToPod(claim *resourcev1.ResourceClaim, now time.Time) corev1.ResourceList {
 	if claim.Annotations[resourcev1.ExtendedResourceClaimAnnotation] != "true" {
 		return nil
 	}
 	pod, ok := kit.FindOwner(claim, schema.GroupKind{Kind: "Pod"}, c.pods.Get)
-	if !ok || pod.Status.ExtendedResourceClaimStatus != nil && pod.Status.ExtendedResourceClaimStatus.ResourceClaimName != claim.Name {
+	if !ok {
+		return nil
+	}
+	if status := pod.Status.ExtendedResourceClaimStatus; status != nil && status.ResourceClaimName != claim.Name {
 		return nil
 	}
 	return podUsage(pod, now)
@@ -50,7 +55,7 @@ func (c *controller) prepaid(claim *resourcev1.ResourceClaim, now time.Time) cor
 
 // deviceClaimUsage charges the most that the claim could be given, under each name that its classes go by,
 // less what its pod has been charged for the same devices.
-func deviceClaimUsage(claim *resourcev1.ResourceClaim, extendedNames map[string]corev1.ResourceName, prepaid corev1.ResourceList) corev1.ResourceList {
+func deviceClaimUsage(claim *resourcev1.ResourceClaim, extendedNames map[string]corev1.ResourceName, chargedToPod corev1.ResourceList) corev1.ResourceList {
 	devices := map[string]int64{}
 	for _, request := range claim.Spec.Devices.Requests {
 		worst := map[string]int64{}
@@ -73,7 +78,7 @@ func deviceClaimUsage(claim *resourcev1.ResourceClaim, extendedNames map[string]
 			usage[requestsPrefix+name] = amount
 		}
 	}
-	return quota.SubtractWithNonNegativeResult(usage, prepaid)
+	return quota.SubtractWithNonNegativeResult(usage, chargedToPod)
 }
 
 func mostDevices(mode resourcev1.DeviceAllocationMode, count int64) int64 {

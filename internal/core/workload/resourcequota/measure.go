@@ -15,6 +15,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/kit"
 )
 
 func number(n int) resource.Quantity { return *resource.NewQuantity(int64(n), resource.DecimalSI) }
@@ -34,7 +35,8 @@ func (t tally) add(usage corev1.ResourceList) {
 // measure returns what is used of each of the quota's names that can be measured now, and how long until a
 // terminating pod stops counting.
 func (c *controller) measure(q *corev1.ResourceQuota, now time.Time) (_ corev1.ResourceList, wait time.Duration) {
-	used, scopes := tally{}, scopesOf(q)
+	used := tally{}
+	scopes := scopesOf(q)
 	var toCount []corev1.ResourceName
 	for name := range q.Spec.Hard {
 		if usedByPods(name) || usedByServices(name) || usedByVolumeClaims(name) || usedByDeviceClaims(name) {
@@ -70,38 +72,42 @@ func (c *controller) measure(q *corev1.ResourceQuota, now time.Time) (_ corev1.R
 	if len(scopes) == 0 && limits(q, usedByDeviceClaims) {
 		aliases := extendedNames(c.deviceClasses.All())
 		for _, claim := range c.deviceClaims.In(q.Namespace) {
-			used.add(deviceClaimUsage(claim, aliases, c.prepaid(claim, now)))
+			used.add(deviceClaimUsage(claim, aliases, c.chargedToPod(claim, now)))
 		}
 	}
 	c.count(q, toCount, used)
 	return corev1.ResourceList(used), wait
 }
 
-// count fills in the names that count the objects of some kind. One whose kind is not served, is excluded
-// or cannot be listed stays out: unknown is not zero.
+// count fills in the names that count the objects of some kind. A name stays out if its kind is not served, is excluded
+// or cannot be listed: unknown is not zero.
 func (c *controller) count(q *corev1.ResourceQuota, names []corev1.ResourceName, used tally) {
-	key, served := loop.KeyOf(q), c.env.Discovery.Latest()
+	key := loop.KeyOf(q)
+	served := c.env.Discovery.Latest()
 	var watched []kind.Resource
-	var excluded []error
+	var uncounted []error
 	slices.Sort(names)
 	for _, name := range names {
 		counted, _ := countedResource(name)
 		api, ok := served.Resource(counted)
 		switch {
-		case !ok || !countable(api):
+		case !ok || !chargeable(api):
+		case !countable(api):
+			uncounted = append(uncounted, fmt.Errorf("%s is not counted, since %s lack the verb list, watch or delete", name, api.Resource))
 		case len(scopesOf(q)) > 0:
 			used[name] = number(0)
 		case c.env.Exclude.Has(api.Resource):
-			excluded = append(excluded, fmt.Errorf("%s is not counted, since %s are excluded", name, api.Resource))
+			uncounted = append(uncounted, fmt.Errorf("%s is not counted, since %s are excluded", name, api.Resource))
 		default:
 			watched = append(watched, api.Resource)
 			if watch := c.watchCounted(key, api.Resource); watch.Err() == nil {
-				used[name] = number(len(watch.In(q.Namespace)))
+				missing := kit.Filter(watch.Missing(), func(obj kind.Object) bool { return obj.GetNamespace() == q.Namespace })
+				used[name] = number(len(watch.In(q.Namespace)) + len(missing))
 			}
 		}
 	}
 	c.counted.KeepOnly(key, watched...)
-	c.env.Degrade(key.String(), errors.Join(excluded...))
+	c.env.Degrade(key.String(), errors.Join(uncounted...))
 }
 
 // countedResource returns the resource whose objects a name counts. Four resources have a name without the prefix too.
@@ -117,8 +123,13 @@ func namesCount(name corev1.ResourceName) bool {
 	return ok
 }
 
-// countable reports whether admission charges for the resource's objects. It never does for Events.
+// countable reports whether the controller counts the resource's objects. The verbs are kube-controller-manager's choice.
 func countable(api discovery.API) bool {
+	return chargeable(api) && api.Can(rbac.List, rbac.Watch, rbac.Delete)
+}
+
+// chargeable reports whether admission can charge for the resource's objects. It never does for Events.
+func chargeable(api discovery.API) bool {
 	event := api.Kind == "Event" && (api.Group == "" || api.Group == "events.k8s.io")
-	return api.Namespaced && !event && api.Can(rbac.Create, rbac.List, rbac.Watch, rbac.Delete)
+	return api.Namespaced && !event && api.Can(rbac.Create)
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/reconcile"
 )
 
+// DefaultSyncPeriod is the syncPeriod of Controller unless the configuration gives another.
 const DefaultSyncPeriod = 5 * time.Minute
 
 var deviceClasses = kind.Define[resourcev1.DeviceClass]("deviceclasses", kind.ClusterScoped, kind.Protobuf)
@@ -47,7 +48,7 @@ func Controller(syncPeriod time.Duration) loop.Controller {
 			c := &controller{
 				env: env, quotas: loop.Cached(env, kind.ResourceQuota), pods: loop.Cached(env, kind.Pod), services: loop.Cached(env, kind.Service),
 				volumeClaims: loop.Cached(env, kind.PersistentVolumeClaim), deviceClaims: loop.Cached(env, kind.ResourceClaim), deviceClasses: loop.Cached(env, deviceClasses),
-				caution: caution{longest: cmp.Or(syncPeriod, DefaultSyncPeriod)},
+				recounts: recounts{longest: cmp.Or(syncPeriod, DefaultSyncPeriod)},
 			}
 			started := false
 			env.OnDiscovery(func(*discovery.Snapshot) {
@@ -70,13 +71,13 @@ type controller struct {
 	deviceClaims  cache.View[*resourcev1.ResourceClaim]
 	deviceClasses cache.View[*resourcev1.DeviceClass]
 	// counted watches the kinds that are only counted.
-	counted reconcile.WatchSet[kind.Resource, loop.Key, *loop.Dynamic[kind.Object]]
-	caution caution
+	counted  reconcile.WatchSet[kind.Resource, loop.Key, *loop.Dynamic[kind.Object]]
+	recounts recounts
 }
 
 func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	now := time.Now()
-	doubtful := c.caution.take(key, now)
+	untilFull := c.recounts.take(key, now)
 	q, ok := c.quotas.Get(key.Namespace, key.Name)
 	if !ok {
 		c.counted.Release(key)
@@ -85,12 +86,12 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	}
 	used, wait := c.measure(q, now)
 	if wait > 0 {
-		c.caution.released(key, now.Add(wait))
+		c.recounts.released(key, now.Add(wait))
 		c.env.WakeAfter(key, wait)
 	}
-	status := nextStatus(q, used, doubtful == 0)
-	if doubtful > 0 {
-		c.env.WakeAfter(key, doubtful)
+	status := nextStatus(q, used, untilFull == 0)
+	if untilFull > 0 {
+		c.env.WakeAfter(key, untilFull)
 	}
 	if quota.Equals(status.Hard, q.Status.Hard) && quota.Equals(status.Used, q.Status.Used) {
 		return nil
@@ -98,8 +99,8 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	changed := *q
 	changed.Status = status
 	if _, err := client.Updating(c.env.Client, kind.ResourceQuota).UpdateStatus(ctx, &changed); client.IgnoreGone(err) != nil {
-		if doubtful == 0 {
-			c.caution.released(key, now)
+		if untilFull == 0 {
+			c.recounts.released(key, now)
 		}
 		return fmt.Errorf("update status: %w", err)
 	}

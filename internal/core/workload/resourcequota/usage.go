@@ -37,8 +37,8 @@ func native(name corev1.ResourceName) bool {
 
 // extended reports whether a container's resource is a vendor's, or stands for a device class.
 func extended(name corev1.ResourceName) bool {
-	return strings.Contains(string(name), "/") && !strings.Contains(string(name), corev1.ResourceDefaultNamespacePrefix) ||
-		strings.HasPrefix(string(requestsPrefix+name), corev1.ResourceImplicitExtendedClaimsPerClass)
+	vendors := strings.Contains(string(name), "/") && !strings.Contains(string(name), corev1.ResourceDefaultNamespacePrefix)
+	return vendors || strings.HasPrefix(string(requestsPrefix+name), corev1.ResourceImplicitExtendedClaimsPerClass)
 }
 
 func usedByPods(name corev1.ResourceName) bool {
@@ -61,7 +61,9 @@ func freedAt(pod *corev1.Pod) time.Time {
 
 func podUsage(pod *corev1.Pod, now time.Time) corev1.ResourceList {
 	usage := corev1.ResourceList{countPods: number(1)}
-	if freed := freedAt(pod); kit.PodFinished(pod) || !freed.IsZero() && !now.Before(freed) {
+	freed := freedAt(pod)
+	overdue := !freed.IsZero() && !now.Before(freed)
+	if kit.PodFinished(pod) || overdue {
 		return usage
 	}
 	usage[corev1.ResourcePods] = number(1)
@@ -121,7 +123,8 @@ func volumeClaimUsage(claim *corev1.PersistentVolumeClaim) corev1.ResourceList {
 	usage := corev1.ResourceList{countVolumeClaims: number(1), corev1.ResourcePersistentVolumeClaims: number(1), corev1.ResourceRequestsStorage: size}
 	if class := volume.GetPersistentVolumeClaimClass(claim); class != "" {
 		prefix := corev1.ResourceName(class + perStorageClass)
-		usage[prefix+corev1.ResourcePersistentVolumeClaims], usage[prefix+corev1.ResourceRequestsStorage] = number(1), size
+		usage[prefix+corev1.ResourcePersistentVolumeClaims] = number(1)
+		usage[prefix+corev1.ResourceRequestsStorage] = size
 	}
 	return usage
 }

@@ -23,10 +23,10 @@ func (c *controller) quotaChanged(change loop.Change[*corev1.ResourceQuota]) {
 		return
 	}
 	if change.Added() || change.Deleted() || !equality.Semantic.DeepEqual(change.Old.Spec, change.New.Spec) {
-		c.caution.released(key, time.Now())
+		c.recounts.released(key, time.Now())
 		change.Wake(key)
 	} else if !equality.Semantic.DeepEqual(change.Old.Status, change.New.Status) {
-		c.caution.charged(key, time.Now())
+		c.recounts.charged(key, time.Now())
 		change.WakeAfter(key, settle)
 	}
 }
@@ -39,13 +39,14 @@ func objectChanged[T kind.Object](c *controller, change loop.Change[T], uses fun
 		return
 	}
 	quotas := slices.DeleteFunc(c.quotas.In(namespace), func(q *corev1.ResourceQuota) bool { return !limits(q, uses) })
-	if len(quotas) == 0 || !change.Added() && !change.Deleted() && alike(change.Old, change.New) {
+	updated := !change.Added() && !change.Deleted()
+	if len(quotas) == 0 || (updated && alike(change.Old, change.New)) {
 		return
 	}
 	for _, q := range quotas {
 		// A new object has been charged already, unless a recount has undone that.
 		if !change.Added() {
-			c.caution.released(loop.KeyOf(q), time.Now())
+			c.recounts.released(loop.KeyOf(q), time.Now())
 		}
 		change.WakeAfter(loop.KeyOf(q), gather)
 	}

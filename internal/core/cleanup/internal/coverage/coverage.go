@@ -11,7 +11,7 @@ import (
 )
 
 // Gaps describes, in order, each group version that could not be described and may serve a wanted kind.
-// One that was described earlier is judged by what it served then. One that never was counts unless
+// A version that was described earlier is judged by what it served then. A version that never was is a gap, unless
 // a resource of its group is excluded.
 func Gaps(s *discovery.Snapshot, exclude discovery.Exclusions, wants func(discovery.API) bool) []string {
 	var gaps []string
@@ -20,11 +20,11 @@ func Gaps(s *discovery.Snapshot, exclude discovery.Exclusions, wants func(discov
 		for _, api := range s.APIs {
 			if api.GroupVersion() == gv {
 				known = true
-				wanted = wanted || wants(api) && !exclude.Has(api.Resource)
+				wanted = wanted || (wants(api) && !exclude.Has(api.Resource))
 			}
 		}
 		excluded := slices.ContainsFunc(exclude, func(gr schema.GroupResource) bool { return gr.Group == gv.Group })
-		if wanted || !known && !excluded {
+		if wanted || (!known && !excluded) {
 			gaps = append(gaps, fmt.Sprintf("cannot discover %s: %s", gv, cause))
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/loop"
 )
 
-func TestCaution(t *testing.T) {
+func TestRecounts(t *testing.T) {
 	at := func(second int) time.Time { return time.Date(2030, 1, 1, 0, 0, second, 0, time.UTC) }
 	tests := []struct {
 		name      string
@@ -23,7 +23,7 @@ func TestCaution(t *testing.T) {
 		{"endless charges wait only so long", []int{0, 4, 8}, nil, 9, 1},
 	}
 	for _, tt := range tests {
-		c := caution{longest: 10 * time.Second}
+		c := recounts{longest: 10 * time.Second}
 		for _, second := range tt.charges {
 			c.charged(loop.Key{}, at(second))
 		}

@@ -11,9 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// discreet returns the error of a request for an object whose content, or even name, must not be quoted.
+// redact returns the error of a request for an object whose content, or even name, must not be quoted.
 // The API server and its webhooks repeat the values that they refuse.
-func discreet(err error, secret, secretName bool) error {
+func redact(err error, secret, secretName bool) error {
 	failure, answered := errors.AsType[*apierrors.StatusError](err)
 	switch {
 	case !secret && !secretName, !answered && !secretName:

@@ -14,47 +14,47 @@ import (
 )
 
 const (
-	// censusGathers is how long a census waits for more owners to share it.
-	censusGathers = 50 * time.Millisecond
-	censusTimeout = time.Minute
-	// proofHolds is how long a census stands for the present, as when removing the finalizer has to be tried again.
+	// proofGathers is how long a proof waits for more owners to share it.
+	proofGathers = 50 * time.Millisecond
+	proofTimeout = time.Minute
+	// proofHolds is how long a proof stays valid, as when removing the finalizer has to be tried again.
 	proofHolds = 30 * time.Second
-	// recountAfter is the pause after a census that failed although every watch seemed to work.
-	recountAfter = 2 * time.Second
+	// proveAgainAfter is the pause after a proof that failed although every watch seemed to work.
+	proveAgainAfter = 2 * time.Second
 )
 
-// census is the queue for the next proof that the graph is complete. One costs a list of each kind, so all
-// the owners that ask meanwhile share the next, and none holds a worker while it waits.
-type census struct {
-	asking []*leaver
-	asked  signal.Change
+// proofQueue holds the owners that wait for the next proof that the graph is complete. A proof costs a list of each
+// kind, so all the owners that ask meanwhile share one, and none holds a worker while it waits.
+type proofQueue struct {
+	waiting []*finalizingOwner
+	asked   signal.Change
 }
 
-// proof is an owner's part in a census.
+// proof is what the last proof found for one owner.
 type proof struct {
 	pending bool
-	// at is when the census ended, and obstacles is what it could not see.
+	// at is when the proof ended, and obstacles is what it could not see.
 	at        time.Time
 	obstacles []string
 }
 
-// prove reports whether the graph is known to hold every dependent that the owner had when it began to leave,
+// prove reports whether the graph is known to hold every dependent that the owner had when it was deleted,
 // or else what stands in the way. The owner is woken when that may have changed. The caller holds mu.
-func (c *collector) prove(l *leaver) (proven bool, obstacles []string) {
-	if c.stillStarting(l.key.Namespace) {
+func (c *collector) prove(f *finalizingOwner) (proven bool, obstacles []string) {
+	if c.stillStarting(f.key.Namespace) {
 		return false, nil
 	}
-	switch age := time.Since(l.proof.at); {
-	case l.proof.pending:
-	case len(l.proof.obstacles) == 0 && age < proofHolds:
+	switch age := time.Since(f.proof.at); {
+	case f.proof.pending:
+	case len(f.proof.obstacles) == 0 && age < proofHolds:
 		return true, nil
-	case age < recountAfter:
-		c.env.WakeAfter(l.key, recountAfter-age)
-		return false, l.proof.obstacles
+	case age < proveAgainAfter:
+		c.env.WakeAfter(f.key, proveAgainAfter-age)
+		return false, f.proof.obstacles
 	default:
-		l.proof.pending = true
-		c.census.asking = append(c.census.asking, l)
-		c.census.asked.Notify()
+		f.proof.pending = true
+		c.proofs.waiting = append(c.proofs.waiting, f)
+		c.proofs.asked.Notify()
 	}
 	return false, nil
 }
@@ -66,33 +66,39 @@ func (c *collector) obstacles(namespace string) []string {
 		if w.state == failing {
 			obstacles = append(obstacles, w.trouble().Error())
 		}
+		for _, obj := range w.Undecodable() {
+			if reaches(namespace, obj.GetNamespace()) {
+				obstacles = append(obstacles, fmt.Sprintf("the owners of %s cannot be decoded", w.keyOf(obj)))
+			}
+		}
 	}
 	slices.Sort(obstacles)
 	return obstacles
 }
 
-func (c *collector) takeCensuses(ctx context.Context) {
+func (c *collector) serveProofs(ctx context.Context) {
 	for ctx.Err() == nil {
 		c.mu.Lock()
-		asked, idle := c.census.asked.Next(), len(c.census.asking) == 0
+		asked := c.proofs.asked.Next()
+		idle := len(c.proofs.waiting) == 0
 		c.mu.Unlock()
 		if idle {
 			signal.Sleep(ctx, signal.Forever, asked)
-		} else if signal.Sleep(ctx, censusGathers, nil) {
-			c.takeCensus(ctx)
+		} else if signal.Sleep(ctx, proofGathers, nil) {
+			c.proveWaiting(ctx)
 		}
 	}
 }
 
-// takeCensus answers the owners that asked before it began.
-func (c *collector) takeCensus(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, censusTimeout)
+// proveWaiting answers the owners that asked before it began.
+func (c *collector) proveWaiting(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, proofTimeout)
 	defer cancel()
 	c.mu.Lock()
-	owners := c.census.asking
-	c.census.asking = nil
+	owners := c.proofs.waiting
+	c.proofs.waiting = nil
 	c.mu.Unlock()
-	widest := slices.MinFunc(owners, func(a, b *leaver) int { return cmp.Compare(a.key.Namespace, b.key.Namespace) }).key.Namespace
+	widest := slices.MinFunc(owners, func(a, b *finalizingOwner) int { return cmp.Compare(a.key.Namespace, b.key.Namespace) }).key.Namespace
 
 	var watches []*watch
 	_, discoveryErr := c.env.Discovery.Refresh(ctx)
@@ -110,17 +116,17 @@ func (c *collector) takeCensus(ctx context.Context) {
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, l := range owners {
-		l.proof = proof{at: time.Now(), obstacles: c.obstacles(l.key.Namespace)}
+	for _, f := range owners {
+		f.proof = proof{at: time.Now(), obstacles: c.obstacles(f.key.Namespace)}
 		if discoveryErr != nil {
-			l.proof.obstacles = append(l.proof.obstacles, discoveryErr.Error())
+			f.proof.obstacles = append(f.proof.obstacles, discoveryErr.Error())
 		}
 		for i, w := range watches {
-			if errs[i] != nil && (l.key.Namespace == "" || w.resource.Namespaced) {
-				l.proof.obstacles = append(l.proof.obstacles, errs[i].Error())
+			if errs[i] != nil && (f.key.Namespace == "" || w.resource.Namespaced) {
+				f.proof.obstacles = append(f.proof.obstacles, errs[i].Error())
 			}
 		}
-		c.env.Wake(l.key)
+		c.env.Wake(f.key)
 	}
 }
 
@@ -128,11 +134,12 @@ func (c *collector) takeCensus(ctx context.Context) {
 func (c *collector) catchUp(ctx context.Context, w *watch) error {
 	for {
 		c.mu.Lock()
-		state, changed := w.state, w.stateChanged.Next()
+		state := w.state
+		changed := w.stateChanged.Next()
 		c.mu.Unlock()
 		switch {
 		case ctx.Err() != nil:
-			return fmt.Errorf("%s did not answer within %v", w.name, censusTimeout)
+			return fmt.Errorf("%s did not answer within %v", w.name, proofTimeout)
 		case state == failing, state == stopped:
 			return w.trouble()
 		case state == starting:
