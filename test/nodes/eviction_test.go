@@ -45,9 +45,9 @@ func TestTaintEviction(t *testing.T) {
 		c.addPod(ns, "newcomer", "drained")
 		const want = "at-once:evicted briefly:evicted elsewhere:unready for-ever:unready long:unready newcomer:evicted"
 		testbed.Eventually(c, c.pods(ns, want))
-		c.AwaitEvent(c, ns, "at-once", "TaintManagerEviction", "Marking for deletion")
+		c.AwaitEvent(c, ns, "at-once", "TaintManagerEviction", "Evicted pod")
 		c.taint("drained")
-		c.AwaitEvent(c, ns, "long", "TaintManagerEviction", "Cancelling deletion")
+		c.AwaitEvent(c, ns, "long", "TaintManagerEviction", "no longer to be evicted")
 		p.AwaitQuiet(c, ns)
 		testbed.Must(c, c.pods(ns, want)())
 	})

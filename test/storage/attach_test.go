@@ -65,7 +65,7 @@ func (s space) mounted() {
 	s.await("node/NS-a", listing, volumeID)
 	s.pod("second", "NS-b", mounting("data"))
 	s.status("node/NS-b", inUse)
-	s.event("pod/second", "FailedAttachVolume", "used by pod(s) first")
+	s.event("pod/second", "FailedAttachVolume", "in use by first")
 }
 
 // unmoved checks that the volume stays on Node a.

@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
 	"reflect"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
@@ -50,6 +52,27 @@ func (o Objects[T]) Apply(ctx context.Context, obj T, manager string, config []b
 	})
 	w.Old, w.Patch, w.PatchType = o.client.cached(w.Resource, w.Namespace, w.Name), config, types.ApplyYAMLPatchType
 	return o.send(ctx, w, obj)
+}
+
+// ApplyNew is an Apply that can only create: it fails with a conflict if the name is taken, in a dry pass too.
+// It sets the resourceVersion of obj.
+func (o Objects[T]) ApplyNew(ctx context.Context, obj T, manager string) (result T, _ error) {
+	if o.client.Dry() {
+		_, err := o.Get(ctx, obj.GetNamespace(), obj.GetName())
+		if err == nil {
+			err = apierrors.NewConflict(o.source.GroupResource(), obj.GetName(), errors.New("it exists"))
+		}
+		if IgnoreGone(err) != nil {
+			return result, err
+		}
+	}
+	// No object has this version, and the server checks it only against an object that exists.
+	obj.SetResourceVersion("1")
+	config, err := json.Marshal(obj)
+	if err != nil {
+		return result, err
+	}
+	return o.Apply(ctx, obj, manager, config)
 }
 
 // Edit lets change alter a copy of the object and patches in the difference, if there is any. It fails

@@ -13,6 +13,8 @@ type Key struct {
 	// Kind tells keys apart in a controller that serves several kinds of thing. Most leave it empty.
 	Kind            string
 	Namespace, Name string
+	// Cluster names the other cluster in which the object is to be synced. Most leave it empty.
+	Cluster string
 }
 
 func (k Key) String() string {
@@ -21,6 +23,9 @@ func (k Key) String() string {
 		if prefix != "" {
 			s = prefix + "/" + s
 		}
+	}
+	if k.Cluster != "" {
+		s += " in " + k.Cluster
 	}
 	return s
 }

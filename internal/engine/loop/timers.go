@@ -139,6 +139,15 @@ func (t *Timers) AfterOutage(began time.Time, grace time.Duration) time.Time {
 	return reachable.Add(grace)
 }
 
+// LateWriteWindow returns for how long after the instance's start a write of the last holder may still land. That is
+// well past the time at which the API server gives up on a request. A dry pass takes over from nobody.
+func (e *Env) LateWriteWindow() time.Duration {
+	if e.pass != nil {
+		return 0
+	}
+	return 2 * time.Minute
+}
+
 // loadTimers reads the range's timers. It uses the process's identity, since controllers' accounts have no right to Leases.
 func (e *Env) loadTimers(ctx context.Context) (*Timers, error) {
 	home := e.runner.engine.home

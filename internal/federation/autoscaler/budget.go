@@ -13,8 +13,8 @@ import (
 type Scaler struct {
 	Min, Max, Current, Desired int64
 	LastScale                  time.Time
-	// Content is set if it says that its limits do not bind.
-	Content bool
+	// WithinLimits means that its condition ScalingLimited is False.
+	WithinLimits bool
 }
 
 // Budget is what there is to split, and between whom.
@@ -34,14 +34,14 @@ type Budget struct {
 func Split(b Budget) (entries map[string]placement.Entry, wait time.Duration) {
 	entries = b.Selection.Entries()
 	maxes := placement.Request{Key: b.Key, Total: b.Max}
-	for _, seat := range b.Selection.Seats {
-		scaler, known := b.Scalers[seat.Name]
-		m, lost := seat.Member(b.Old, placement.Running{Replicas: scaler.Max}, known)
+	for _, target := range b.Selection.Targets {
+		scaler, known := b.Scalers[target.Name]
+		m, lost := target.Member(b.Old, placement.Running{Replicas: scaler.Max}, known)
 		if m.Weight > 0 {
 			m.Min = max(m.Min, 1)
 		}
 		maxes.Members = append(maxes.Members, m)
-		entries[seat.Name] = placement.Entry{Lost: lost, Traded: b.Old.Members[seat.Name].Traded}
+		entries[target.Name] = placement.Entry{Lost: lost, Traded: b.Old.Members[target.Name].Traded}
 	}
 	split := placement.Divide(maxes).Replicas
 
@@ -58,19 +58,20 @@ func Split(b Budget) (entries map[string]placement.Entry, wait time.Duration) {
 	floors := placement.Divide(mins).Replicas
 
 	var traders []*trader
-	for _, seat := range b.Selection.Seats {
-		e := entries[seat.Name]
-		e.Replicas, e.Min = split[seat.Name], floors[seat.Name]
-		entries[seat.Name] = e
+	for _, target := range b.Selection.Targets {
+		e := entries[target.Name]
+		e.Replicas = split[target.Name]
+		e.Min = floors[target.Name]
+		entries[target.Name] = e
 		// Only a member that runs with the limits that it was given can say whether they suit it.
-		s := b.Scalers[seat.Name]
-		if seat.Closed || e.Replicas == 0 || s.Max != e.Replicas || s.Min != e.Min {
+		s := b.Scalers[target.Name]
+		if target.Closed || e.Replicas == 0 || s.Max != e.Replicas || s.Min != e.Min {
 			continue
 		}
 		if left := max(s.LastScale.Sub(b.Now), e.Traded.Sub(b.Now)) + b.Window; left > 0 {
 			wait = min(cmp.Or(wait, left), left)
 		} else {
-			traders = append(traders, &trader{name: seat.Name, share: seat.Share, Scaler: s})
+			traders = append(traders, &trader{name: target.Name, share: target.Share, Scaler: s})
 		}
 	}
 	trade(traders, (*trader).asksMax, (*trader).offersMax, func(t *trader, n int64) { t.Max += n })
@@ -83,6 +84,7 @@ func Split(b Budget) (entries map[string]placement.Entry, wait time.Duration) {
 	return entries, wait
 }
 
+// trader is a member that may give or take a replica of its limits now.
 type trader struct {
 	name  string
 	share placement.Share
@@ -90,23 +92,26 @@ type trader struct {
 	traded bool
 }
 
-func (t *trader) fresh() bool { return t.LastScale.IsZero() && t.Desired == 0 }
+func (t *trader) neverScaled() bool { return t.LastScale.IsZero() && t.Desired == 0 }
 
 func (t *trader) steadyAt(n int64) bool { return t.Desired == n && t.Current == n }
 
-func (t *trader) asksMax() bool { return t.steadyAt(t.Max) && !t.Content && t.Max < t.share.Max }
+func (t *trader) asksMax() bool { return t.steadyAt(t.Max) && !t.WithinLimits && t.Max < t.share.Max }
 
 func (t *trader) offersMax() bool {
-	return t.Max > t.Min && (t.fresh() || t.Desired < t.Current || t.Desired == t.Current && t.Current < t.Max)
+	shrinking := t.Desired < t.Current
+	steadyBelowMax := t.Desired == t.Current && t.Current < t.Max
+	return t.Max > t.Min && (t.neverScaled() || shrinking || steadyBelowMax)
 }
 
 func (t *trader) offersMin() bool {
-	return t.Min > max(1, t.share.Min) && (t.fresh() || t.steadyAt(t.Min) && !t.Content)
+	heldUpByMin := t.steadyAt(t.Min) && !t.WithinLimits
+	return t.Min > max(1, t.share.Min) && (t.neverScaled() || heldUpByMin)
 }
 
 func (t *trader) takesMin() bool { return t.Min < t.Max && t.Desired > t.Min }
 
-// trade moves one replica to each taker from a giver of its own, those with most to spare first.
+// trade moves one replica to each taker, each from another giver. The givers with most to spare go first.
 func trade(traders []*trader, takes, gives func(*trader) bool, move func(*trader, int64)) {
 	var takers, givers []*trader
 	for _, t := range traders {

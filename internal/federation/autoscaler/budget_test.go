@@ -17,7 +17,7 @@ var (
 func budget(low, high int64) Budget {
 	b := Budget{Key: "default/web", Min: low, Max: high, Now: now, Window: time.Minute, Scalers: map[string]Scaler{}}
 	for _, name := range []string{"a", "b", "c"} {
-		b.Selection.Seats = append(b.Selection.Seats, placement.Seat{Site: placement.Site{Name: name}, Share: placement.Share{Max: placement.Unbounded, Weight: 1}})
+		b.Selection.Targets = append(b.Selection.Targets, placement.Target{Cluster: placement.Cluster{Name: name}, Share: placement.Share{Max: placement.Unbounded, Weight: 1}})
 	}
 	return b
 }
@@ -42,7 +42,7 @@ func TestSplit(t *testing.T) {
 		{name: "each minimum is at least 1", min: 1, max: 2, want: "1-1 0-0 1-1"},
 		{name: "one at its maximum takes from one with room", min: 3, max: 12, scalers: map[string]Scaler{"a": at(4, long), "b": at(2, long)}, want: "1-5 1-3 1-4"},
 		{name: "not within the window", min: 3, max: 12, scalers: map[string]Scaler{"a": at(4, now.Add(-time.Second)), "b": at(2, long)}, want: "1-4 1-4 1-4", wait: 59 * time.Second},
-		{name: "nor if it is content", min: 3, max: 12, scalers: map[string]Scaler{"a": {Current: 4, Desired: 4, Content: true}, "b": at(2, long)}, want: "1-4 1-4 1-4"},
+		{name: "nor if it is content", min: 3, max: 12, scalers: map[string]Scaler{"a": {Current: 4, Desired: 4, WithinLimits: true}, "b": at(2, long)}, want: "1-4 1-4 1-4"},
 		{name: "an idle member passes its minimum to a busy one", min: 6, max: 12, scalers: map[string]Scaler{"a": at(2, long), "b": at(3, long)}, want: "1-4 3-4 2-4"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {

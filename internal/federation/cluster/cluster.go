@@ -81,7 +81,7 @@ type controller struct {
 	probers reconcile.Memory[string, *prober]
 
 	mu sync.Mutex
-	// holders says which Cluster stands for the member with each ID.
+	// holders has, for each member's ID, the UID of the Cluster that has joined it.
 	holders map[string]types.UID
 }
 
@@ -94,7 +94,7 @@ func (c *controller) wakeAll() {
 func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	cluster, ok := c.clusters.Get("", key.Name)
 	if !ok {
-		c.replace(key.Name, nil)
+		c.setProber(key.Name, nil)
 		c.env.Timers.Set(key.Name, nil)
 		c.env.Degrade("member "+key.Name, nil)
 		return nil
@@ -114,7 +114,7 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	if err != nil {
 		return client.IgnoreGone(err)
 	}
-	c.announce(ctx, cluster, ready)
+	c.report(ctx, cluster, ready)
 	return nil
 }
 
@@ -122,7 +122,7 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 func (c *controller) examine(ctx context.Context, cluster *v1alpha1.Cluster, status *v1alpha1.ClusterStatus) (_ metav1.Condition, decided bool) {
 	p, err := c.proberOf(cluster)
 	if err != nil {
-		c.replace(cluster.Name, nil)
+		c.setProber(cluster.Name, nil)
 		return unready(reasonUnusable, fmt.Sprintf("Secret %s/%s: %v", member.Namespace, cluster.Spec.SecretRef.Name, err)), true
 	}
 	if !time.Now().Before(p.due) {
@@ -136,23 +136,26 @@ func (c *controller) examine(ctx context.Context, cluster *v1alpha1.Cluster, sta
 	c.env.WakeAfter(loop.KeyOf(cluster), time.Until(p.due))
 	if p.failures > 0 {
 		if old := member.Readiness(cluster); old != nil && old.Reason == p.failure.Reason {
-			// The same outage words its errors in many ways.
+			// The errors of one outage vary in wording, and each would cost a write.
 			return *old, true
 		}
 		return p.failure, p.failures >= c.Threshold || !member.Ready(cluster)
 	}
-	if refusal, refused := c.refuse(cluster, p.id); refused {
+	if refusal, refused := c.checkIdentity(cluster, p.id); refused {
 		return refusal, true
 	}
-	status.ID, status.Version, status.Connection = p.id, p.version, p.connection
+	status.ID = p.id
+	status.Version = p.version
+	status.Connection = p.connection
 	if zones, region, known := p.topology(); known {
-		status.Zones, status.Region = zones, region
+		status.Zones = zones
+		status.Region = region
 	}
 	return metav1.Condition{Type: v1alpha1.ClusterReady, Status: metav1.ConditionTrue, Reason: reasonReady, Message: "/readyz answers ok"}, true
 }
 
-// carryFailures lets the probes that fail in a row add up across holders. Each that counts towards the threshold has a
-// stored timer, so holders that follow each other quickly do not reach it sooner than one holder would.
+// carryFailures lets the probes that fail in a row add up across holders of the claim. It stores the time of each, and at most
+// one a period, so holders that follow each other quickly do not reach the threshold sooner than one holder would.
 func (c *controller) carryFailures(cluster *v1alpha1.Cluster, p *prober) {
 	if p.failures == 0 || !member.Ready(cluster) {
 		c.env.Timers.Set(cluster.Name, nil)
@@ -181,8 +184,8 @@ func unready(reason, message string) metav1.Condition {
 	return metav1.Condition{Type: v1alpha1.ClusterReady, Status: metav1.ConditionFalse, Reason: reason, Message: message[:min(len(message), longest)]}
 }
 
-// refuse checks that the cluster which answered is no other member and not the hub, and if so lets the Cluster stand for it.
-func (c *controller) refuse(cluster *v1alpha1.Cluster, id string) (metav1.Condition, bool) {
+// checkIdentity refuses a cluster that is the hub or another member. Otherwise it records the Cluster as the holder of the ID.
+func (c *controller) checkIdentity(cluster *v1alpha1.Cluster, id string) (metav1.Condition, bool) {
 	if hub, ok := c.namespaces.Get("", metav1.NamespaceSystem); ok && string(hub.GetUID()) == id {
 		return unready(reasonHub, "the hub cannot be its own member: each object would be its own copy"), true
 	}
@@ -212,23 +215,26 @@ func (c *controller) proberOf(cluster *v1alpha1.Cluster) (*prober, error) {
 	}
 	p, err := newProber(c.env, cluster, secret)
 	if err == nil {
-		c.replace(cluster.Name, p)
+		c.setProber(cluster.Name, p)
 	}
 	return p, err
 }
 
-func (c *controller) replace(name string, p *prober) {
+// setProber disconnects the old prober, if any. p may be nil.
+func (c *controller) setProber(name string, p *prober) {
 	if old := c.probers.Get(name); old != nil {
 		old.disconnect()
 	}
 	c.probers.SetOrDelete(name, p, p != nil)
 }
 
-func (c *controller) announce(ctx context.Context, before *v1alpha1.Cluster, ready metav1.Condition) {
+// report names an unready member in the health of the controller, and a change of reason in an Event.
+func (c *controller) report(ctx context.Context, before *v1alpha1.Cluster, ready metav1.Condition) {
 	var problem error
 	eventType := corev1.EventTypeNormal
 	if ready.Status != metav1.ConditionTrue {
-		problem, eventType = errors.New(ready.Message), corev1.EventTypeWarning
+		problem = errors.New(ready.Message)
+		eventType = corev1.EventTypeWarning
 	}
 	c.env.Degrade("member "+before.Name, problem)
 	if old := member.Readiness(before); old == nil || old.Reason != ready.Reason {

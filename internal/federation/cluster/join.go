@@ -82,7 +82,9 @@ func Join(ctx context.Context, hubConfig *rest.Config, j Joining) error {
 	}
 	return put(ctx, client.For(hub, member.Cluster), cluster, func(old *v1alpha1.Cluster) {
 		old.Labels = labels.Merge(old.Labels, cluster.Labels)
-		old.Spec.Server, old.Spec.SecretRef, old.Spec.ID = cluster.Spec.Server, cluster.Spec.SecretRef, cluster.Spec.ID
+		old.Spec.Server = cluster.Spec.Server
+		old.Spec.SecretRef = cluster.Spec.SecretRef
+		old.Spec.ID = cluster.Spec.ID
 	})
 }
 
@@ -189,17 +191,20 @@ func Unjoin(ctx context.Context, hubConfig *rest.Config, name string) (found boo
 	if err != nil {
 		return false, err
 	}
-	clusters, secrets := client.For(hub, member.Cluster), client.For(hub, kind.Secret.Metadata())
+	clusters := client.For(hub, member.Cluster)
+	secrets := client.For(hub, kind.Secret.Metadata())
 	cluster, err := clusters.Get(ctx, "", name)
 	if err == nil {
-		found, err = true, clusters.Delete(ctx, cluster)
+		found = true
+		err = clusters.Delete(ctx, cluster)
 	}
 	if client.IgnoreGone(err) != nil {
 		return false, fmt.Errorf("delete the Cluster: %w", err)
 	}
 	secret, err := secrets.Get(ctx, member.Namespace, secretName(name))
 	if err == nil && secret.GetLabels()[joinedLabel] == name {
-		found, err = true, secrets.Delete(ctx, secret)
+		found = true
+		err = secrets.Delete(ctx, secret)
 	}
 	if client.IgnoreGone(err) != nil {
 		return false, fmt.Errorf("delete the credentials: %w", err)

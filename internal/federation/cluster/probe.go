@@ -84,8 +84,8 @@ func (p *prober) ask(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("ask /version: %w", err)
 	}
-	// Anyone may ask those two, so this is also what tests the credentials.
 	p.version = version.GitVersion
+	// /readyz and /version need no credentials, so this read is what tests them.
 	p.id, err = identify(ctx, p.remote.Client)
 	return err
 }
@@ -110,10 +110,12 @@ func (p *prober) watchNodes() {
 	}, p.wake)
 }
 
-// topology returns the Nodes' zones and their commonest region. A member that has scaled to no Node stays where it was.
+// topology returns the Nodes' zones and their commonest region. known is false without Nodes,
+// so a member that has scaled to none keeps its zones.
 func (p *prober) topology() (zones []string, region string, known bool) {
 	nodes := p.nodes.All()
-	found, regions := sets.New[string](), map[string]int{}
+	found := sets.New[string]()
+	regions := map[string]int{}
 	for _, node := range nodes {
 		labels := node.GetLabels()
 		found.Insert(cmp.Or(labels[corev1.LabelTopologyZone], labels[corev1.LabelFailureDomainBetaZone]))

@@ -1,7 +1,7 @@
 // Package dns gives federated Services names that follow their healthy members. It reads only the hub.
 //
-// One key reads the zone into a mirror, on a timer and after a failed change. Each Service's key compares
-// its plan with the mirror, and changes one name at a time.
+// One key reads the zone into a cache, on a timer and after a failed change. Each Service's key compares
+// its plan with that cache, and changes one name at a time.
 package dns
 
 import (
@@ -45,13 +45,11 @@ func Controller(s Settings, connect zone.Connector, resolver Resolver) loop.Cont
 		},
 		Rights: []rbac.Right{rbac.May(kind.Service, rbac.Patch), rbac.May(kind.Namespace, rbac.Get).Named(metav1.NamespaceSystem)},
 		New: func(env *loop.Env) (loop.Syncer, error) {
-			life, end := context.WithCancel(context.Background())
-			env.Go(func(ctx context.Context) { <-ctx.Done(); end() })
 			env.Wake(zoneKey)
 			return &controller{
-				settings: s, period: cmp.Or(s.RefreshPeriod.Duration, DefaultRefreshPeriod), connect: connect, resolver: resolver, env: env, life: life,
+				settings: s, period: cmp.Or(s.RefreshPeriod.Duration, DefaultRefreshPeriod), connect: connect, resolver: resolver, env: env,
 				services: loop.Cached(env, kind.Service), clusters: loop.Cached(env, member.Cluster),
-				mirror: newMirror(),
+				zoneCache: newZoneCache(),
 			}, nil
 		},
 	}
@@ -63,25 +61,23 @@ type controller struct {
 	connect  zone.Connector
 	resolver Resolver
 	env      *loop.Env
-	// life ends with the claim.
-	life     context.Context
 	services cache.View[*corev1.Service]
 	clusters cache.View[*v1alpha1.Cluster]
 
 	// provider is set once, by zoneKey, before target.
-	provider zone.Provider
-	target   atomic.Pointer[target]
-	mirror   *mirror
+	provider  zone.Provider
+	target    atomic.Pointer[target]
+	zoneCache *zoneCache
 
-	memories reconcile.Memory[loop.Key, *memory]
+	states reconcile.Memory[loop.Key, *serviceState]
 }
 
-func concerns(service *corev1.Service) bool {
+func relevant(service *corev1.Service) bool {
 	return published(service) || reconcile.HasFinalizer(service, Finalizer)
 }
 
 func (c *controller) serviceChanged(change loop.Change[*corev1.Service]) {
-	if slices.ContainsFunc(change.Both(), concerns) {
+	if slices.ContainsFunc(change.Both(), relevant) {
 		change.Wake(loop.KeyOf(change.Object()))
 	}
 }
@@ -97,7 +93,7 @@ func (c *controller) clusterChanged(change loop.Change[*v1alpha1.Cluster]) {
 
 func (c *controller) wakeServices() {
 	for _, service := range c.services.All() {
-		if concerns(service) {
+		if relevant(service) {
 			c.env.Wake(loop.KeyOf(service))
 		}
 	}

@@ -45,22 +45,22 @@ func (o owner) made(s zone.Set) bool {
 	return fields[0] == heritage && slices.Contains(fields, "owner="+string(o))
 }
 
-// holding is what a name has, sorted by whose it is.
-type holding struct {
+// ownership sorts the sets at a name into this owner's and those of others.
+type ownership struct {
 	marks, sets map[zone.Type]*zone.Set
-	// foreign has others' sets at the name, and rivals those where a mark would go.
-	foreign, rivals []zone.Set
+	// foreign has others' sets at the name, and foreignMarks their sets where a mark would go.
+	foreign, foreignMarks []zone.Set
 }
 
 // inspect sorts the sets at a name and at its marks' names.
-func (o owner) inspect(name string, sets []zone.Set) holding {
-	h := holding{marks: map[zone.Type]*zone.Set{}, sets: map[zone.Type]*zone.Set{}}
+func (o owner) inspect(name string, sets []zone.Set) ownership {
+	h := ownership{marks: map[zone.Type]*zone.Set{}, sets: map[zone.Type]*zone.Set{}}
 	for _, s := range sets {
 		i := slices.IndexFunc(ownable, func(t zone.Type) bool { return s.Name == markName(name, t) })
 		if i >= 0 && o.made(s) {
 			h.marks[ownable[i]] = &s
 		} else if i >= 0 {
-			h.rivals = append(h.rivals, s)
+			h.foreignMarks = append(h.foreignMarks, s)
 		}
 	}
 	for _, s := range sets {
@@ -75,14 +75,14 @@ func (o owner) inspect(name string, sets []zone.Set) holding {
 
 // obstacle returns a set of someone else's that keeps a new one of the type from the name. Even an address
 // of the other family does: joining it would send some of its clients elsewhere.
-func (h holding) obstacle(t zone.Type) (zone.Set, bool) {
+func (h ownership) obstacle(t zone.Type) (zone.Set, bool) {
 	for _, s := range h.foreign {
 		if t == zone.CNAME || slices.Contains(ownable, s.Type) {
 			return s, true
 		}
 	}
-	if len(h.rivals) > 0 {
-		return h.rivals[0], true
+	if len(h.foreignMarks) > 0 {
+		return h.foreignMarks[0], true
 	}
 	return zone.Set{}, false
 }
@@ -99,7 +99,8 @@ func (o owner) steps(name string, have, want []zone.Set) (steps []zone.Step, pro
 		}
 		old, mark := h.sets[t], h.marks[t]
 		if s, blocked := h.obstacle(t); blocked && wanted != nil && old == nil {
-			wanted, problem = nil, fmt.Sprintf("%s is not written, because the %s record at %s is not this hub's", name, s.Type, s.Name)
+			wanted = nil
+			problem = fmt.Sprintf("%s is not written, because the %s record at %s is not this hub's", name, s.Type, s.Name)
 		}
 		switch {
 		case wanted != nil && mark == nil:

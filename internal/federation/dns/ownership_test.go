@@ -71,23 +71,23 @@ func TestSteps(t *testing.T) {
 	}
 }
 
-func mirrorOf(t *testing.T, sets ...zone.Set) *mirror {
+func mirrorOf(t *testing.T, sets ...zone.Set) *zoneCache {
 	t.Helper()
-	m := newMirror()
+	m := newZoneCache()
 	if err := m.reload(func() ([]zone.Set, error) { return sets, nil }); err != nil {
 		t.Fatal(err)
 	}
 	return m
 }
 
-func content(m *mirror) []zone.Set {
+func content(m *zoneCache) []zone.Set {
 	held, _, _ := m.of(web)
 	return held[global]
 }
 
 func TestChangesThatStopAnywhereStrandNothingAndSpareOthers(t *testing.T) {
 	r := rand.New(rand.NewPCG(3, 4))
-	wishes := [][]zone.Set{nil, {set(zone.A, "192.0.2.1")}, {set(zone.A, "192.0.2.2"), set(zone.AAAA, "2001:db8::1")}, {set(zone.CNAME, "up")}}
+	desired := [][]zone.Set{nil, {set(zone.A, "192.0.2.1")}, {set(zone.A, "192.0.2.2"), set(zone.AAAA, "2001:db8::1")}, {set(zone.CNAME, "up")}}
 	others := []zone.Set{set(zone.TXT, "theirs"), set(zone.A, "theirs"), set(zone.AAAA, "theirs"), set(zone.CNAME, "theirs"), text("_flyball-a", "theirs")}
 	for range 1000 {
 		var foreign []zone.Set
@@ -96,10 +96,10 @@ func TestChangesThatStopAnywhereStrandNothingAndSpareOthers(t *testing.T) {
 		}
 		m := mirrorOf(t, foreign...)
 		for range 5 {
-			want := wishes[r.IntN(len(wishes))]
+			want := desired[r.IntN(len(desired))]
 			steps, _ := me.steps(global, content(m), want)
 			taken := r.IntN(len(steps) + 1)
-			m.took(steps[:taken])
+			m.noteApplied(steps[:taken])
 			if again, _ := me.steps(global, content(m), want); len(again) != len(steps)-taken {
 				t.Fatalf("%d steps remain after %d of %d", len(again), taken, len(steps))
 			}
@@ -109,7 +109,7 @@ func TestChangesThatStopAnywhereStrandNothingAndSpareOthers(t *testing.T) {
 			}
 		}
 		steps, _ := me.steps(global, content(m), nil)
-		if m.took(steps); !slices.EqualFunc(content(m), foreign, zone.Set.Same) {
+		if m.noteApplied(steps); !slices.EqualFunc(content(m), foreign, zone.Set.Same) {
 			t.Fatalf("left %v, want %v", content(m), foreign)
 		}
 	}
@@ -119,16 +119,16 @@ func TestAReadingDoesNotUndoWhatHappenedDuringIt(t *testing.T) {
 	old, current := set(zone.A, "192.0.2.1"), set(zone.A, "192.0.2.2")
 	m := mirrorOf(t, old)
 	early, late := "web.shop.fed.svc.early", "web.shop.fed.svc.late"
-	m.doubt(early)
-	if err := m.reload(func() ([]zone.Set, error) { return nil, errors.New("down") }); err == nil || len(content(m)) != 1 || !m.doubted[early] {
+	m.markUnknown(early)
+	if err := m.reload(func() ([]zone.Set, error) { return nil, errors.New("down") }); err == nil || len(content(m)) != 1 || !m.unknown[early] {
 		t.Fatalf("a failed reading gave %v and left %v", err, content(m))
 	}
 	err := m.reload(func() ([]zone.Set, error) {
-		m.took([]zone.Step{{Old: &old, New: &current}})
-		m.doubt(late)
+		m.noteApplied([]zone.Step{{Old: &old, New: &current}})
+		m.markUnknown(late)
 		return []zone.Set{old}, nil
 	})
-	if _, doubted, _ := m.of(web); err != nil || !slices.EqualFunc(content(m), []zone.Set{current}, zone.Set.Same) || strings.Join(doubted, " ") != late {
-		t.Errorf("got %v, doubting %v: %v", content(m), doubted, err)
+	if _, unknown, _ := m.of(web); err != nil || !slices.EqualFunc(content(m), []zone.Set{current}, zone.Set.Same) || strings.Join(unknown, " ") != late {
+		t.Errorf("got %v, doubting %v: %v", content(m), unknown, err)
 	}
 }

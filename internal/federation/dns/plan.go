@@ -19,15 +19,15 @@ const (
 	longestName = 253 - len(markPrefix+"cname.")
 )
 
-// site is a member that has a load balancer for the Service.
-type site struct {
+// memberAddresses is one member's load balancer for the Service.
+type memberAddresses struct {
 	cluster string
 	region  string
 	zones   []string
 	// addresses is empty if the Service has no ready endpoint there.
 	addresses []netip.Addr
-	// unsure means that it has a host name whose addresses are not known.
-	unsure bool
+	// unresolved means that the balancer has a host name whose addresses are not known.
+	unresolved bool
 }
 
 // layout is what the plans of all Services share.
@@ -36,18 +36,20 @@ type layout struct {
 	maxValues          int
 }
 
-// wish is what should be at a name.
-type wish struct {
+// desiredName is what should be at a name.
+type desiredName struct {
 	sets []zone.Set
 	// hold leaves the name as it is.
 	hold bool
 }
 
 // plan returns what should be at each of a Service's names, and why any falls short.
-func (l layout) plan(service loop.Key, sites []site) (wishes map[string]wish, problems []string) {
+func (l layout) plan(service loop.Key, members []memberAddresses) (desired map[string]desiredName, problems []string) {
 	prefix := strings.Join([]string{service.Name, service.Namespace, l.federation, "svc"}, ".")
-	served, fallbacks := map[string][]site{}, map[string]string{}
-	for _, s := range sites {
+	// served has the members behind each name, and fallbacks the wider name to point to if none of them has an address.
+	served := map[string][]memberAddresses{}
+	fallbacks := map[string]string{}
+	for _, s := range members {
 		add := func(fallback string, place ...string) (string, bool) {
 			name := strings.Join(slices.Concat([]string{prefix}, place, []string{l.suffix}), ".")
 			if err := checkLabels(place...); err != nil {
@@ -58,7 +60,8 @@ func (l layout) plan(service loop.Key, sites []site) (wishes map[string]wish, pr
 				problems = append(problems, fmt.Sprintf("%s is longer than %d characters", name, longestName))
 				return "", false
 			}
-			served[name], fallbacks[name] = append(served[name], s), fallback
+			served[name] = append(served[name], s)
+			fallbacks[name] = fallback
 			return name, true
 		}
 		global, ok := add("")
@@ -72,10 +75,10 @@ func (l layout) plan(service loop.Key, sites []site) (wishes map[string]wish, pr
 			}
 		}
 	}
-	wishes = map[string]wish{}
-	for name, sites := range served {
-		var w wish
-		for t, values := range addressesOf(sites) {
+	desired = map[string]desiredName{}
+	for name, members := range served {
+		var w desiredName
+		for t, values := range addressesOf(members) {
 			if len(values) > l.maxValues {
 				problems = append(problems, fmt.Sprintf("%s has only %d of its %d %s records, the provider's limit", name, l.maxValues, len(values), t))
 				values = values[:l.maxValues]
@@ -84,21 +87,21 @@ func (l layout) plan(service loop.Key, sites []site) (wishes map[string]wish, pr
 			w.sets = append(w.sets, zone.Set{Name: name, Type: t, TTL: ttl, Values: values})
 		}
 		slices.SortFunc(w.sets, func(a, b zone.Set) int { return strings.Compare(string(a.Type), string(b.Type)) })
-		w.hold = len(w.sets) == 0 && slices.ContainsFunc(sites, func(s site) bool { return s.unsure })
+		w.hold = len(w.sets) == 0 && slices.ContainsFunc(members, func(s memberAddresses) bool { return s.unresolved })
 		if len(w.sets) == 0 && !w.hold && fallbacks[name] != "" {
 			w.sets = []zone.Set{{Name: name, Type: zone.CNAME, TTL: ttl, Values: []string{fallbacks[name]}}}
 		}
-		wishes[name] = w
+		desired[name] = w
 	}
 	slices.Sort(problems)
-	return wishes, slices.Compact(problems)
+	return desired, slices.Compact(problems)
 }
 
-// addressesOf returns the distinct addresses by type. Every site's first comes before any site's second,
+// addressesOf returns the distinct addresses by type. Every member's first comes before any member's second,
 // so that a list which has to be cut still reaches as many members as it can.
-func addressesOf(sites []site) map[zone.Type][]string {
+func addressesOf(members []memberAddresses) map[zone.Type][]string {
 	ranks := map[netip.Addr]int{}
-	for _, s := range sites {
+	for _, s := range members {
 		taken := map[zone.Type]int{}
 		for _, address := range slices.Compact(slices.SortedFunc(slices.Values(s.addresses), netip.Addr.Compare)) {
 			t := typeOf(address)

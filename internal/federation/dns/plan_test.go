@@ -33,16 +33,16 @@ func ips(list string) (addresses []netip.Addr) {
 	return addresses
 }
 
-func at(region, zones, addresses string) site {
-	return site{cluster: "m", region: region, zones: strings.Fields(zones), addresses: ips(addresses)}
+func at(region, zones, addresses string) memberAddresses {
+	return memberAddresses{cluster: "m", region: region, zones: strings.Fields(zones), addresses: ips(addresses)}
 }
 
 func show(s zone.Set) string {
 	return short.Replace(fmt.Sprintf("%s %s %s", s.Name, s.Type, strings.Join(s.Values, " ")))
 }
 
-func lines(wishes map[string]wish) (all []string) {
-	for name, w := range wishes {
+func lines(desired map[string]desiredName) (all []string) {
+	for name, w := range desired {
 		if w.hold {
 			all = append(all, short.Replace(name)+" held")
 		}
@@ -55,40 +55,40 @@ func lines(wishes map[string]wish) (all []string) {
 }
 
 func TestPlan(t *testing.T) {
-	unsure := at("us", "", "")
-	unsure.unsure = true
+	unresolved := at("us", "", "")
+	unresolved.unresolved = true
 	for _, tt := range []struct {
 		name    string
-		sites   []site
+		members []memberAddresses
 		want    []string
 		problem string
 	}{
 		{name: "no member, no name"},
-		{"every zone of a member gets a name", []site{at("eu", "a b", "192.0.2.1")},
+		{"every zone of a member gets a name", []memberAddresses{at("eu", "a b", "192.0.2.1")},
 			[]string{"P A 192.0.2.1", "P.a.eu A 192.0.2.1", "P.b.eu A 192.0.2.1", "P.eu A 192.0.2.1"}, ""},
-		{"a zone falls back to its region", []site{at("eu", "a", ""), at("eu", "b", "192.0.2.2")},
+		{"a zone falls back to its region", []memberAddresses{at("eu", "a", ""), at("eu", "b", "192.0.2.2")},
 			[]string{"P A 192.0.2.2", "P.a.eu CNAME P.eu", "P.b.eu A 192.0.2.2", "P.eu A 192.0.2.2"}, ""},
-		{"a region falls back to the global name", []site{at("eu", "a", ""), at("us", "", "192.0.2.2")},
+		{"a region falls back to the global name", []memberAddresses{at("eu", "a", ""), at("us", "", "192.0.2.2")},
 			[]string{"P A 192.0.2.2", "P.a.eu CNAME P.eu", "P.eu CNAME P", "P.us A 192.0.2.2"}, ""},
-		{"with none healthy there is no global name", []site{at("eu", "a", "")}, []string{"P.a.eu CNAME P.eu", "P.eu CNAME P"}, ""},
-		{"one healthy member keeps a shared zone", []site{at("eu", "a", ""), at("eu", "a", "192.0.2.2")},
+		{"with none healthy there is no global name", []memberAddresses{at("eu", "a", "")}, []string{"P.a.eu CNAME P.eu", "P.eu CNAME P"}, ""},
+		{"one healthy member keeps a shared zone", []memberAddresses{at("eu", "a", ""), at("eu", "a", "192.0.2.2")},
 			[]string{"P A 192.0.2.2", "P.a.eu A 192.0.2.2", "P.eu A 192.0.2.2"}, ""},
-		{"without a region only the global name", []site{at("", "a", "192.0.2.1")}, []string{"P A 192.0.2.1"}, ""},
-		{"families apart, sorted and distinct", []site{at("", "", "192.0.2.2 2001:DB8::1"), at("", "", "192.0.2.2 192.0.2.1")},
+		{"without a region only the global name", []memberAddresses{at("", "a", "192.0.2.1")}, []string{"P A 192.0.2.1"}, ""},
+		{"families apart, sorted and distinct", []memberAddresses{at("", "", "192.0.2.2 2001:DB8::1"), at("", "", "192.0.2.2 192.0.2.1")},
 			[]string{"P A 192.0.2.1 192.0.2.2", "P AAAA 2001:db8::1"}, ""},
-		{"case does not tell places apart", []site{at("EU", "", "192.0.2.1"), at("eu", "", "192.0.2.2")},
+		{"case does not tell places apart", []memberAddresses{at("EU", "", "192.0.2.1"), at("eu", "", "192.0.2.2")},
 			[]string{"P A 192.0.2.1 192.0.2.2", "P.eu A 192.0.2.1 192.0.2.2"}, ""},
-		{"a bad zone costs only its own name", []site{at("eu", "a.b c", "192.0.2.1")},
+		{"a bad zone costs only its own name", []memberAddresses{at("eu", "a.b c", "192.0.2.1")},
 			[]string{"P A 192.0.2.1", "P.c.eu A 192.0.2.1", "P.eu A 192.0.2.1"}, `"a.b" is not a DNS label`},
-		{"a bad region still serves the global name", []site{at("e_u", "a", "192.0.2.1")}, []string{"P A 192.0.2.1"}, `"e_u" is not a DNS label`},
-		{"a cut list keeps every member", []site{at("", "", "192.0.2.1 192.0.2.2 192.0.2.3"), at("", "", "192.0.2.9")},
+		{"a bad region still serves the global name", []memberAddresses{at("e_u", "a", "192.0.2.1")}, []string{"P A 192.0.2.1"}, `"e_u" is not a DNS label`},
+		{"a cut list keeps every member", []memberAddresses{at("", "", "192.0.2.1 192.0.2.2 192.0.2.3"), at("", "", "192.0.2.9")},
 			[]string{"P A 192.0.2.1 192.0.2.2 192.0.2.9"}, "only 3 of its 4 A records"},
-		{"an unresolved host holds only the names that depend on it alone", []site{unsure, at("eu", "", "192.0.2.1")},
+		{"an unresolved host holds only the names that depend on it alone", []memberAddresses{unresolved, at("eu", "", "192.0.2.1")},
 			[]string{"P A 192.0.2.1", "P.eu A 192.0.2.1", "P.us held"}, ""},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
-			wishes, problems := example.plan(web, tt.sites)
-			if diff := cmp.Diff(tt.want, lines(wishes)); diff != "" {
+			desired, problems := example.plan(web, tt.members)
+			if diff := cmp.Diff(tt.want, lines(desired)); diff != "" {
 				t.Errorf("records (-want +got):\n%s", diff)
 			}
 			if got := strings.Join(problems, "; "); !strings.Contains(got, tt.problem) || (got == "") != (tt.problem == "") {
@@ -101,9 +101,9 @@ func TestPlan(t *testing.T) {
 func TestLongestNameLeavesRoomForItsMark(t *testing.T) {
 	label := strings.Repeat("x", 63)
 	key := loop.Key{Namespace: label, Name: label}
-	wishes, problems := example.plan(key, []site{at(label, label[:26]+" "+label[:27], "")})
+	desired, problems := example.plan(key, []memberAddresses{at(label, label[:26]+" "+label[:27], "")})
 	var lengths []int
-	for name := range wishes {
+	for name := range desired {
 		lengths = append(lengths, len(markName(name, zone.CNAME)))
 	}
 	if slices.Max(lengths) != 253 || len(problems) != 1 {
@@ -114,7 +114,7 @@ func TestLongestNameLeavesRoomForItsMark(t *testing.T) {
 func TestEveryNameLeadsToAHealthyAddressInAnyOrder(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
 	for range 500 {
-		var sites []site
+		var members []memberAddresses
 		var healthy []string
 		for i := range r.IntN(6) {
 			s := at([]string{"", "eu", "us"}[r.IntN(3)], []string{"", "a", "a b"}[r.IntN(3)], "")
@@ -122,21 +122,21 @@ func TestEveryNameLeadsToAHealthyAddressInAnyOrder(t *testing.T) {
 				healthy = append(healthy, fmt.Sprintf("192.0.%d.%d", i, j))
 				s.addresses = append(s.addresses, ips(healthy[len(healthy)-1])...)
 			}
-			sites = append(sites, s)
+			members = append(members, s)
 		}
-		wishes, _ := example.plan(web, sites)
-		for name, w := range wishes {
+		desired, _ := example.plan(web, members)
+		for name, w := range desired {
 			for len(w.sets) == 1 && w.sets[0].Type == zone.CNAME {
-				w = wishes[w.sets[0].Values[0]]
+				w = desired[w.sets[0].Values[0]]
 			}
 			if key, _ := serviceOf(name); key != web || (len(w.sets) == 0) != (len(healthy) == 0) ||
 				len(w.sets) > 0 && slices.ContainsFunc(w.sets[0].Values, func(v string) bool { return !slices.Contains(healthy, v) }) {
-				t.Fatalf("%s leads to %v for %+v", name, w.sets, sites)
+				t.Fatalf("%s leads to %v for %+v", name, w.sets, members)
 			}
 		}
-		r.Shuffle(len(sites), func(i, j int) { sites[i], sites[j] = sites[j], sites[i] })
-		if again, _ := example.plan(web, sites); !maps.EqualFunc(wishes, again, func(a, b wish) bool { return slices.EqualFunc(a.sets, b.sets, zone.Set.Same) }) {
-			t.Fatalf("the order of %+v matters", sites)
+		r.Shuffle(len(members), func(i, j int) { members[i], members[j] = members[j], members[i] })
+		if again, _ := example.plan(web, members); !maps.EqualFunc(desired, again, func(a, b desiredName) bool { return slices.EqualFunc(a.sets, b.sets, zone.Set.Same) }) {
+			t.Fatalf("the order of %+v matters", members)
 		}
 	}
 }
@@ -159,8 +159,8 @@ func TestSiteOf(t *testing.T) {
 		{"not an address", corev1.LoadBalancerIngress{IP: "192.0.2"}, lookup{}, "[] unsure=false problems=1"},
 		{"a scoped address", corev1.LoadBalancerIngress{IP: "fe80::1%eth0"}, lookup{}, "[] unsure=false problems=1"},
 	} {
-		s, problems := siteOf(balancer{Items: []corev1.LoadBalancerIngress{tt.item}}, v1alpha1.ClusterStatus{}, map[string]lookup{"lb.example": tt.lookup})
-		if got := fmt.Sprintf("%v unsure=%t problems=%d", s.addresses, s.unsure, len(problems)); got != tt.want {
+		s, problems := addressesIn(balancer{Items: []corev1.LoadBalancerIngress{tt.item}}, v1alpha1.ClusterStatus{}, map[string]lookup{"lb.example": tt.lookup})
+		if got := fmt.Sprintf("%v unsure=%t problems=%d", s.addresses, s.unresolved, len(problems)); got != tt.want {
 			t.Errorf("%s: got %s, want %s", tt.name, got, tt.want)
 		}
 	}

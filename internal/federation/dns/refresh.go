@@ -20,13 +20,13 @@ import (
 // readTimeout allows for a large zone behind a throttle.
 const readTimeout = 10 * time.Minute
 
-// target is where the names go, and as whose.
+// target is the zone in which the names are kept, and the owner that they are marked with.
 type target struct {
 	layout
 	zone  zone.Zone
 	owner owner
-	// imagined means that a dry pass did not create the zone.
-	imagined bool
+	// uncreated means that the creation of the zone was only recorded, so there is nothing to list.
+	uncreated bool
 }
 
 // refresh reads the zone and wakes every Service that has, or should have, a name in it.
@@ -40,8 +40,8 @@ func (c *controller) refresh(ctx context.Context) (err error) {
 		}
 		c.target.Store(t)
 	}
-	err = c.mirror.reload(func() ([]zone.Set, error) {
-		if t.imagined {
+	err = c.zoneCache.reload(func() ([]zone.Set, error) {
+		if t.uncreated {
 			return nil, nil
 		}
 		return c.provider.List(ctx, t.zone, t.suffix)
@@ -50,8 +50,8 @@ func (c *controller) refresh(ctx context.Context) (err error) {
 		return fmt.Errorf("read the zone %s: %w", t.zone.Name, err)
 	}
 	c.wakeServices()
-	// These take in Services that lost their finalizer, and went while their records stayed.
-	for _, key := range slices.AppendSeq(c.mirror.keys(), maps.Keys(c.memories.All())) {
+	// These include Services that were deleted without the finalizer, and left their records behind.
+	for _, key := range slices.AppendSeq(c.zoneCache.keys(), maps.Keys(c.states.All())) {
 		c.env.Wake(key)
 	}
 	return nil
@@ -59,10 +59,10 @@ func (c *controller) refresh(ctx context.Context) (err error) {
 
 func (c *controller) findTarget(ctx context.Context) (_ *target, err error) {
 	if c.provider == nil {
-		if c.provider, err = c.connect(c.life); err != nil {
+		if c.provider, err = c.connect(c.env.Context()); err != nil {
 			return nil, err
 		}
-		context.AfterFunc(c.life, c.provider.Close)
+		context.AfterFunc(c.env.Context(), c.provider.Close)
 	}
 	s := c.settings
 	t := &target{owner: owner(s.Owner), layout: layout{federation: strings.ToLower(s.Federation), maxValues: c.provider.MaxValues()}}
@@ -79,12 +79,13 @@ func (c *controller) findTarget(ctx context.Context) (_ *target, err error) {
 	}
 	t.zone, err = zone.Choose(zones, s.ZoneID, s.ZoneName)
 	if name := zone.Canonical(s.ZoneName); errors.Is(err, zone.ErrNoZone) && s.ZoneID == "" {
-		t.zone, t.imagined = zone.Zone{Name: name}, true
+		t.zone = zone.Zone{Name: name}
+		t.uncreated = true
 		err = c.env.Client.Effect(ctx, "create", "DNS zone "+name, func(ctx context.Context) (err error) {
 			if t.zone, err = c.provider.Create(ctx, name); err != nil {
 				return fmt.Errorf("create the zone %s: %w", name, err)
 			}
-			t.imagined = false
+			t.uncreated = false
 			loop.Log(ctx).Info("created DNS zone", "zone", name, "id", t.zone.ID)
 			return nil
 		})

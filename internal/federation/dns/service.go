@@ -28,8 +28,8 @@ const (
 	firstRetry = time.Second
 )
 
-// memory is what one sync of a Service leaves for the next.
-type memory struct {
+// serviceState is what one sync of a Service leaves for the next.
+type serviceState struct {
 	lookups  map[string]lookup
 	failures map[string]failure
 	// reported are the problems that have had their Event.
@@ -42,89 +42,83 @@ type failure struct {
 	err   error
 }
 
-func (c *controller) recall(key loop.Key) *memory {
-	if m := c.memories.Get(key); m != nil {
-		return m
-	}
-	return &memory{failures: map[string]failure{}}
-}
-
-func (c *controller) remember(key loop.Key, m *memory) {
-	c.memories.SetOrDelete(key, m, len(m.lookups)+len(m.failures)+len(m.reported) > 0)
-}
-
 func (c *controller) syncService(ctx context.Context, key loop.Key) error {
-	held, doubted, read := c.mirror.of(key)
+	held, unknown, read := c.zoneCache.of(key)
 	if !read {
 		return nil // The first reading wakes it.
 	}
-	t, m := c.target.Load(), c.recall(key)
-	defer c.remember(key, m)
+	t := c.target.Load()
+	state := cmp.Or(c.states.Get(key), &serviceState{})
+	defer func() {
+		c.states.SetOrDelete(key, state, len(state.lookups)+len(state.failures)+len(state.reported) > 0)
+	}()
 	service, exists := c.services.Get(key.Namespace, key.Name)
 	services := client.For(c.env.Client, kind.Service)
 
-	var wishes map[string]wish
+	var desired map[string]desiredName
 	var problems []string
 	wanted := exists && published(service)
 	if wanted {
 		balancers, err := balancersOf(service)
 		if err != nil {
-			c.report(key, service, m, []string{err.Error()})
+			c.report(key, service, state, []string{err.Error()})
 			return nil // Only a change of the Service mends it.
 		}
 		if _, err := reconcile.EnsureFinalizer(ctx, services, service, Finalizer); err != nil {
 			return err
 		}
-		wishes, problems = c.plan(ctx, t, key, balancers, m)
+		desired, problems = c.plan(ctx, t, key, balancers, state)
 	} else {
-		m.lookups = nil
+		state.lookups = nil
 	}
 
-	problems = append(problems, c.converge(ctx, t, wishes, held, doubted, m)...)
+	problems = append(problems, c.converge(ctx, t, desired, held, unknown, state)...)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	c.report(key, service, m, problems)
-	if wanted || !exists || len(m.failures) > 0 {
+	c.report(key, service, state, problems)
+	if wanted || !exists || len(state.failures) > 0 {
 		return nil
 	}
 	_, err := services.Merge(ctx, service, func(s *corev1.Service) { reconcile.RemoveFinalizer(s, Finalizer) })
 	return client.IgnoreGone(err)
 }
 
-// plan gathers the Service's sites and plans its names.
-func (c *controller) plan(ctx context.Context, t *target, key loop.Key, balancers []balancer, m *memory) (map[string]wish, []string) {
+// plan gathers the members' addresses and plans its names.
+func (c *controller) plan(ctx context.Context, t *target, key loop.Key, balancers []balancer, state *serviceState) (map[string]desiredName, []string) {
 	// Half the period, so that the timer always finds the last answers old enough.
-	if m.lookups = resolve(ctx, c.resolver, balancers, m.lookups, time.Now().Add(-c.period/2)); len(m.lookups) > 0 {
+	state.lookups = resolve(ctx, c.resolver, balancers, state.lookups, time.Now().Add(-c.period/2))
+	if len(state.lookups) > 0 {
 		c.env.WakeAfter(key, c.period)
 	}
-	var sites []site
+	var members []memberAddresses
 	var unusable []string
 	for _, b := range balancers {
 		if cluster, joined := c.clusters.Get("", b.Cluster); joined {
-			s, problems := siteOf(b, cluster.Status, m.lookups)
-			sites, unusable = append(sites, s), append(unusable, problems...)
+			s, problems := addressesIn(b, cluster.Status, state.lookups)
+			members = append(members, s)
+			unusable = append(unusable, problems...)
 		}
 	}
-	wishes, problems := t.plan(key, sites)
-	return wishes, append(unusable, problems...)
+	desired, problems := t.plan(key, members)
+	return desired, append(unusable, problems...)
 }
 
-// converge changes each name that differs from its wish, and returns what stands in the way of any.
+// converge changes each name that differs from what is desired, and returns what stands in the way of any.
 // Afterwards m.failures has the names that may still differ.
-func (c *controller) converge(ctx context.Context, t *target, wishes map[string]wish, held holdings, doubted []string, m *memory) (problems []string) {
-	names := slices.Concat(slices.Collect(maps.Keys(wishes)), slices.Collect(maps.Keys(held)), doubted)
-	// A fall-back's target has the shorter name, and so comes first.
+func (c *controller) converge(ctx context.Context, t *target, desired map[string]desiredName, held setsByName, unknown []string, state *serviceState) (problems []string) {
+	names := slices.Concat(slices.Collect(maps.Keys(desired)), slices.Collect(maps.Keys(held)), unknown)
+	// Shorter names go first, so the name that a CNAME points to is written before the CNAME.
 	slices.SortFunc(names, func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) })
-	earlier := m.failures
-	m.failures = map[string]failure{}
+	earlier := state.failures
+	state.failures = map[string]failure{}
 	for _, name := range slices.Compact(names) {
 		f := earlier[name]
-		if !slices.Contains(doubted, name) {
-			if wishes[name].hold {
+		if !slices.Contains(unknown, name) {
+			if desired[name].hold {
 				continue
 			}
-			steps, problem := t.owner.steps(name, held[name], wishes[name].sets)
+			steps, problem := t.owner.steps(name, held[name], desired[name].sets)
 			if problem != "" {
 				problems = append(problems, problem)
 			}
@@ -132,11 +126,11 @@ func (c *controller) converge(ctx context.Context, t *target, wishes map[string]
 			if f.err == nil {
 				continue
 			}
-			c.mirror.doubt(name)
+			c.zoneCache.markUnknown(name)
 			f.count++
 			c.env.WakeAfter(zoneKey, backoff.Doubling{First: firstRetry, Last: c.period}.After(f.count))
 		}
-		m.failures[name] = f
+		state.failures[name] = f
 		if routine := f.count == 1 && errors.Is(f.err, zone.ErrConflict); !routine {
 			problems = append(problems, fmt.Sprintf("%s cannot be changed: %v", name, f.err))
 		}
@@ -159,7 +153,7 @@ func (c *controller) change(ctx context.Context, t *target, name string, steps [
 		return nil
 	})
 	if err == nil {
-		c.mirror.took(steps)
+		c.zoneCache.noteApplied(steps)
 	}
 	return err
 }
@@ -168,7 +162,8 @@ func describe(steps []zone.Step) (verb, summary string) {
 	var parts []string
 	creates, deletes := true, true
 	for _, step := range steps {
-		creates, deletes = creates && step.Old == nil, deletes && step.New == nil
+		creates = creates && step.Old == nil
+		deletes = deletes && step.New == nil
 		switch s := step.Subject(); {
 		case s.Type == zone.TXT:
 		case step.New == nil:
@@ -188,16 +183,16 @@ func describe(steps []zone.Step) (verb, summary string) {
 }
 
 // report names the problems in the controller's health, and each new one in an Event. service may be nil.
-func (c *controller) report(key loop.Key, service *corev1.Service, m *memory, problems []string) {
+func (c *controller) report(key loop.Key, service *corev1.Service, state *serviceState, problems []string) {
 	var all error
 	if len(problems) > 0 {
 		all = errors.New(strings.Join(problems, "; "))
 	}
 	c.env.Degrade("Service "+key.String(), all)
 	for _, problem := range problems {
-		if service != nil && !slices.Contains(m.reported, problem) {
+		if service != nil && !slices.Contains(state.reported, problem) {
 			c.env.Event(service, corev1.EventTypeWarning, reasonIncomplete, problem)
 		}
 	}
-	m.reported = problems
+	state.reported = problems
 }

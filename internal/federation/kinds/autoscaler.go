@@ -17,11 +17,11 @@ func ScalerOf(hpa *Object) autoscaler.Scaler {
 		return autoscaler.Scaler{}
 	}
 	status, _ := hpa.Object["status"].(map[string]any)
-	scaled, _ := time.Parse(time.RFC3339, Text(hpa, "status", "lastScaleTime")) // It is zero if it never has.
+	scaled, _ := time.Parse(time.RFC3339, Text(hpa, "status", "lastScaleTime")) // It is zero if the autoscaler has never scaled.
 	return autoscaler.Scaler{
 		Min: Int(hpa, "spec", "minReplicas"), Max: Int(hpa, "spec", "maxReplicas"), LastScale: scaled,
 		Current: Int(hpa, "status", "currentReplicas"), Desired: Int(hpa, "status", "desiredReplicas"),
-		Content: Condition(status, string(autoscalingv2.ScalingLimited))["status"] == string(corev1.ConditionFalse),
+		WithinLimits: Condition(status, string(autoscalingv2.ScalingLimited))["status"] == string(corev1.ConditionFalse),
 	}
 }
 
@@ -54,7 +54,8 @@ func averageMetric(parts []part[autoscalingv2.HorizontalPodAutoscaler], i int) (
 			continue
 		}
 		merged = status.CurrentMetrics[i]
-		v, weight := current(&merged), float64(status.CurrentReplicas)
+		v := current(&merged)
+		weight := float64(status.CurrentReplicas)
 		replicas += weight
 		if v.AverageUtilization != nil {
 			utilization += weight * float64(*v.AverageUtilization)

@@ -47,6 +47,7 @@ var (
 	}
 )
 
+// portable removes the labels or annotations that stay on the hub. Its result is never nil.
 func portable(entries map[string]string) map[string]string {
 	maps.DeleteFunc(entries, func(key, _ string) bool {
 		return slices.Contains(hubKeys, key) || slices.ContainsFunc(hubPrefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
@@ -80,8 +81,8 @@ func content(obj *Object) map[string]any {
 // unstable is the field of a spec that digests leave out, since a member's autoscaler may change it at any time.
 const unstable = "replicas"
 
-// Sealer seals the copies of one object.
-type Sealer struct {
+// Marker gives the copies of one object their identity, and the label and annotations of a copy.
+type Marker struct {
 	Hub   *Object
 	HubID string
 
@@ -90,21 +91,23 @@ type Sealer struct {
 	lastDigest string
 }
 
-// Seal gives a copy its identity and its marks. It comes last, so that no override can change them.
-func (s *Sealer) Seal(c *Object) {
-	hub := s.Hub
+// Mark finishes a copy. It is called last, so that no override can change what it sets.
+func (m *Marker) Mark(c *Object) {
+	hub := m.Hub
 	labels, annotations := portable(c.GetLabels()), portable(c.GetAnnotations())
-	labels[HubLabel], annotations[SourceAnnotation] = s.HubID, string(hub.GetUID())
+	labels[HubLabel] = m.HubID
+	annotations[SourceAnnotation] = string(hub.GetUID())
 	c.Object = content(c)
 	c.SetGroupVersionKind(hub.GroupVersionKind())
 	c.SetNamespace(hub.GetNamespace())
 	c.SetName(hub.GetName())
 	c.SetLabels(labels)
 	c.SetAnnotations(annotations)
-	if fields := withoutSpec(Draft(c).Object, unstable); !reflect.DeepEqual(fields, s.last) {
-		s.last, s.lastDigest = fields, digest(fields)
+	if fields := withoutSpec(Draft(c).Object, unstable); !reflect.DeepEqual(fields, m.last) {
+		m.last = fields
+		m.lastDigest = digest(fields)
 	}
-	annotations[DigestAnnotation] = s.lastDigest
+	annotations[DigestAnnotation] = m.lastDigest
 	c.SetAnnotations(annotations)
 }
 
@@ -142,7 +145,10 @@ func Contains(have, want any) bool {
 		have, _ := have.([]any)
 		return slices.EqualFunc(have, want, Contains)
 	}
-	return want == nil || have == want || have == nil && empty(want)
+	if have == nil {
+		return empty(want)
+	}
+	return want == nil || have == want
 }
 
 func empty(value any) bool {

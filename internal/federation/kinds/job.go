@@ -22,7 +22,7 @@ const (
 	Unjoined = "Unjoined"
 )
 
-// JobOf returns what divides of a Job.
+// JobOf returns the fields of a Job's spec that are divided.
 func JobOf(job *Object) placement.Job {
 	j := placement.Job{Parallelism: Int(job, "spec", "parallelism"), Indexed: Text(job, "spec", "completionMode") == string(batchv1.IndexedCompletion)}
 	if n, found, _ := unstructured.NestedInt64(job.Object, "spec", "completions"); found {
@@ -56,7 +56,8 @@ func mergeJob(hub *batchv1.Job, parts []part[batchv1.Job], m Members) {
 	if Ending(m.Hub) != "" || len(m.Record.Members) == 0 {
 		return
 	}
-	s, now := &hub.Status, metav1.NewTime(m.Now)
+	s := &hub.Status
+	now := metav1.NewTime(m.Now)
 	running, last := countParts(s, parts, m.Record)
 	end := func(interim, final batchv1.JobConditionType, reason, message string) {
 		setJobCondition(s, interim, corev1.ConditionTrue, reason, message, now)
@@ -73,7 +74,8 @@ func mergeJob(hub *batchv1.Job, parts []part[batchv1.Job], m Members) {
 		end(batchv1.JobFailureTarget, batchv1.JobFailed, reason, message)
 	case running == 0:
 		end(batchv1.JobSuccessCriteriaMet, batchv1.JobComplete, batchv1.JobReasonCompletionsReached, "Every member's part is complete")
-		if s.CompletionTime = &now; !last.IsZero() {
+		s.CompletionTime = &now
+		if !last.IsZero() {
 			s.CompletionTime = &last
 		}
 		if s.CompletionTime.Before(s.StartTime) {
@@ -90,7 +92,8 @@ func mergeJob(hub *batchv1.Job, parts []part[batchv1.Job], m Members) {
 func countParts(s *batchv1.JobStatus, parts []part[batchv1.Job], record placement.Record) (running int, last metav1.Time) {
 	var succeeded, failed, ready, terminating int32
 	for _, e := range record.Members {
-		succeeded, failed = succeeded+int32(e.Succeeded), failed+int32(e.Failed)
+		succeeded += int32(e.Succeeded)
+		failed += int32(e.Failed)
 		if e.Ended == "" {
 			running++
 		}
@@ -100,8 +103,11 @@ func countParts(s *batchv1.JobStatus, parts []part[batchv1.Job], record placemen
 	for _, p := range parts {
 		status := p.copy.Status
 		if record.Members[p.member].Ended == "" {
-			succeeded, failed = succeeded+status.Succeeded, failed+status.Failed
-			s.Active, ready, terminating = s.Active+status.Active, ready+ptr.Deref(status.Ready, 0), terminating+ptr.Deref(status.Terminating, 0)
+			succeeded += status.Succeeded
+			failed += status.Failed
+			s.Active += status.Active
+			ready += ptr.Deref(status.Ready, 0)
+			terminating += ptr.Deref(status.Terminating, 0)
 		}
 		if !started && status.StartTime != nil && (s.StartTime == nil || status.StartTime.Before(s.StartTime)) {
 			s.StartTime = status.StartTime
@@ -116,9 +122,11 @@ func countParts(s *batchv1.JobStatus, parts []part[batchv1.Job], record placemen
 			s.FailedIndexes = status.FailedIndexes
 		}
 	}
-	// The API server lets neither fall, as they would while a member is away.
-	s.Succeeded, s.Failed = max(s.Succeeded, succeeded), max(s.Failed, failed)
-	s.Ready, s.Terminating = new(min(ready, s.Active)), &terminating
+	// These two sums fall while a member is away, which the API server would refuse.
+	s.Succeeded = max(s.Succeeded, succeeded)
+	s.Failed = max(s.Failed, failed)
+	s.Ready = new(min(ready, s.Active))
+	s.Terminating = &terminating
 	return running, last
 }
 

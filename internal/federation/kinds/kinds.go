@@ -128,7 +128,8 @@ func Choose(terms []string) ([]string, error) {
 		case slices.Contains(never, name):
 			return nil, fmt.Errorf("%s cannot be federated: they belong to one cluster", name)
 		}
-		if chosen = slices.DeleteFunc(chosen, func(other string) bool { return other == name }); !minus {
+		chosen = slices.DeleteFunc(chosen, func(other string) bool { return other == name })
+		if !minus {
 			chosen = append(chosen, name)
 		}
 	}
@@ -137,7 +138,10 @@ func Choose(terms []string) ([]string, error) {
 
 // HubOnly reports whether the object is one that every cluster makes for itself.
 func (k Kind) HubOnly(obj *Object) bool {
-	return obj.GetLabels()["kubernetes.io/bootstrapping"] != "" || k.hubOnly != nil && k.hubOnly(obj)
+	if obj.GetLabels()["kubernetes.io/bootstrapping"] != "" {
+		return true
+	}
+	return k.hubOnly != nil && k.hubOnly(obj)
 }
 
 func named(name string) func(*Object) bool {
@@ -175,8 +179,8 @@ func Text(obj *Object, path ...string) string {
 	return s
 }
 
-// Draft returns a copy whose metadata may be changed, and whose spec may be through SetSpec. It shares the rest,
-// which also makes comparing the two quick.
+// Draft returns a shallow copy. Its metadata may be changed, and its spec only through SetSpec. The rest is shared
+// with the original, which also makes comparing the two quick.
 func Draft(obj *Object) *Object {
 	draft := &Object{Object: maps.Clone(obj.Object)}
 	if metadata, ok := obj.Object["metadata"].(map[string]any); ok {
@@ -189,6 +193,7 @@ func Draft(obj *Object) *Object {
 func SetSpec[T int64 | bool](obj *Object, field string, value T) {
 	if spec, ok := obj.Object["spec"].(map[string]any); ok {
 		spec = maps.Clone(spec)
-		spec[field], obj.Object["spec"] = value, spec
+		spec[field] = value
+		obj.Object["spec"] = spec
 	}
 }

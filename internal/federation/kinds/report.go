@@ -41,7 +41,9 @@ func SetReport(status map[string]any, r Report, now time.Time) {
 	if condition["status"] != verdict {
 		condition["lastTransitionTime"] = now.UTC().Format(time.RFC3339)
 	}
-	condition["status"], condition["reason"], condition["message"] = verdict, r.Reason, r.Message
+	condition["status"] = verdict
+	condition["reason"] = r.Reason
+	condition["message"] = r.Message
 }
 
 // DropReport takes the report out of a status.

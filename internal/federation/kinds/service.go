@@ -25,7 +25,7 @@ type Allocation struct {
 	owned []string
 }
 
-// Allocations returns those of a Service.
+// Allocations returns the values of a Service that the hub may have filled in.
 func Allocations(service *Object) []Allocation {
 	var found []Allocation
 	add := func(parent map[string]any, field string, path ...string) {
@@ -123,11 +123,11 @@ type Backend struct {
 	Member string
 	// Known is false if the member's Service or its endpoints cannot be seen.
 	Known bool
-	// Lost means that its pods have been started elsewhere.
+	// Lost means that the member's pods have been started elsewhere.
 	Lost bool
-	// Copy is nil if it has none.
+	// Copy is nil if the member has none.
 	Copy *Object
-	// Serving means that it has a ready endpoint.
+	// Serving means that the copy has a ready endpoint.
 	Serving bool
 }
 
@@ -148,9 +148,11 @@ func Ingresses(hub *Object, backends []Backend) string {
 		}
 		listed := len(entry.Items) > 0
 		if i := slices.IndexFunc(old.Items, func(m memberIngresses) bool { return m.Cluster == b.Member }); i >= 0 && !b.Known {
-			entry, listed = old.Items[i], true
+			entry = old.Items[i]
+			listed = true
 		}
-		if b.Lost || b.Known && !b.Serving {
+		knownIdle := b.Known && !b.Serving
+		if b.Lost || knownIdle {
 			entry.Items = nil
 		}
 		if listed {

@@ -64,6 +64,7 @@ func (k Kind) Merge(m Members) (map[string]any, error) {
 	return k.merge(m)
 }
 
+// part is one member's copy, of which only the status is filled in.
 type part[T any] struct {
 	member string
 	copy   *T
@@ -72,7 +73,8 @@ type part[T any] struct {
 // typed adapts a function that sets the status of a Go type. The parts are sorted by member.
 func typed[T any](merge func(hub *T, parts []part[T], m Members)) func(Members) (map[string]any, error) {
 	return func(m Members) (map[string]any, error) {
-		converter, hub := runtime.DefaultUnstructuredConverter, new(T)
+		converter := runtime.DefaultUnstructuredConverter
+		hub := new(T)
 		// No status depends on the pod template, which is the bulk of a workload.
 		if err := converter.FromUnstructured(withoutSpec(m.Hub.Object, "template"), hub); err != nil {
 			return nil, err
@@ -98,14 +100,15 @@ func mergeAny(m Members) (map[string]any, error) {
 	for _, member := range slices.Sorted(maps.Keys(m.Copies)) {
 		statuses = append(statuses, Status(m.Copies[member]))
 	}
-	merged := agree(statuses)
+	merged := mergeFields(statuses)
 	delete(merged, "observedGeneration")
 	if generation := m.generation(); generation > 0 {
 		merged["observedGeneration"] = generation
 	}
 	for _, condition := range items(merged["conditions"]) {
 		if _, has := condition["observedGeneration"]; has {
-			if delete(condition, "observedGeneration"); m.Current && conditionsObserved(m.Copies) {
+			delete(condition, "observedGeneration")
+			if m.Current && conditionsObserved(m.Copies) {
 				condition["observedGeneration"] = m.Hub.GetGeneration()
 			}
 		}
@@ -124,12 +127,12 @@ func conditionsObserved(copies map[string]*Object) bool {
 	return true
 }
 
-func agree(objects []map[string]any) map[string]any {
+func mergeFields(objects []map[string]any) map[string]any {
 	merged := map[string]any{}
 	for _, object := range objects {
 		for key := range object {
 			if _, done := merged[key]; !done {
-				merged[key] = agreeOn(key, objects)
+				merged[key] = mergeField(key, objects)
 			}
 		}
 	}
@@ -137,14 +140,16 @@ func agree(objects []map[string]any) map[string]any {
 	return merged
 }
 
-func agreeOn(key string, objects []map[string]any) any {
+func mergeField(key string, objects []map[string]any) any {
 	var total int64
 	var nested []map[string]any
-	counted, same := false, true
+	counted := false
+	same := true
 	for _, object := range objects {
 		switch value := object[key].(type) {
 		case int64:
-			total, counted = total+value, strings.HasSuffix(strings.ToLower(key), "replicas")
+			total += value
+			counted = strings.HasSuffix(strings.ToLower(key), "replicas")
 		case map[string]any:
 			nested = append(nested, value)
 		}
@@ -154,17 +159,17 @@ func agreeOn(key string, objects []map[string]any) any {
 	case counted:
 		return total
 	case key == "conditions":
-		return agreeOnConditions(objects)
+		return mergeConditions(objects)
 	case len(nested) == len(objects):
-		return agree(nested)
+		return mergeFields(nested)
 	case same:
 		return objects[0][key]
 	}
 	return nil
 }
 
-// agreeOnConditions keeps, of each type, the first that is not true or, if every member has it, the first.
-func agreeOnConditions(objects []map[string]any) any {
+// mergeConditions keeps one condition of each type: the first that is not True, or else a True one if every member has it.
+func mergeConditions(objects []map[string]any) any {
 	byType := map[string][]map[string]any{}
 	for _, object := range objects {
 		for _, condition := range items(object["conditions"]) {

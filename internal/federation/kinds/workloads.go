@@ -73,7 +73,8 @@ func mergeDeployment(hub *appsv1.Deployment, parts []part[appsv1.Deployment], m 
 	case hub.Spec.Paused:
 		progressing = appsv1.DeploymentCondition{Status: corev1.ConditionUnknown, Reason: "DeploymentPaused", Message: "The rollout is paused."}
 	case s.UpdatedReplicas == s.Replicas && s.AvailableReplicas >= wanted:
-		progressing.Reason, progressing.Message = "NewReplicaSetAvailable", fmt.Sprintf("%d replicas are rolled out.", wanted)
+		progressing.Reason = "NewReplicaSetAvailable"
+		progressing.Message = fmt.Sprintf("%d replicas are rolled out.", wanted)
 	}
 	now := metav1.NewTime(m.Now)
 	setDeploymentCondition(&s, appsv1.DeploymentAvailable, &available, now)

@@ -14,11 +14,11 @@ const Unbounded = math.MaxInt32
 // Share is what a member is to get. Weight divides what is left after the minimums.
 type Share struct{ Min, Max, Weight int64 }
 
-// Member is one party to a division.
+// Member is what Divide knows of one member.
 type Member struct {
 	Name, Region string
 	Share
-	// Current is what it was given before, and Capacity what it has room for.
+	// Current is what the member was given before, and Capacity what it has room for.
 	Current, Capacity int64
 }
 
@@ -61,7 +61,8 @@ func Divide(r Request) Division {
 			over = min(over, spare)
 		}
 		if over > 0 && fitted[i] == m.Capacity {
-			d.Overflow[m.Name], spare = over, spare-over
+			d.Overflow[m.Name] = over
+			spare -= over
 		}
 	}
 	return d
@@ -75,7 +76,8 @@ func rank(name, key string) uint32 {
 }
 
 func (r Request) divide(members []Member, limit func(Member) int64) []int64 {
-	shares, left := make([]Share, len(members)), r.Total
+	shares := make([]Share, len(members))
+	left := r.Total
 	for i, m := range members {
 		shares[i] = Share{Min: min(m.Min, limit(m), left), Max: limit(m), Weight: m.Weight}
 		left -= shares[i].Min
@@ -103,7 +105,9 @@ func (r Request) fillByRegion(members []Member, shares []Share) []int64 {
 		}
 		within[m.Region] = append(within[m.Region], i)
 	}
-	regions, inner := make([]Share, len(names)), make([][]Share, len(names))
+	// regions has each region's share, and inner those of its members.
+	regions := make([]Share, len(names))
+	inner := make([][]Share, len(names))
 	for n, name := range names {
 		regions[n].Weight = 1
 		for _, i := range within[name] {
@@ -125,18 +129,22 @@ func (r Request) fillByRegion(members []Member, shares []Share) []int64 {
 	return result
 }
 
-// fill gives each its minimum and divides the rest by weight. Those that this takes past their maximum
-// get the maximum, and the others divide again.
+// fill gives each share its minimum and divides the rest by weight. A share that would pass its maximum
+// gets the maximum, and the others divide again.
 func fill(total int64, shares []Share) []int64 {
 	result, weights := make([]int64, len(shares)), make([]int64, len(shares))
 	for i, s := range shares {
-		result[i], weights[i] = s.Min, s.Weight
+		result[i] = s.Min
+		weights[i] = s.Weight
 	}
 	for {
-		parts, fits := apportion(total-sum(result), weights), true
+		parts := apportion(total-sum(result), weights)
+		fits := true
 		for i, s := range shares {
 			if result[i]+parts[i] > s.Max {
-				result[i], weights[i], fits = s.Max, 0, false
+				result[i] = s.Max
+				weights[i] = 0
+				fits = false
 			}
 		}
 		if fits {
@@ -163,13 +171,15 @@ func approach(kept, ideal []int64, total int64) []int64 {
 
 // apportion divides n by largest remainder. Ties go to the earlier. With no weight, nothing is given.
 func apportion(n int64, weights []int64) []int64 {
-	parts, whole := make([]int64, len(weights)), sum(weights)
+	parts := make([]int64, len(weights))
+	whole := sum(weights)
 	if whole == 0 {
 		return parts
 	}
 	order := make([]int, len(weights))
 	for i, w := range weights {
-		parts[i], order[i] = n*w/whole, i
+		parts[i] = n * w / whole
+		order[i] = i
 	}
 	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(n*weights[b]%whole, n*weights[a]%whole) })
 	for _, i := range order[:n-sum(parts)] {

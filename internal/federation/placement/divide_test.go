@@ -171,7 +171,7 @@ func TestJobPartsAddUp(t *testing.T) {
 	for range 5000 {
 		var s Selection
 		for i := range 1 + random.IntN(4) {
-			s.Seats = append(s.Seats, Seat{Site: Site{Name: fmt.Sprint("m", i)}, Share: Share{Max: 1 + random.Int64N(6), Weight: 1 + random.Int64N(3)}})
+			s.Targets = append(s.Targets, Target{Cluster: Cluster{Name: fmt.Sprint("m", i)}, Share: Share{Max: 1 + random.Int64N(6), Weight: 1 + random.Int64N(3)}})
 		}
 		job := Job{Parallelism: random.Int64N(8), Completions: new(1 + random.Int64N(20)), Indexed: random.IntN(4) == 0}
 		entries, _ := Rules{}.Job("k", job, s)

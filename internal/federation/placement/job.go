@@ -1,6 +1,6 @@
 package placement
 
-// Job is what divides of a Job.
+// Job has the fields of a Job's spec that are divided.
 type Job struct {
 	Parallelism int64
 	// Completions is nil for a Job that works through a queue.
@@ -20,9 +20,9 @@ func (r Rules) Job(key string, job Job, s Selection) (entries map[string]Entry, 
 	if job.Indexed {
 		request.Total = 1
 	}
-	for _, seat := range s.Seats {
-		if !seat.Closed {
-			request.Members = append(request.Members, Member{Name: seat.Name, Region: seat.Region, Share: seat.Share, Capacity: Unbounded})
+	for _, target := range s.Targets {
+		if !target.Closed {
+			request.Members = append(request.Members, Member{Name: target.Name, Region: target.Region, Share: target.Share, Capacity: Unbounded})
 		}
 	}
 	d := Divide(request)
@@ -33,7 +33,8 @@ func (r Rules) Job(key string, job Job, s Selection) (entries map[string]Entry, 
 			if job.Indexed {
 				n = min(max(width, 1), m.Max)
 			}
-			names, widths = append(names, m.Name), append(widths, n)
+			names = append(names, m.Name)
+			widths = append(widths, n)
 		}
 	}
 	entries = map[string]Entry{}
@@ -52,7 +53,8 @@ func (r Rules) Job(key string, job Job, s Selection) (entries map[string]Entry, 
 // JobParallelism returns each part's parallelism. If the Job's own differs from the one planned for,
 // the parts that have not ended share it.
 func (r Record) JobParallelism(key string, parallelism int64) map[string]int64 {
-	result, request := map[string]int64{}, Request{Key: key, Total: parallelism}
+	result := map[string]int64{}
+	request := Request{Key: key, Total: parallelism}
 	for name, e := range r.Members {
 		result[name] = min(e.Replicas, parallelism)
 		if e.Ended == "" {

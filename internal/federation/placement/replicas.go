@@ -14,12 +14,13 @@ type Running struct {
 	Capacity *int64
 }
 
-// Member returns the seat as a party to a division, given what the member runs, if that is known. Members
+// Member returns the target as input to Divide, given what the member runs, if that is known. Members
 // keep what they were planned, not what is ready, so that replicas do not wander during a rollout.
-func (s Seat) Member(old Record, running Running, known bool) (m Member, lost bool) {
+func (s Target) Member(old Record, running Running, known bool) (m Member, lost bool) {
 	entry := old.Members[s.Name]
 	m = Member{Name: s.Name, Region: s.Region, Share: s.Share, Current: entry.Replicas, Capacity: ptr.Deref(running.Capacity, Unbounded)}
-	if s.Lost || entry.Lost && !known {
+	stillLost := entry.Lost && !known
+	if s.Lost || stillLost {
 		return Member{Name: s.Name, Region: s.Region}, true
 	}
 	if entry.Lost || !old.Holds(s.Name) {
@@ -35,11 +36,11 @@ func (s Seat) Member(old Record, running Running, known bool) (m Member, lost bo
 func (r Rules) Replicas(key string, total int64, s Selection, old Record, running map[string]Running) (entries map[string]Entry, unplaced int64) {
 	entries = s.Entries()
 	request := Request{Key: key, Total: total, Rebalance: r.Rebalance, Spread: r.Spread}
-	for _, seat := range s.Seats {
-		state, known := running[seat.Name]
-		m, lost := seat.Member(old, state, known)
+	for _, target := range s.Targets {
+		state, known := running[target.Name]
+		m, lost := target.Member(old, state, known)
 		request.Members = append(request.Members, m)
-		entries[seat.Name] = Entry{Lost: lost}
+		entries[target.Name] = Entry{Lost: lost}
 	}
 	d := Divide(request)
 	for name, replicas := range d.Replicas {
@@ -61,7 +62,8 @@ func Retain(total int64, targets map[string]int64, running map[string]Running) m
 	for _, name := range slices.Sorted(maps.Keys(targets)) {
 		surplus := min(running[name].Replicas, running[name].Available) - targets[name]
 		kept := min(max(0, surplus), lacking)
-		result[name], lacking = targets[name]+kept, lacking-kept
+		result[name] += kept
+		lacking -= kept
 	}
 	return result
 }

@@ -63,8 +63,12 @@ func Parse(kind string, annotations map[string]string, policy *v1alpha1.Placemen
 }
 
 func (r *Rules) addPolicy(kind string, policy *v1alpha1.PlacementPolicy) error {
-	spec, prefix := policy.Spec, "PlacementPolicy "+policy.Name+": spec"
-	r.Rebalance, r.Spread, r.Dependencies, r.tolerations = spec.Rebalance, spec.SpreadOverRegions, spec.IncludeDependencies, spec.Tolerations
+	spec := policy.Spec
+	prefix := "PlacementPolicy " + policy.Name + ": spec"
+	r.Rebalance = spec.Rebalance
+	r.Spread = spec.SpreadOverRegions
+	r.Dependencies = spec.IncludeDependencies
+	r.tolerations = spec.Tolerations
 	selector, err := selectorOrAll(spec.ClusterSelector)
 	if err != nil {
 		return fmt.Errorf("%s.clusterSelector: %w", prefix, err)
@@ -99,15 +103,16 @@ func selectorOrAll(s *metav1.LabelSelector) (labels.Selector, error) {
 	return metav1.LabelSelectorAsSelector(s)
 }
 
-func (r Rules) picks(site Site) bool {
-	if r.Nowhere || r.listed != nil && !slices.Contains(r.listed, site.Name) && !slices.Contains(r.listed, anyMember) {
+func (r Rules) picks(cluster Cluster) bool {
+	listed := r.listed == nil || slices.Contains(r.listed, cluster.Name) || slices.Contains(r.listed, anyMember)
+	if r.Nowhere || !listed {
 		return false
 	}
-	return !r.tainted(site, v1alpha1.NoExecute) && !slices.ContainsFunc(r.selectors, func(s labels.Selector) bool { return !s.Matches(site.Labels) })
+	return !r.tainted(cluster, v1alpha1.NoExecute) && !slices.ContainsFunc(r.selectors, func(s labels.Selector) bool { return !s.Matches(cluster.Labels) })
 }
 
-func (r Rules) tainted(site Site, effect v1alpha1.TaintEffect) bool {
-	return !r.IgnoreTaints && slices.ContainsFunc(site.Taints, func(taint v1alpha1.Taint) bool {
+func (r Rules) tainted(cluster Cluster, effect v1alpha1.TaintEffect) bool {
+	return !r.IgnoreTaints && slices.ContainsFunc(cluster.Taints, func(taint v1alpha1.Taint) bool {
 		return taint.Effect == effect && !slices.ContainsFunc(r.tolerations, func(t v1alpha1.Toleration) bool {
 			return t.Key == taint.Key && (t.Value == "" || t.Value == taint.Value) && (t.Effect == "" || t.Effect == effect)
 		})
@@ -125,18 +130,18 @@ func (r Rules) share(member string) Share {
 }
 
 // Overrides reports whether any override applies to the member.
-func (r Rules) Overrides(site Site) bool {
-	return slices.ContainsFunc(r.overrides, func(o override) bool { return o.matches(site) })
+func (r Rules) Overrides(cluster Cluster) bool {
+	return slices.ContainsFunc(r.overrides, func(o override) bool { return o.matches(cluster) })
 }
 
-func (o override) matches(site Site) bool {
-	return (len(o.clusters) == 0 || slices.Contains(o.clusters, site.Name)) && o.selector.Matches(site.Labels)
+func (o override) matches(cluster Cluster) bool {
+	return (len(o.clusters) == 0 || slices.Contains(o.clusters, cluster.Name)) && o.selector.Matches(cluster.Labels)
 }
 
 // Override applies the member's overrides to the JSON of a copy.
-func (r Rules) Override(site Site, document []byte) ([]byte, error) {
+func (r Rules) Override(cluster Cluster, document []byte) ([]byte, error) {
 	for _, o := range r.overrides {
-		if !o.matches(site) {
+		if !o.matches(cluster) {
 			continue
 		}
 		for i := range o.patch {

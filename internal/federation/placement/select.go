@@ -9,39 +9,39 @@ import (
 	"github.com/flyball-io/flyball/api/v1alpha1"
 )
 
-// Site is a member as placement sees it.
-type Site struct {
+// Cluster is a member as placement sees it.
+type Cluster struct {
 	Name, Region string
 	Labels       labels.Set
 	Taints       []v1alpha1.Taint
-	// Ready has had its value since Since.
-	Ready bool
+	Ready        bool
+	// Since is from when the grace period counts: usually when Ready last changed.
 	Since time.Time
 }
 
-// Seat is a member that is meant to hold the object.
-type Seat struct {
-	Site
+// Target is a member that is meant to hold the object.
+type Target struct {
+	Cluster
 	Share
-	// Closed keeps it to what it has: it is tainted or unreachable.
+	// Closed means that the member is tainted or unreachable, and so gets no more than it has.
 	Closed bool
-	// Lost means that it has been unreachable past the grace period.
+	// Lost means that the member has been unreachable past the grace period.
 	Lost bool
 }
 
-// Selection is who is meant to hold an object.
+// Selection is the members that are meant to hold an object.
 type Selection struct {
-	Seats []Seat
+	Targets []Target
 	// Leaving are the members that may hold a copy and should not.
 	Leaving []string
-	// Wait, unless zero, is when a grace period ends.
+	// Wait, unless zero, is the time until the next grace period ends.
 	Wait time.Duration
 }
 
 // Situation is what a selection depends on, beside the rules.
 type Situation struct {
-	Sites []Site
-	Old   Record
+	Clusters []Cluster
+	Old      Record
 	// Needed are members that get the object whatever the rules say, because a workload there names it.
 	Needed sets.Set[string]
 	// Within, unless nil, are the only members that may be picked.
@@ -53,33 +53,36 @@ type Situation struct {
 // Select picks the members. Being unreachable never unselects one; it only keeps it from being added.
 func (r Rules) Select(in Situation) Selection {
 	var s Selection
-	var witness time.Time
-	for _, site := range in.Sites {
-		needed := in.Needed.Has(site.Name)
-		closed := !site.Ready || !needed && r.tainted(site, v1alpha1.NoSchedule)
-		picked := needed || r.picks(site) && (in.Within == nil || in.Within.Has(site.Name))
-		if picked && (!closed || in.Old.Holds(site.Name)) {
-			s.Seats = append(s.Seats, Seat{Site: site, Share: r.share(site.Name), Closed: closed})
-			if !closed && (witness.IsZero() || site.Since.Before(witness)) {
-				witness = site.Since
+	// takeoverSince is since when some target could have taken over a share. It is zero if none could.
+	var takeoverSince time.Time
+	for _, cluster := range in.Clusters {
+		needed := in.Needed.Has(cluster.Name)
+		repels := !needed && r.tainted(cluster, v1alpha1.NoSchedule)
+		closed := !cluster.Ready || repels
+		allowed := in.Within == nil || in.Within.Has(cluster.Name)
+		picked := needed || (allowed && r.picks(cluster))
+		if picked && (!closed || in.Old.Holds(cluster.Name)) {
+			s.Targets = append(s.Targets, Target{Cluster: cluster, Share: r.share(cluster.Name), Closed: closed})
+			if !closed && (takeoverSince.IsZero() || cluster.Since.Before(takeoverSince)) {
+				takeoverSince = cluster.Since
 			}
-		} else if _, recorded := in.Old.Members[site.Name]; recorded {
-			s.Leaving = append(s.Leaving, site.Name)
+		} else if _, recorded := in.Old.Members[cluster.Name]; recorded {
+			s.Leaving = append(s.Leaving, cluster.Name)
 		}
 	}
 	// The grace period runs only while another member could take over. So nothing moves while all are
 	// unreachable, nor when they come back one by one.
-	for i, seat := range s.Seats {
-		if seat.Ready {
+	for i, target := range s.Targets {
+		if target.Ready {
 			continue
 		}
-		wait := max(seat.Since.Sub(in.Now), witness.Sub(in.Now)) + in.Grace
+		wait := max(target.Since.Sub(in.Now), takeoverSince.Sub(in.Now)) + in.Grace
 		switch {
-		case in.Old.Members[seat.Name].Lost:
-			s.Seats[i].Lost = true
-		case witness.IsZero():
+		case in.Old.Members[target.Name].Lost:
+			s.Targets[i].Lost = true
+		case takeoverSince.IsZero():
 		case wait <= 0:
-			s.Seats[i].Lost = true
+			s.Targets[i].Lost = true
 		case s.Wait == 0 || wait < s.Wait:
 			s.Wait = wait
 		}
@@ -90,8 +93,8 @@ func (r Rules) Select(in Situation) Selection {
 // Entries returns the record's members for an object that is copied whole.
 func (s Selection) Entries() map[string]Entry {
 	entries := map[string]Entry{}
-	for _, seat := range s.Seats {
-		entries[seat.Name] = Entry{}
+	for _, target := range s.Targets {
+		entries[target.Name] = Entry{}
 	}
 	for _, name := range s.Leaving {
 		entries[name] = Entry{Leaving: true}

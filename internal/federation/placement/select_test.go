@@ -14,14 +14,14 @@ import (
 
 var now = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
-func site(name string, ready bool, age time.Duration, taints ...v1alpha1.Taint) Site {
-	return Site{Name: name, Ready: ready, Since: now.Add(-age), Taints: taints, Labels: labels.Set{"env": name, "tier": "2"}}
+func cluster(name string, ready bool, age time.Duration, taints ...v1alpha1.Taint) Cluster {
+	return Cluster{Name: name, Ready: ready, Since: now.Add(-age), Taints: taints, Labels: labels.Set{"env": name, "tier": "2"}}
 }
 
 func (s Selection) String() string {
 	var words []string
-	for _, seat := range s.Seats {
-		words = append(words, seat.Name+map[bool]string{true: ":closed"}[seat.Closed && !seat.Lost]+map[bool]string{true: ":lost"}[seat.Lost])
+	for _, target := range s.Targets {
+		words = append(words, target.Name+map[bool]string{true: ":closed"}[target.Closed && !target.Lost]+map[bool]string{true: ":lost"}[target.Lost])
 	}
 	for _, name := range s.Leaving {
 		words = append(words, name+":leaving")
@@ -34,28 +34,28 @@ func (s Selection) String() string {
 
 func TestSelect(t *testing.T) {
 	both := Record{Members: map[string]Entry{"a": {}, "b": {}}}
-	up := site("a", true, time.Hour)
+	up := cluster("a", true, time.Hour)
 	noSchedule, noExecute := v1alpha1.Taint{Key: "k", Effect: v1alpha1.NoSchedule}, v1alpha1.Taint{Key: "k", Value: "v", Effect: v1alpha1.NoExecute}
 	for _, tt := range []struct {
-		name  string
-		rules Rules
-		sites []Site
-		old   Record
-		want  string
+		name     string
+		rules    Rules
+		clusters []Cluster
+		old      Record
+		want     string
 	}{
-		{name: "an unreachable member is not added", sites: []Site{up, site("b", false, 0)}, want: "a"},
-		{name: "nor taken away", sites: []Site{up, site("b", false, 20*time.Second)}, old: both, want: "a b:closed 40s"},
-		{name: "it is lost after the grace period", sites: []Site{up, site("b", false, time.Minute)}, old: both, want: "a b:lost"},
-		{name: "but not if all are unreachable", sites: []Site{site("a", false, time.Hour), site("b", false, time.Hour)}, old: both, want: "a:closed b:closed"},
-		{name: "nor as soon as the first returns", sites: []Site{site("a", true, time.Second), site("b", false, time.Hour)}, old: both, want: "a b:closed 59s"},
-		{name: "nor if no other could take its share", sites: []Site{site("a", true, time.Hour, noSchedule), site("b", false, time.Hour)}, old: both, want: "a:closed b:closed"},
-		{name: "NoSchedule keeps a new object out", sites: []Site{up, site("b", true, 0, noSchedule)}, want: "a"},
-		{name: "NoExecute moves it away", sites: []Site{up, site("b", true, 0, noExecute)}, old: both, want: "a b:leaving"},
-		{name: "unless tolerated", rules: Rules{tolerations: []v1alpha1.Toleration{{Key: "k"}}}, sites: []Site{site("b", true, 0, noExecute)}, want: "b"},
-		{name: "by the right value", rules: Rules{tolerations: []v1alpha1.Toleration{{Key: "k", Value: "w"}}}, sites: []Site{site("b", true, 0, noExecute)}},
+		{name: "an unreachable member is not added", clusters: []Cluster{up, cluster("b", false, 0)}, want: "a"},
+		{name: "nor taken away", clusters: []Cluster{up, cluster("b", false, 20*time.Second)}, old: both, want: "a b:closed 40s"},
+		{name: "it is lost after the grace period", clusters: []Cluster{up, cluster("b", false, time.Minute)}, old: both, want: "a b:lost"},
+		{name: "but not if all are unreachable", clusters: []Cluster{cluster("a", false, time.Hour), cluster("b", false, time.Hour)}, old: both, want: "a:closed b:closed"},
+		{name: "nor as soon as the first returns", clusters: []Cluster{cluster("a", true, time.Second), cluster("b", false, time.Hour)}, old: both, want: "a b:closed 59s"},
+		{name: "nor if no other could take its share", clusters: []Cluster{cluster("a", true, time.Hour, noSchedule), cluster("b", false, time.Hour)}, old: both, want: "a:closed b:closed"},
+		{name: "NoSchedule keeps a new object out", clusters: []Cluster{up, cluster("b", true, 0, noSchedule)}, want: "a"},
+		{name: "NoExecute moves it away", clusters: []Cluster{up, cluster("b", true, 0, noExecute)}, old: both, want: "a b:leaving"},
+		{name: "unless tolerated", rules: Rules{tolerations: []v1alpha1.Toleration{{Key: "k"}}}, clusters: []Cluster{cluster("b", true, 0, noExecute)}, want: "b"},
+		{name: "by the right value", rules: Rules{tolerations: []v1alpha1.Toleration{{Key: "k", Value: "w"}}}, clusters: []Cluster{cluster("b", true, 0, noExecute)}},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
-			if got := tt.rules.Select(Situation{Sites: tt.sites, Old: tt.old, Now: now, Grace: time.Minute}).String(); got != tt.want {
+			if got := tt.rules.Select(Situation{Clusters: tt.clusters, Old: tt.old, Now: now, Grace: time.Minute}).String(); got != tt.want {
 				t.Errorf("got %q, want %q", got, tt.want)
 			}
 		})
@@ -63,22 +63,22 @@ func TestSelect(t *testing.T) {
 }
 
 func TestFailOverAndReturn(t *testing.T) {
-	sites := []Site{site("a", true, time.Hour), site("b", true, time.Hour), site("c", true, time.Hour)}
+	clusters := []Cluster{cluster("a", true, time.Hour), cluster("b", true, time.Hour), cluster("c", true, time.Hour)}
 	var record Record
 	step := func(total int64, running map[string]Running, want string) {
 		t.Helper()
-		record.Members, _ = Rules{}.Replicas("default/web", total, Rules{}.Select(Situation{Sites: sites, Old: record, Now: now, Grace: time.Minute}), record, running)
+		record.Members, _ = Rules{}.Replicas("default/web", total, Rules{}.Select(Situation{Clusters: clusters, Old: record, Now: now, Grace: time.Minute}), record, running)
 		if got := fmt.Sprint(record.Members["a"].Replicas, record.Members["b"].Replicas, record.Members["c"].Replicas); got != want {
 			t.Fatalf("got %s, want %s", got, want)
 		}
 	}
 	step(10, nil, "4 3 3")
-	sites[1] = site("b", false, time.Second)
+	clusters[1] = cluster("b", false, time.Second)
 	step(10, nil, "4 3 3")
 	step(12, nil, "5 3 4")
-	sites[1] = site("b", false, time.Minute)
+	clusters[1] = cluster("b", false, time.Minute)
 	step(12, nil, "6 0 6")
-	sites[1] = site("b", true, 0)
+	clusters[1] = cluster("b", true, 0)
 	step(12, nil, "6 0 6")
 	step(12, map[string]Running{"b": {Replicas: 3}}, "4 3 5")
 }
@@ -95,7 +95,7 @@ func TestSelectorOperators(t *testing.T) {
 		`{"key":"env","operator":"in","values":["a"]},{"key":"x","operator":"!"} `: "a",
 	} {
 		rules, err := Parse("Secret", map[string]string{SelectorAnnotation: "[" + terms + "]\r\n"}, nil)
-		if got := rules.Select(Situation{Sites: []Site{site("a", true, 0), site("b", true, 0)}}).String(); err != nil || got != want {
+		if got := rules.Select(Situation{Clusters: []Cluster{cluster("a", true, 0), cluster("b", true, 0)}}).String(); err != nil || got != want {
 			t.Errorf("%s: got %q and %v, want %q", terms, got, err, want)
 		}
 	}

@@ -1,7 +1,3 @@
-// Package propagation keeps copies of the hub's objects in the members, and merges their status back.
-//
-// An object has one key for the hub and one for each member. The hub's sync plans, records the plan on
-// the object and leaves orders; a member's sync carries out its order. So no sync waits on two clusters.
 package propagation
 
 import (
@@ -45,7 +41,10 @@ type Settings struct {
 
 // HubOnly reports whether the namespace and its contents stay on the hub.
 func (s Settings) HubOnly(namespace string) bool {
-	return namespace == member.Namespace || strings.HasPrefix(namespace, "kube-") || namespace != "" && namespace == s.HubOnlyNamespace
+	if namespace == "" {
+		return false
+	}
+	return namespace == member.Namespace || namespace == s.HubOnlyNamespace || strings.HasPrefix(namespace, "kube-")
 }
 
 // serves reports whether objects of the resource can be federated, if only as dependencies.
@@ -57,13 +56,15 @@ const (
 	// memberWorkers is how many of the workers one member can take, and so hold up by hanging.
 	memberWorkers = 8
 	workers       = 1024
-	// patience is how long a report waits for news that is on its way, to save a write.
-	patience = 10 * time.Second
+	// reportDelay is how long a delivery or a new watch may take before the report mentions it. Waiting saves a write.
+	reportDelay = 10 * time.Second
+	// batchDelay is how long a change in one member waits for those in others, so that they share a write to the hub.
+	batchDelay = 50 * time.Millisecond
 )
 
 var (
-	setupKey = loop.Key{Namespace: loop.EveryRange, Name: "setup"}
-	guardKey = loop.Key{Name: "guard"}
+	setupKey        = loop.Key{Namespace: loop.EveryRange, Name: "setup"}
+	orphanPolicyKey = loop.Key{Name: "orphan policy"}
 )
 
 // Controller propagates the configured kinds.
@@ -78,10 +79,10 @@ func Controller(s Settings) loop.Controller {
 			loop.On(member.Policy, (*controller).policyChanged).ToleratesMissing(),
 			loop.On(kind.Namespace.Metadata(), (*controller).namespaceChanged),
 		},
-		Rights: append(guardRights(),
+		Rights: append(orphanPolicyRights(),
 			rbac.ToWatch(member.Credentials),
 			rbac.May(kind.Namespace, rbac.Get),
-			rbac.May(kind.Lease.Only(kind.Scope{Namespace: metav1.NamespaceSystem}), rbac.Get).Named(rivalLease),
+			rbac.May(kind.Lease.Only(kind.Scope{Namespace: metav1.NamespaceSystem}), rbac.Get).Named(managerLease),
 		),
 		Discovered: []rbac.Discovered{
 			{Verbs: []string{rbac.Get, rbac.List, rbac.Watch, rbac.Patch}, Wants: wants},
@@ -100,23 +101,23 @@ type controller struct {
 	namespaces cache.View[kind.Object]
 	secrets    func() *loop.Dynamic[*corev1.Secret]
 
-	world  atomic.Pointer[world]
-	desk   desk
-	gates  gates
-	guards []*loop.Dynamic[*kinds.Object]
+	snapshot            atomic.Pointer[snapshot]
+	deliveries          deliveries
+	limits              limits
+	orphanPolicyWatches []*loop.Dynamic[*kinds.Object]
 }
 
 func newController(env *loop.Env, s Settings) (*controller, error) {
 	c := &controller{
 		Settings: s, env: env, clusters: loop.Cached(env, member.Cluster), policies: loop.Cached(env, member.Policy),
-		namespaces: loop.Cached(env, kind.Namespace.Metadata()), gates: gates{wake: env.Wake},
+		namespaces: loop.Cached(env, kind.Namespace.Metadata()), limits: limits{wake: env.Wake, pools: map[pool]*poolUse{}},
 	}
 	system, ok := c.namespaces.Get("", metav1.NamespaceSystem)
 	if !ok {
 		return nil, errors.New("the hub has no kube-system namespace, whose UID marks its copies")
 	}
 	c.hubID = string(system.GetUID())
-	c.world.Store(&world{})
+	c.snapshot.Store(&snapshot{})
 	c.secrets = sync.OnceValue(func() *loop.Dynamic[*corev1.Secret] {
 		return loop.Start(env.Cluster, member.Credentials, func(loop.Change[*corev1.Secret]) { c.wakeSetup() }, c.wakeSetup)
 	})
@@ -128,7 +129,7 @@ func (c *controller) wakeSetup() { c.env.Wake(setupKey) }
 
 // memberKey returns the key under which an object is delivered to a member.
 func memberKey(hub loop.Key, member string) loop.Key {
-	hub.Kind += "@" + member
+	hub.Cluster = member
 	return hub
 }
 
@@ -137,36 +138,31 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	case setupKey:
 		c.setUp()
 		return nil
-	case guardKey:
-		return c.guard(ctx)
+	case orphanPolicyKey:
+		return c.syncOrphanPolicy(ctx)
 	}
-	resource, memberName, inMember := strings.Cut(key.Kind, "@")
-	gate, limit := key.Kind, c.Workers[resource]
-	if inMember && limit == 0 {
-		gate, limit = "@"+memberName, memberWorkers
-	}
-	if limit > 0 {
-		if !c.gates.enter(gate, limit, key) {
+	if p, limit := c.poolOf(key); limit > 0 {
+		if !c.limits.tryAcquire(p, limit, key) {
 			return nil
 		}
-		defer c.gates.leave(gate)
+		defer c.limits.release(p)
 	}
-	w := c.world.Load()
-	hubKey := loop.Key{Kind: resource, Namespace: key.Namespace, Name: key.Name}
-	k := w.kinds[resource]
+	snap := c.snapshot.Load()
+	hubKey := loop.Key{Kind: key.Kind, Namespace: key.Namespace, Name: key.Name}
+	k := snap.kinds[key.Kind]
 	switch {
 	case k == nil:
-		c.desk.forget(hubKey)
+		c.deliveries.forget(hubKey)
 		return nil
-	case inMember:
-		return c.deliver(ctx, k, hubKey, w.member(memberName))
-	case !w.listed:
-		return nil // Objects bear on those of other kinds. Setup wakes them all.
+	case key.Cluster != "":
+		return c.syncMember(ctx, k, hubKey, snap.member(key.Cluster))
+	case !snap.listed:
+		return nil // A plan can depend on objects of other kinds. setUp wakes every object once all are listed.
 	}
-	p := &pass{controller: c, world: w, kind: k, key: key, now: time.Now(), warnings: sets.New[warning]()}
-	if err := p.run(ctx); err != nil {
+	s := &hubSync{controller: c, snapshot: snap, kind: k, key: key, now: time.Now(), warnings: sets.New[warning]()}
+	if err := s.run(ctx); err != nil {
 		return err
 	}
-	p.announce()
+	s.recordEvents()
 	return nil
 }

@@ -23,61 +23,64 @@ type outcome struct {
 	lost   sets.Set[string]
 	// current means that each member that is not lost holds the present spec.
 	current bool
-	// underway, if it is ahead, is until when an order that was just given need not be reported.
-	underway time.Time
+	// quietUntil is when the last delivery that is under way becomes overdue. Until then none need be reported.
+	quietUntil time.Time
 }
 
-// state is one member's line of the report.
-type state struct {
+// memberStatus is one member's line of the report.
+type memberStatus struct {
 	text string
 	// reason is empty if all is well.
 	reason string
-	// behind means that it does not hold what it should.
+	// behind means that the member does not hold what it should.
 	behind bool
 }
 
-// dispatch gives each member its order, and sums up where they stand.
-func (p *pass) dispatch(next plan, copies map[string]*kinds.Object) outcome {
+// dispatch sets each member's desired state, and sums up how far they have come.
+func (s *hubSync) dispatch(next plan, copies map[string]*kinds.Object) outcome {
 	out := outcome{record: next.record, lost: next.lost, current: true}
-	adopt := p.Adopt || p.obj.GetAnnotations()[v1alpha1.AdoptAnnotation] == "true"
+	adopt := s.Adopt || s.obj.GetAnnotations()[v1alpha1.AdoptAnnotation] == "true"
 	var lines []string
-	for _, m := range p.world.members {
+	for _, m := range s.snapshot.members {
 		entry, recorded := next.record.Members[m.Name]
-		var s state
+		unrecordedCopy := !recorded && s.hasCopy(m.Name)
+		var status memberStatus
 		switch want := copies[m.Name]; {
 		case want != nil:
-			if !p.old.Holds(m.Name) {
-				p.desk.update(p.key, m.Name, func(e *errand) { e.untried = true })
+			if !s.oldRecord.Holds(m.Name) {
+				s.deliveries.update(s.key, m.Name, func(d *delivery) { d.untried = true })
 			}
-			s = p.send(&out, m.Name, &order{want: want, adopt: adopt, scaled: next.scaled.Has(m.Name)})
-		case entry.Leaving || !recorded && p.stray(m.Name):
-			s = p.recall(&out, m.Name)
-			s.behind = false
+			status = s.requestCopy(&out, m.Name, &desiredState{copy: want, adopt: adopt, scaled: next.scaled.Has(m.Name)})
+		case entry.Leaving || unrecordedCopy:
+			status = s.requestRemoval(&out, m.Name)
+			status.behind = false
 		default:
-			p.desk.give(p.key, m.Name, nil)
-			s = state{text: strings.ToLower(cmp.Or(entry.Ended, "not started"))}
+			s.deliveries.setDesired(s.key, m.Name, nil)
+			status = memberStatus{text: strings.ToLower(cmp.Or(entry.Ended, "not started"))}
 		}
 		if next.lost.Has(m.Name) || entry.Lost {
-			s = state{text: errUnreachable.Error(), reason: reasonAway}
-			if entry.Lost {
-				s.text += ", failed over"
-				p.warn(reasonFailover, "%s has been unreachable for %v; its share starts elsewhere", m.Name, p.FailoverAfter)
-			}
+			status = memberStatus{text: errUnreachable.Error(), reason: reasonUnreachable}
+		}
+		if entry.Lost {
+			status.text += ", failed over"
+			s.warn(reasonFailover, "%s has been unreachable for %v; its share starts elsewhere", m.Name, s.FailoverAfter)
 		}
 		if recorded {
-			lines = append(lines, m.Name+": "+s.text)
-			out.report.Reason, out.current = cmp.Or(out.report.Reason, s.reason), out.current && !s.behind
+			lines = append(lines, m.Name+": "+status.text)
+			out.report.Reason = cmp.Or(out.report.Reason, status.reason)
+			out.current = out.current && !status.behind
 		}
 	}
-	if unplaced := p.unplaced(next.record); unplaced != "" {
-		p.warn(reasonUnplaced, "%s", unplaced)
-		lines, out.report.Reason = append(lines, unplaced), reasonUnplaced
+	if unplaced := describeUnplaced(next.record); unplaced != "" {
+		s.warn(reasonUnplaced, "%s", unplaced)
+		lines = append(lines, unplaced)
+		out.report.Reason = reasonUnplaced
 	}
 	out.report = kinds.Report{OK: out.report.Reason == "", Reason: cmp.Or(out.report.Reason, reasonPlaced), Message: strings.Join(lines, "; ")}
 	return out
 }
 
-func (p *pass) unplaced(record placement.Record) string {
+func describeUnplaced(record placement.Record) string {
 	switch {
 	case len(record.Members) == 0:
 		return "no ready member is selected and has room"
@@ -87,81 +90,83 @@ func (p *pass) unplaced(record placement.Record) string {
 	return ""
 }
 
-// send orders a copy, unless the member holds it already or cannot be seen.
-func (p *pass) send(out *outcome, member string, o *order) state {
-	seen := p.seen[member]
-	var s state
+// requestCopy asks for a delivery, unless the member holds the copy already or cannot be seen.
+func (s *hubSync) requestCopy(out *outcome, member string, desired *desiredState) memberStatus {
+	seen := s.observed[member]
+	var status memberStatus
 	switch {
 	case seen.err != nil:
-		s = p.unseen(seen)
+		status = s.unobservedStatus(seen)
 	case seen.copy != nil && seen.copy.GetDeletionTimestamp() != nil:
-		s = state{text: "the old copy is being deleted", reason: reasonPending, behind: true}
-	case p.desk.holds(p.key, member, seen.copy, o.want):
-		s = state{text: p.kind.Summary(seen.copy)}
-	case seen.copy == nil && !o.adopt && seen.link.taken(p.kind, p.key):
-		s = p.conflict(member)
+		status = memberStatus{text: "the old copy is being deleted", reason: reasonPending, behind: true}
+	case s.deliveries.upToDate(s.key, member, seen.copy, desired.copy):
+		status = memberStatus{text: s.kind.Summary(seen.copy)}
+	case seen.copy == nil && !desired.adopt && seen.conn.nameTaken(s.kind, s.key):
+		status = s.conflictStatus(member)
 	default:
-		return p.follow(out, member, o, "applying")
+		return s.request(out, member, desired, "applying")
 	}
-	p.desk.give(p.key, member, nil)
-	return s
+	s.deliveries.setDesired(s.key, member, nil)
+	return status
 }
 
-// recall orders a copy's removal. That needs no watch, since only a live read proves it.
-func (p *pass) recall(out *outcome, member string) state {
-	if seen := p.seen[member]; seen.link == nil {
-		p.desk.give(p.key, member, &order{})
-		return p.unseen(seen)
+// requestRemoval asks for the copy to be deleted. That needs no watch, since only a live read proves it.
+func (s *hubSync) requestRemoval(out *outcome, member string) memberStatus {
+	if seen := s.observed[member]; seen.conn == nil {
+		s.deliveries.setDesired(s.key, member, &desiredState{})
+		return s.unobservedStatus(seen)
 	}
-	return p.follow(out, member, &order{}, "deleting")
+	return s.request(out, member, &desiredState{}, "deleting")
 }
 
-func (p *pass) unseen(seen sighting) state {
-	s := state{text: seen.err.Error(), reason: reasonAway, behind: true}
-	switch _, answered := errors.AsType[*apierrors.StatusError](seen.err); {
+func (s *hubSync) unobservedStatus(seen observation) memberStatus {
+	_, answered := errors.AsType[*apierrors.StatusError](seen.err)
+	switch {
 	case errors.Is(seen.err, errConnecting):
-		s.reason = reasonPending
+		return memberStatus{text: errConnecting.Error(), reason: reasonPending, behind: true}
 	case answered:
-		s.text, s.reason = brief(seen.err), reasonFailed
-		p.warn(reasonFailed, "%s: %s", seen.Name, s.text)
-	default:
-		s.text = errUnreachable.Error()
+		return s.failedStatus(seen.Name, seen.err)
 	}
-	return s
+	return memberStatus{text: errUnreachable.Error(), reason: reasonUnreachable, behind: true}
 }
 
-func (p *pass) conflict(member string) state {
-	if p.kind.name == kinds.Namespaces {
-		return state{text: "has the namespace already"}
-	}
-	p.warn(reasonConflict, "%s %v, which is left alone; the annotation %s=true takes it over", member, errTaken, v1alpha1.AdoptAnnotation)
-	return state{text: errTaken.Error(), reason: reasonConflict, behind: true}
+func (s *hubSync) failedStatus(member string, err error) memberStatus {
+	s.warn(reasonFailed, "%s: %s", member, describeFailure(err))
+	return memberStatus{text: describeFailure(err), reason: reasonFailed, behind: true}
 }
 
-// follow gives an order, and returns what has become of it so far.
-func (p *pass) follow(out *outcome, member string, o *order, doing string) state {
-	e := p.desk.give(p.key, member, o)
-	if !e.gone {
-		p.env.Wake(memberKey(p.key, member))
+func (s *hubSync) conflictStatus(member string) memberStatus {
+	if s.kind.name == kinds.Namespaces {
+		return memberStatus{text: "has the namespace already"}
 	}
-	// A namespace that is missing, say, is usually on its way.
-	passing := e.err == nil || reconcile.Outdated(e.err)
-	switch until := e.overdue(p.seen[member].link.lastDelivery()); {
-	case errors.Is(e.err, errTaken):
-		return p.conflict(member)
-	case passing && until.After(p.now):
-		if until.After(out.underway) {
-			out.underway = until
+	s.warn(reasonConflict, "%s %v, which is left alone; the annotation %s=true takes it over", member, errNameTaken, v1alpha1.AdoptAnnotation)
+	return memberStatus{text: errNameTaken.Error(), reason: reasonConflict, behind: true}
+}
+
+// request sets the desired state, wakes the member's key, and returns how far the delivery has come.
+func (s *hubSync) request(out *outcome, member string, desired *desiredState, activity string) memberStatus {
+	d := s.deliveries.setDesired(s.key, member, desired)
+	if !d.gone {
+		s.env.Wake(memberKey(s.key, member))
+	}
+	// A conflict or a missing namespace usually mends itself.
+	hopeful := d.err == nil || reconcile.Outdated(d.err)
+	overdueAt := d.overdueAt(s.observed[member].conn.lastProgress())
+	switch {
+	case errors.Is(d.err, errNameTaken):
+		return s.conflictStatus(member)
+	case hopeful && overdueAt.After(s.now):
+		if overdueAt.After(out.quietUntil) {
+			out.quietUntil = overdueAt
 		}
-	case e.err != nil:
-		p.warn(reasonFailed, "%s: %s", member, brief(e.err))
-		return state{text: brief(e.err), reason: reasonFailed, behind: true}
+	case d.err != nil:
+		return s.failedStatus(member, d.err)
 	}
-	return state{text: doing, reason: reasonPending, behind: true}
+	return memberStatus{text: activity, reason: reasonPending, behind: true}
 }
 
-// brief words a member's failure. Those of the network differ each time, and would be reported without end.
-func brief(err error) string {
+// describeFailure words an error for the report. Network errors differ each time, and would cause writes without end.
+func describeFailure(err error) string {
 	const longest = 300
 	status, answered := errors.AsType[*apierrors.StatusError](err)
 	if !answered {

@@ -8,49 +8,53 @@ import (
 )
 
 // leftover is a copy of an earlier object of the name. If it was orphaned, the new object takes it back with its replicas
-// and its status. But a watch may still show one that was deleted, so it counts only once a read has found it.
+// and its status. But a watch may still show a copy that was deleted, so a leftover counts only once a live read has found it.
 type leftover struct {
-	uid          types.UID
-	noticed      time.Time
-	read, stands bool
+	uid     types.UID
+	noticed time.Time
+	// exists is the result of the live read, once checked is set.
+	checked, exists bool
 }
 
-// doubtLeftovers hides those that no read has found, and returns how long to wait for the reads that it has asked for.
-func (p *pass) doubtLeftovers() (wait time.Duration) {
-	for name, seen := range p.seen {
-		if seen.copy == nil || p.stray(name) {
+// hideLeftovers takes those that no live read has found out of the observations. It asks for the reads that are
+// still to be made, and returns how long to wait for them.
+func (s *hubSync) hideLeftovers() (wait time.Duration) {
+	for name, seen := range s.observed {
+		if seen.copy == nil || s.hasCopy(name) {
 			continue
 		}
-		l := p.desk.update(p.key, name, func(e *errand) {
-			if e.leftover.uid != seen.copy.GetUID() {
-				e.leftover = leftover{uid: seen.copy.GetUID(), noticed: p.now}
+		l := s.deliveries.update(s.key, name, func(d *delivery) {
+			if d.leftover.uid != seen.copy.GetUID() {
+				d.leftover = leftover{uid: seen.copy.GetUID(), noticed: s.now}
 			}
 		}).leftover
 		switch {
-		case !l.read:
-			p.env.Wake(memberKey(p.key, name))
-			p.seen[name], wait = sighting{site: seen.site, err: errConnecting}, max(wait, l.noticed.Add(patience).Sub(p.now))
-		case !l.stands:
-			p.seen[name] = sighting{site: seen.site}
+		case !l.checked:
+			s.env.Wake(memberKey(s.key, name))
+			s.observed[name] = observation{memberCluster: seen.memberCluster, err: errConnecting}
+			wait = max(wait, l.noticed.Add(reportDelay).Sub(s.now))
+		case !l.exists:
+			s.observed[name] = observation{memberCluster: seen.memberCluster}
 		}
 	}
 	return wait
 }
 
-// readLeftover answers the hub's doubt, if it has one.
-func (d delivery) readLeftover(ctx context.Context, l leftover) error {
-	if l.uid == "" || l.read {
+// checkLeftover makes the live read, if hideLeftovers has asked for one.
+func (s memberSync) checkLeftover(ctx context.Context, l leftover) error {
+	if l.uid == "" || l.checked {
 		return nil
 	}
-	obj, ours, err := d.read(ctx)
+	obj, ours, err := s.read(ctx)
 	if err != nil {
 		return err
 	}
-	d.desk.update(d.key, d.site.Name, func(e *errand) {
-		if e.leftover == l {
-			e.leftover.read, e.leftover.stands = true, ours && obj.GetUID() == l.uid && obj.GetDeletionTimestamp() == nil
+	s.update(func(d *delivery) {
+		if d.leftover == l {
+			d.leftover.checked = true
+			d.leftover.exists = ours && obj.GetUID() == l.uid && obj.GetDeletionTimestamp() == nil
 		}
 	})
-	d.env.Wake(d.key)
+	s.env.Wake(s.key)
 	return nil
 }

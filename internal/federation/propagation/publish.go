@@ -14,43 +14,43 @@ import (
 )
 
 // publish writes the merged status and the report, unless they would be out of date in a moment.
-func (p *pass) publish(ctx context.Context, out outcome) (err error) {
-	members := kinds.Members{Hub: p.obj, Record: out.record, Copies: map[string]*kinds.Object{}, Current: out.current, Now: p.now}
+func (s *hubSync) publish(ctx context.Context, out outcome) (err error) {
+	members := kinds.Members{Hub: s.obj, Record: out.record, Copies: map[string]*kinds.Object{}, Current: out.current, Now: s.now}
 	for name := range out.record.Members {
-		seen := p.seen[name]
-		if seen.expected.After(p.now) {
-			p.wakeAfter(seen.expected.Sub(p.now))
+		seen := s.observed[name]
+		if seen.startingUntil.After(s.now) {
+			s.wakeAfter(seen.startingUntil.Sub(s.now))
 			return nil
 		}
 		if seen.copy != nil {
 			members.Copies[name] = seen.copy
 		}
 	}
-	old := kinds.Status(p.obj)
-	status, err := p.kind.Merge(members)
+	old := kinds.Status(s.obj)
+	status, err := s.kind.Merge(members)
 	if err != nil {
 		return fmt.Errorf("merge the status: %w", err)
 	}
-	underway := out.underway.After(p.now)
-	p.wakeAfter(out.underway.Sub(p.now))
+	underway := out.quietUntil.After(s.now)
+	s.wakeAfter(out.quietUntil.Sub(s.now))
 
-	annotations := p.obj.GetAnnotations()
-	if p.kind.name == kinds.Services {
-		annotations = with(annotations, v1alpha1.ServiceIngressesAnnotation, p.ingresses(out))
+	annotations := s.obj.GetAnnotations()
+	if s.kind.name == kinds.Services {
+		annotations = withEntry(annotations, v1alpha1.ServiceIngressesAnnotation, s.ingresses(out))
 	}
-	if !p.kind.Conditions && !underway {
-		annotations = with(annotations, kinds.MembersAnnotation, out.report.Message)
+	if !s.kind.Conditions && !underway {
+		annotations = withEntry(annotations, kinds.MembersAnnotation, out.report.Message)
 	}
-	if p.obj, err = p.edit(ctx, func(obj *kinds.Object) { obj.SetAnnotations(annotations) }); err != nil {
+	if s.obj, err = s.edit(ctx, func(obj *kinds.Object) { obj.SetAnnotations(annotations) }); err != nil {
 		return fmt.Errorf("report on the members: %w", err)
 	}
 	if underway && sameFigures(old, status) {
 		return nil
 	}
-	if p.kind.Conditions {
-		kinds.SetReport(status, out.report, p.now)
+	if s.kind.Conditions {
+		kinds.SetReport(status, out.report, s.now)
 	}
-	return p.writeStatus(ctx, status)
+	return s.writeStatus(ctx, status)
 }
 
 // sameFigures compares what comes from the members' own status.
@@ -63,37 +63,38 @@ func sameFigures(a, b map[string]any) bool {
 	return kinds.Contains(a, b) && kinds.Contains(b, a)
 }
 
-func (p *pass) writeStatus(ctx context.Context, status map[string]any) error {
-	if !p.kind.hasStatus || !p.kind.Merges() || equality.Semantic.DeepEqual(kinds.Status(p.obj), status) {
+func (s *hubSync) writeStatus(ctx context.Context, status map[string]any) error {
+	if !s.kind.hasStatus || !s.kind.Merges() || equality.Semantic.DeepEqual(kinds.Status(s.obj), status) {
 		return nil
 	}
-	written, err := p.kind.api.Sub("status").Edit(ctx, p.obj, func(obj *kinds.Object) { obj.Object["status"] = status })
+	written, err := s.kind.api.Sub("status").Edit(ctx, s.obj, func(obj *kinds.Object) { obj.Object["status"] = status })
 	switch {
 	case apierrors.IsInvalid(err):
-		p.warn(reasonBadStatus, "the hub refuses the members' merged status: %s", brief(err))
+		s.warn(reasonBadStatus, "the hub refuses the members' merged status: %s", describeFailure(err))
 	case err != nil:
 		return fmt.Errorf("write the status: %w", err)
 	default:
-		p.obj = written
+		s.obj = written
 	}
 	return nil
 }
 
-func (p *pass) ingresses(out outcome) string {
-	if !kinds.Balanced(p.obj) {
+// ingresses returns the annotation from which a Service's DNS names are made.
+func (s *hubSync) ingresses(out outcome) string {
+	if !kinds.Balanced(s.obj) {
 		return ""
 	}
 	var backends []kinds.Backend
 	for _, name := range slices.Sorted(maps.Keys(out.record.Members)) {
-		seen, joined := p.seen[name]
+		seen, joined := s.observed[name]
 		if !joined || !out.record.Holds(name) {
 			continue
 		}
 		b := kinds.Backend{Member: name, Copy: seen.copy, Lost: out.lost.Has(name)}
 		if seen.err == nil {
-			b.Serving, b.Known = seen.link.serving(p.key)
+			b.Serving, b.Known = seen.conn.serving(s.key)
 		}
 		backends = append(backends, b)
 	}
-	return kinds.Ingresses(p.obj, backends)
+	return kinds.Ingresses(s.obj, backends)
 }

@@ -22,31 +22,31 @@ func orphaning(obj kind.Object) bool {
 }
 
 // finalize lets go of an object that is being deleted.
-func (p *pass) finalize(ctx context.Context) error {
-	// A namespace goes last: its contents look to it to learn whether their copies are to stay.
-	if p.kind.name == kinds.Namespaces && (!p.world.whole || p.holdsContents()) {
+func (s *hubSync) finalize(ctx context.Context) error {
+	// A namespace is released last, because its finalizer `orphan` says whether its contents' copies are to stay.
+	if s.kind.name == kinds.Namespaces && (!s.snapshot.healthy || s.holdsContents()) {
 		return nil
 	}
-	orphan := orphaning(p.obj)
-	if ns, ok := p.namespaces.Get("", p.key.Namespace); ok && held(ns) && !orphan {
-		live, err := client.For(p.env.Client, kind.Namespace.Metadata()).Get(ctx, "", p.key.Namespace)
+	orphan := orphaning(s.obj)
+	if ns, ok := s.namespaces.Get("", s.key.Namespace); ok && hasFinalizer(ns) && !orphan {
+		live, err := client.For(s.env.Client, kind.Namespace.Metadata()).Get(ctx, "", s.key.Namespace)
 		if err != nil {
 			return fmt.Errorf("read the namespace: %w", err)
 		}
 		orphan = orphaning(live)
 	}
 	if !orphan {
-		return p.clear(ctx)
+		return s.removeCopies(ctx)
 	}
-	if err := p.keepDependencies(ctx); err != nil {
+	if err := s.keepDependencies(ctx); err != nil {
 		return err
 	}
-	return p.release(ctx)
+	return s.release(ctx)
 }
 
-func (p *pass) holdsContents() bool {
-	for _, k := range p.world.kinds {
-		if slices.ContainsFunc(k.in(p.key.Name), func(obj *kinds.Object) bool { return held(obj) }) {
+func (s *hubSync) holdsContents() bool {
+	for _, k := range s.snapshot.kinds {
+		if slices.ContainsFunc(k.in(s.key.Name), func(obj *kinds.Object) bool { return hasFinalizer(obj) }) {
 			return true
 		}
 	}
@@ -54,28 +54,30 @@ func (p *pass) holdsContents() bool {
 }
 
 // withdraw lets go of an object that has opted out, or that no workload needs any more.
-func (p *pass) withdraw(ctx context.Context) error {
+func (s *hubSync) withdraw(ctx context.Context) error {
 	switch {
-	case p.kept() || p.hubOnly():
-		return p.release(ctx)
-	case !p.world.whole:
+	case s.kept() || s.hubOnly():
+		return s.release(ctx)
+	case !s.snapshot.healthy:
 		return nil // A workload that cannot be seen may need it.
 	}
-	return p.clear(ctx)
+	return s.removeCopies(ctx)
 }
 
 // kept reports whether the object's copies outlast the need for them. Deleting a member's namespace would
 // take everything in it along, so only deleting the hub's does that.
-func (p *pass) kept() bool {
-	return p.kind.name == kinds.Namespaces || p.obj.GetAnnotations()[kinds.KeptAnnotation] != ""
+func (s *hubSync) kept() bool {
+	return s.kind.name == kinds.Namespaces || s.obj.GetAnnotations()[kinds.KeptAnnotation] != ""
 }
 
 // keepDependencies marks what an orphaned workload needs, so that its copies stay too.
-func (p *pass) keepDependencies(ctx context.Context) error {
-	for _, key := range dependencies(p.obj) {
-		k := p.world.kinds[key.Kind]
+func (s *hubSync) keepDependencies(ctx context.Context) error {
+	for _, key := range dependencies(s.obj) {
+		k := s.snapshot.kinds[key.Kind]
 		if obj := k.get(key.Namespace, key.Name); obj != nil {
-			_, err := k.api.Merge(ctx, obj, func(obj *kinds.Object) { obj.SetAnnotations(with(obj.GetAnnotations(), kinds.KeptAnnotation, "true")) })
+			_, err := k.api.Merge(ctx, obj, func(obj *kinds.Object) {
+				obj.SetAnnotations(withEntry(obj.GetAnnotations(), kinds.KeptAnnotation, "true"))
+			})
 			if client.IgnoreGone(err) != nil {
 				return fmt.Errorf("keep the copies of %s: %w", key, err)
 			}
@@ -84,47 +86,51 @@ func (p *pass) keepDependencies(ctx context.Context) error {
 	return nil
 }
 
-// clear removes the copies, and releases the object once each member that may hold one is known not to.
-func (p *pass) clear(ctx context.Context) error {
-	out := outcome{record: p.old}
+// removeCopies has the copies deleted, and releases the object once live reads have shown that all are gone.
+func (s *hubSync) removeCopies(ctx context.Context) error {
+	out := outcome{record: s.oldRecord}
 	var waiting []string
-	for _, m := range p.world.members {
-		if _, recorded := p.old.Members[m.Name]; !recorded && !p.stray(m.Name) && p.desk.errand(p.key, m.Name).order == nil {
+	for _, m := range s.snapshot.members {
+		_, recorded := s.oldRecord.Members[m.Name]
+		mayHoldCopy := recorded || s.hasCopy(m.Name) || s.deliveries.get(s.key, m.Name).desired != nil
+		if !mayHoldCopy {
 			continue
 		}
-		if s := p.recall(&out, m.Name); !p.desk.errand(p.key, m.Name).gone {
-			waiting = append(waiting, m.Name+" ("+s.text+")")
+		status := s.requestRemoval(&out, m.Name)
+		if !s.deliveries.get(s.key, m.Name).gone {
+			waiting = append(waiting, m.Name+" ("+status.text+")")
 		}
 	}
 	if len(waiting) == 0 {
-		return p.release(ctx)
+		return s.release(ctx)
 	}
-	if out.underway.After(p.now) && !slices.ContainsFunc(p.world.members, func(m *site) bool { return !m.Ready && p.old.Holds(m.Name) }) {
-		p.wakeAfter(out.underway.Sub(p.now))
+	awaitsUnready := slices.ContainsFunc(s.snapshot.members, func(m *memberCluster) bool { return !m.Ready && s.oldRecord.Holds(m.Name) })
+	if out.quietUntil.After(s.now) && !awaitsUnready {
+		s.wakeAfter(out.quietUntil.Sub(s.now))
 		return nil
 	}
 	message := "waiting for the copies to go from " + strings.Join(waiting, ", ")
-	p.warn(reasonRemoving, "%s", message)
-	return p.publish(ctx, outcome{record: p.old, report: kinds.Report{Reason: reasonRemoving, Message: message}})
+	s.warn(reasonRemoving, "%s", message)
+	return s.publish(ctx, outcome{record: s.oldRecord, report: kinds.Report{Reason: reasonRemoving, Message: message}})
 }
 
 // release takes federation's finalizer off the object and, if it stays, everything else that federation put there.
-func (p *pass) release(ctx context.Context) (err error) {
-	p.desk.forget(p.key)
-	stays := p.obj.GetDeletionTimestamp() == nil
-	if stays && p.kind.Conditions {
-		status := kinds.Status(p.obj)
-		if p.kind.Division != kinds.Parts {
-			if status, err = p.kind.Merge(kinds.Members{Hub: p.obj, Now: p.now}); err != nil {
+func (s *hubSync) release(ctx context.Context) (err error) {
+	s.deliveries.forget(s.key)
+	stays := s.obj.GetDeletionTimestamp() == nil
+	if stays && s.kind.Conditions {
+		status := kinds.Status(s.obj)
+		if s.kind.Division != kinds.Parts {
+			if status, err = s.kind.Merge(kinds.Members{Hub: s.obj, Now: s.now}); err != nil {
 				return err
 			}
 		}
 		kinds.DropReport(status)
-		if err := p.writeStatus(ctx, status); err != nil {
+		if err := s.writeStatus(ctx, status); err != nil {
 			return err
 		}
 	}
-	_, err = p.edit(ctx, func(obj *kinds.Object) {
+	_, err = s.edit(ctx, func(obj *kinds.Object) {
 		reconcile.RemoveFinalizer(obj, v1alpha1.FederationFinalizer)
 		if !stays {
 			return
@@ -134,7 +140,7 @@ func (p *pass) release(ctx context.Context) (err error) {
 			delete(annotations, key)
 		}
 		obj.SetAnnotations(annotations)
-		obj.SetLabels(with(obj.GetLabels(), kinds.HeldLabel, ""))
+		obj.SetLabels(withEntry(obj.GetLabels(), kinds.HeldLabel, ""))
 	})
 	if err == nil {
 		loop.Log(ctx).Info("released")

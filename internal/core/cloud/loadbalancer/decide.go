@@ -13,8 +13,8 @@ import (
 
 const (
 	finalizer = "service.kubernetes.io/load-balancer-cleanup"
-	// doomedTaint is the cluster autoscaler's mark on a Node that it is about to remove.
-	doomedTaint = "ToBeDeletedByClusterAutoscaler"
+	// scaleDownTaint is the cluster autoscaler's mark on a Node that it is about to remove.
+	scaleDownTaint = "ToBeDeletedByClusterAutoscaler"
 )
 
 // wanted reports whether the Service asks the cloud for a balancer. One with a class asks another controller.
@@ -30,14 +30,18 @@ func Leaving(obj metav1.Object) bool {
 
 // settledBy reports whether the Service is as the cloud last left it.
 func settledBy(last *balancer, s *corev1.Service) bool {
-	return last != nil && last.ensured && maps.Equal(last.service.Annotations, s.Annotations) && equality.Semantic.DeepEqual(last.service.Spec, s.Spec) &&
-		(last.elsewhere || equality.Semantic.DeepEqual(last.service.Status.LoadBalancer, s.Status.LoadBalancer))
+	if last == nil || !last.ensured {
+		return false
+	}
+	sameRequest := maps.Equal(last.service.Annotations, s.Annotations) && equality.Semantic.DeepEqual(last.service.Spec, s.Spec)
+	sameStatus := last.elsewhere || equality.Semantic.DeepEqual(last.service.Status.LoadBalancer, s.Status.LoadBalancer)
+	return sameRequest && sameStatus
 }
 
 // isHost reports whether balancers send to the Node. Readiness is left to their health checks.
 func isHost(node *corev1.Node) bool {
 	return node != nil && node.DeletionTimestamp == nil && !metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers) &&
-		!slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == doomedTaint })
+		!slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == scaleDownTaint })
 }
 
 // hostChanged reports whether balancers must hear of a change to a Node. Either state may be nil.

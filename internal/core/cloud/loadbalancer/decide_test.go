@@ -8,7 +8,7 @@ import (
 )
 
 func TestHostChanged(t *testing.T) {
-	host, doomed := &corev1.Node{}, &corev1.Node{Spec: corev1.NodeSpec{Taints: []corev1.Taint{{Key: doomedTaint}}}}
+	host, doomed := &corev1.Node{}, &corev1.Node{Spec: corev1.NodeSpec{Taints: []corev1.Taint{{Key: scaleDownTaint}}}}
 	for _, tt := range []struct {
 		name      string
 		old, node *corev1.Node

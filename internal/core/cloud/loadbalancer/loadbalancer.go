@@ -48,7 +48,8 @@ func Controller(source *provider.Source, workers int) loop.Controller {
 				env: env, cloud: cloud, services: loop.Cached(env, kind.Service), nodes: loop.Cached(env, kind.Node),
 				status: client.For(env.Client, kind.Service).Sub("status"),
 			}
-			if c.balancers, c.served = cloud.LoadBalancer(); !c.served {
+			c.balancers, c.served = cloud.LoadBalancer()
+			if !c.served {
 				env.Log().Info("the cloud provider does not serve load balancers")
 			}
 			return c, nil
@@ -64,8 +65,8 @@ type controller struct {
 	services  cache.View[*corev1.Service]
 	nodes     cache.View[*corev1.Node]
 	status    client.Objects[*corev1.Service]
-	// hosts counts the changes to the Nodes that balancers send to.
-	hosts atomic.Int64
+	// hostsVersion counts the changes to the Nodes that balancers send to.
+	hostsVersion atomic.Int64
 
 	known reconcile.Memory[loop.Key, *balancer]
 }
@@ -73,8 +74,8 @@ type controller struct {
 // balancer is what the cloud was last asked for. It is replaced, never changed.
 type balancer struct {
 	service *corev1.Service
-	// hosts is the controller's count when the Nodes were read.
-	hosts int64
+	// hostsVersion is the controller's when the Nodes were read.
+	hostsVersion int64
 	// ensured means that the cloud did it. elsewhere means that it leaves the Service to another controller.
 	ensured, elsewhere bool
 }
@@ -101,7 +102,7 @@ func (c *controller) nodeChanged(change loop.Change[*corev1.Node]) {
 	if change.Replay || !hostChanged(change.Old, change.New) {
 		return
 	}
-	c.hosts.Add(1)
+	c.hostsVersion.Add(1)
 	for key := range c.known.All() {
 		change.Wake(key)
 	}
@@ -139,32 +140,32 @@ func (c *controller) serve(ctx context.Context, service *corev1.Service, last *b
 	switch {
 	case !settledBy(last, service):
 		return c.ensure(ctx, service)
-	case last.hosts != c.hosts.Load():
-		return c.rehost(ctx, service, *last)
+	case last.hostsVersion != c.hostsVersion.Load():
+		return c.updateHosts(ctx, service, *last)
 	}
 	return nil
 }
 
-// readHosts counts before it reads, so that a change in between is told again.
-func (c *controller) readHosts(service *corev1.Service) (nodes []*corev1.Node, count int64) {
-	count = c.hosts.Load()
+// readHosts takes the version before the Nodes, so that a change in between causes another update.
+func (c *controller) readHosts(service *corev1.Service) (nodes []*corev1.Node, version int64) {
+	version = c.hostsVersion.Load()
 	nodes = slices.DeleteFunc(c.nodes.All(), func(node *corev1.Node) bool { return !isHost(node) })
 	slices.SortFunc(nodes, func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) })
 	if len(nodes) == 0 {
 		c.env.Event(service, corev1.EventTypeWarning, "UnAvailableLoadBalancer", "No Node can take the load balancer's traffic")
 	}
-	return nodes, count
+	return nodes, version
 }
 
 func (c *controller) ensure(ctx context.Context, service *corev1.Service) error {
 	// From here on there may be something to delete, and a change to the Nodes must wake the key.
 	c.remember(balancer{service: service})
-	nodes, hosts := c.readHosts(service)
+	nodes, hostsVersion := c.readHosts(service)
 	verb := "update"
 	if len(service.Status.LoadBalancer.Ingress) == 0 {
 		verb = "create"
 	}
-	c.env.Event(service, corev1.EventTypeNormal, "EnsuringLoadBalancer", "Ensuring load balancer")
+	c.env.Event(service, corev1.EventTypeNormal, "EnsuringLoadBalancer", "Asking the cloud for the load balancer")
 	var status *corev1.LoadBalancerStatus
 	elsewhere, err := c.change(ctx, verb, service, syncFailed, func(ctx context.Context) (err error) {
 		status, err = c.balancers.EnsureLoadBalancer(ctx, c.cloud.Cluster, service.DeepCopy(), nodes)
@@ -190,16 +191,16 @@ func (c *controller) ensure(ctx context.Context, service *corev1.Service) error 
 			return fmt.Errorf("write the load balancer's status: %w", err)
 		}
 		service = written
-		c.env.Event(service, corev1.EventTypeNormal, "EnsuredLoadBalancer", "Ensured load balancer")
+		c.env.Event(service, corev1.EventTypeNormal, "EnsuredLoadBalancer", "The cloud has set up the load balancer")
 		loop.Log(ctx).Info("ensured load balancer", "hosts", len(nodes))
 	}
-	c.remember(balancer{service: service, hosts: hosts, ensured: true, elsewhere: elsewhere})
+	c.remember(balancer{service: service, hostsVersion: hostsVersion, ensured: true, elsewhere: elsewhere})
 	return nil
 }
 
-func (c *controller) rehost(ctx context.Context, service *corev1.Service, b balancer) error {
+func (c *controller) updateHosts(ctx context.Context, service *corev1.Service, b balancer) error {
 	var nodes []*corev1.Node
-	nodes, b.hosts = c.readHosts(service)
+	nodes, b.hostsVersion = c.readHosts(service)
 	elsewhere, err := c.change(ctx, "update", service, "UpdateLoadBalancerFailed", func(ctx context.Context) error {
 		return c.balancers.UpdateLoadBalancer(ctx, c.cloud.Cluster, service.DeepCopy(), nodes)
 	})
@@ -207,7 +208,7 @@ func (c *controller) rehost(ctx context.Context, service *corev1.Service, b bala
 	b.ensured = err == nil
 	c.remember(b)
 	if err == nil && !elsewhere {
-		c.env.Event(service, corev1.EventTypeNormal, "UpdatedLoadBalancer", "Updated load balancer with new hosts")
+		c.env.Event(service, corev1.EventTypeNormal, "UpdatedLoadBalancer", "The load balancer now sends to the present Nodes")
 		loop.Log(ctx).Info("updated the load balancer's hosts", "hosts", len(nodes))
 	}
 	return err
@@ -232,12 +233,12 @@ func (c *controller) release(ctx context.Context, service *corev1.Service) error
 }
 
 func (c *controller) remove(ctx context.Context, service *corev1.Service) error {
-	c.env.Event(service, corev1.EventTypeNormal, "DeletingLoadBalancer", "Deleting load balancer")
+	c.env.Event(service, corev1.EventTypeNormal, "DeletingLoadBalancer", "Asking the cloud to delete the load balancer")
 	_, err := c.change(ctx, "delete", service, syncFailed, func(ctx context.Context) error {
 		return c.balancers.EnsureLoadBalancerDeleted(ctx, c.cloud.Cluster, service.DeepCopy())
 	})
 	if err == nil {
-		c.env.Event(service, corev1.EventTypeNormal, "DeletedLoadBalancer", "Deleted load balancer")
+		c.env.Event(service, corev1.EventTypeNormal, "DeletedLoadBalancer", "The cloud has deleted the load balancer")
 		loop.Log(ctx).Info("deleted load balancer")
 	}
 	return err
@@ -250,7 +251,8 @@ func (c *controller) change(ctx context.Context, verb string, service *corev1.Se
 	bounded, cancel := context.WithTimeout(ctx, provider.Patience)
 	defer cancel()
 	err := c.cloud.Change(bounded, verb, "load balancer "+key, call)
-	if elsewhere = errors.Is(err, cloudprovider.ImplementedElsewhere); elsewhere {
+	elsewhere = errors.Is(err, cloudprovider.ImplementedElsewhere)
+	if elsewhere {
 		err = nil
 	}
 	if _, later := errors.AsType[*cloudapi.RetryError](err); later || err == nil || reconcile.Interrupted(ctx, err) {

@@ -50,7 +50,8 @@ func addressesFor(node *corev1.Node, cloud []corev1.NodeAddress) ([]corev1.NodeA
 	}
 	var addresses []corev1.NodeAddress
 	for text := range strings.FieldsFuncSeq(node.Annotations[cloudapi.AnnotationAlphaProvidedIPAddr], func(r rune) bool { return r == ',' || r == ' ' }) {
-		ip, before := netutils.ParseIPSloppy(text), len(addresses)
+		ip := netutils.ParseIPSloppy(text)
+		before := len(addresses)
 		for _, a := range cloud {
 			if ip != nil && ip.Equal(netutils.ParseIPSloppy(a.Address)) {
 				addresses = append(addresses, a)

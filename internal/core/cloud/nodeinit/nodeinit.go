@@ -53,10 +53,15 @@ type controller struct {
 	period   time.Duration
 }
 
-// nodeChanged passes over a change of addresses, which from a kubelet that sets its own would never end.
+// nodeChanged ignores a change of addresses. A kubelet that sets its own would otherwise be fought without end.
 func (c *controller) nodeChanged(change loop.Change[*corev1.Node]) {
 	const provided = cloudapi.AnnotationAlphaProvidedIPAddr
-	if change.Added() || change.Deleted() || uninitialised(change.New) && !uninitialised(change.Old) || change.Old.Annotations[provided] != change.New.Annotations[provided] {
+	if change.Added() || change.Deleted() {
+		change.Wake(loop.KeyOf(change.Object()))
+		return
+	}
+	newlyTainted := uninitialised(change.New) && !uninitialised(change.Old)
+	if newlyTainted || change.Old.Annotations[provided] != change.New.Annotations[provided] {
 		change.Wake(loop.KeyOf(change.Object()))
 	}
 }
@@ -71,8 +76,9 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	wanted, err := c.ask(ctx, node)
 	failure := err
 	if err == nil && wanted != nil {
+		err = client.IgnoreGone(c.apply(ctx, node, wanted))
 		// What the API server refuses to store is the provider's failure too.
-		if err = client.IgnoreGone(c.apply(ctx, node, wanted)); apierrors.IsInvalid(err) {
+		if apierrors.IsInvalid(err) {
 			failure = err
 		}
 	}
@@ -83,9 +89,10 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	return err
 }
 
-func (c *controller) apply(ctx context.Context, node *corev1.Node, wanted *cloudprovider.InstanceMetadata) (err error) {
+func (c *controller) apply(ctx context.Context, node *corev1.Node, wanted *cloudprovider.InstanceMetadata) error {
 	// The addresses go first, so that no pod is scheduled to a Node without them.
-	if node, err = c.setAddresses(ctx, node, wanted.NodeAddresses); err != nil || !uninitialised(node) {
+	node, err := c.setAddresses(ctx, node, wanted.NodeAddresses)
+	if err != nil || !uninitialised(node) {
 		return err
 	}
 	if _, err := c.api.Edit(ctx, node, func(node *corev1.Node) { initialise(node, wanted) }); err != nil {

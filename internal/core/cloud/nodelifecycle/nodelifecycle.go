@@ -59,7 +59,8 @@ func marksShutdown(t corev1.Taint) bool { return t.Key == cloudapi.TaintNodeShut
 func tainted(node *corev1.Node) bool { return slices.ContainsFunc(node.Spec.Taints, marksShutdown) }
 
 func (c *controller) nodeChanged(change loop.Change[*corev1.Node]) {
-	if change.Added() || change.Deleted() || ready(change.Old) != ready(change.New) || ready(change.New) && tainted(change.New) {
+	staleTaint := !change.Deleted() && ready(change.New) && tainted(change.New)
+	if change.Added() || change.Deleted() || staleTaint || ready(change.Old) != ready(change.New) {
 		change.Wake(loop.KeyOf(change.Object()))
 	}
 }
@@ -83,7 +84,7 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 		if err := c.api.Delete(ctx, node, client.IfUnchanged); err != nil {
 			return client.IgnoreGone(fmt.Errorf("delete the node: %w", err))
 		}
-		c.env.Eventf(node, corev1.EventTypeNormal, "DeletingNode", "Deleting node %s because it does not exist in the cloud provider", node.Name)
+		c.env.Eventf(node, corev1.EventTypeNormal, "DeletingNode", "Deleted Node %s, whose instance is gone from the cloud", node.Name)
 		loop.Log(ctx).Info("deleted node whose instance is gone", "providerID", node.Spec.ProviderID)
 	case shutDown:
 		return c.taint(ctx, node, true)
@@ -95,8 +96,8 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 type state int
 
 const (
-	// unremarkable is an instance that runs, or that nothing is known of.
-	unremarkable state = iota
+	// runningOrUnknown is an instance that runs, or that nothing is known of.
+	runningOrUnknown state = iota
 	shutDown
 	gone
 )
@@ -108,18 +109,18 @@ func (c *controller) ask(ctx context.Context, node *corev1.Node) (state, error) 
 	switch exists, err := c.machines.InstanceExists(ctx, node); {
 	case errors.Is(err, cloudprovider.NotImplemented):
 	case err != nil:
-		return unremarkable, fmt.Errorf("ask the cloud whether the instance exists: %w", err)
+		return runningOrUnknown, fmt.Errorf("ask the cloud whether the instance exists: %w", err)
 	case !exists:
 		return gone, nil
 	}
 	switch off, err := c.machines.InstanceShutdown(ctx, node); {
 	case errors.Is(err, cloudprovider.NotImplemented):
 	case err != nil:
-		return unremarkable, fmt.Errorf("ask the cloud whether the instance is shut down: %w", err)
+		return runningOrUnknown, fmt.Errorf("ask the cloud whether the instance is shut down: %w", err)
 	case off:
 		return shutDown, nil
 	}
-	return unremarkable, nil
+	return runningOrUnknown, nil
 }
 
 func (c *controller) taint(ctx context.Context, node *corev1.Node, wanted bool) error {
@@ -127,7 +128,8 @@ func (c *controller) taint(ctx context.Context, node *corev1.Node, wanted bool) 
 		return nil
 	}
 	_, err := c.api.Edit(ctx, node, func(node *corev1.Node) {
-		if node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, marksShutdown); wanted {
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, marksShutdown)
+		if wanted {
 			node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: cloudapi.TaintNodeShutdown, Effect: corev1.TaintEffectNoSchedule})
 		}
 	})

@@ -15,25 +15,25 @@ func (c *Cloud) Machines() cloudprovider.InstancesV2 {
 		return instances
 	}
 	if instances, ok := c.Instances(); ok {
-		return older{cloud: c.Interface, instances: instances}
+		return fromInstancesV1{cloud: c.Interface, instances: instances}
 	}
 	return nil
 }
 
-// older answers InstancesV2 from Instances and Zones.
-type older struct {
+// fromInstancesV1 answers InstancesV2 from Instances and Zones.
+type fromInstancesV1 struct {
 	cloud     cloudprovider.Interface
 	instances cloudprovider.Instances
 }
 
-func (o older) id(ctx context.Context, node *corev1.Node) (string, error) {
+func (o fromInstancesV1) id(ctx context.Context, node *corev1.Node) (string, error) {
 	if node.Spec.ProviderID != "" {
 		return node.Spec.ProviderID, nil
 	}
 	return cloudprovider.GetInstanceProviderID(ctx, o.cloud, types.NodeName(node.Name))
 }
 
-func (o older) InstanceExists(ctx context.Context, node *corev1.Node) (bool, error) {
+func (o fromInstancesV1) InstanceExists(ctx context.Context, node *corev1.Node) (bool, error) {
 	id, err := o.id(ctx, node)
 	if errors.Is(err, cloudprovider.InstanceNotFound) {
 		return false, nil
@@ -44,7 +44,7 @@ func (o older) InstanceExists(ctx context.Context, node *corev1.Node) (bool, err
 	return o.instances.InstanceExistsByProviderID(ctx, id)
 }
 
-func (o older) InstanceShutdown(ctx context.Context, node *corev1.Node) (bool, error) {
+func (o fromInstancesV1) InstanceShutdown(ctx context.Context, node *corev1.Node) (bool, error) {
 	id, err := o.id(ctx, node)
 	if err != nil {
 		return false, err
@@ -52,12 +52,13 @@ func (o older) InstanceShutdown(ctx context.Context, node *corev1.Node) (bool, e
 	return o.instances.InstanceShutdownByProviderID(ctx, id)
 }
 
-func (o older) InstanceMetadata(ctx context.Context, node *corev1.Node) (*cloudprovider.InstanceMetadata, error) {
+func (o fromInstancesV1) InstanceMetadata(ctx context.Context, node *corev1.Node) (*cloudprovider.InstanceMetadata, error) {
 	id, err := o.id(ctx, node)
 	if err != nil && !errors.Is(err, cloudprovider.NotImplemented) {
 		return nil, err
 	}
-	name, m := types.NodeName(node.Name), &cloudprovider.InstanceMetadata{ProviderID: id}
+	name := types.NodeName(node.Name)
+	m := &cloudprovider.InstanceMetadata{ProviderID: id}
 	if m.NodeAddresses, err = lookUp(ctx, id, o.instances.NodeAddressesByProviderID, name, o.instances.NodeAddresses); err != nil {
 		return nil, err
 	}
@@ -69,12 +70,13 @@ func (o older) InstanceMetadata(ctx context.Context, node *corev1.Node) (*cloudp
 		if err != nil {
 			return nil, err
 		}
-		m.Zone, m.Region = zone.FailureDomain, zone.Region
+		m.Zone = zone.FailureDomain
+		m.Region = zone.Region
 	}
 	return m, nil
 }
 
-// lookUp asks by ID and then by name, since a provider may serve only one of them. What it serves by neither is empty.
+// lookUp asks by ID and then by name, since a provider may serve only one of them. If it serves neither, the result is the zero value.
 func lookUp[T any](
 	ctx context.Context, id string, byID func(context.Context, string) (T, error), name types.NodeName, byName func(context.Context, types.NodeName) (T, error),
 ) (value T, _ error) {

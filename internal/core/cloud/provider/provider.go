@@ -29,7 +29,7 @@ type Source struct {
 	current *session
 }
 
-// session is the life of one provider.
+// session is one built provider, and the instances of controllers that use it.
 type session struct {
 	cloud cloudprovider.Interface
 	stop  context.CancelFunc
@@ -74,7 +74,7 @@ func (s *Source) Open(env *loop.Env) (*Cloud, error) {
 func (s *Source) start(env *loop.Env) (*session, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	started := &session{stop: stop, users: sets.New(env)}
-	err := guarded(func() (err error) {
+	err := catchPanic(func() (err error) {
 		if started.cloud, err = s.Build(); err != nil {
 			return err
 		}
@@ -89,15 +89,8 @@ func (s *Source) start(env *loop.Env) (*session, error) {
 }
 
 func (s *session) initialise(ctx context.Context, env *loop.Env) {
-	background := ctx.Done()
-	if env.Client.Dry() {
-		// What a provider does in the background may change the cloud, so a dry pass stops it before it begins.
-		stopped := make(chan struct{})
-		close(stopped)
-		background = stopped
-	}
 	builder := clients{credentials: env.Credentials(), session: s}
-	s.cloud.Initialize(builder, background)
+	s.cloud.Initialize(builder, env.BackgroundStop(ctx))
 	if user, ok := s.cloud.(cloudprovider.InformerUser); ok {
 		factory := informers.NewSharedInformerFactory(builder.ClientOrDie("shared-informers"), 0)
 		user.SetInformers(factory)
@@ -114,7 +107,8 @@ func (s *session) join(env *loop.Env) {
 func (s *session) leave(env *loop.Env) (last bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.users.Delete(env).Len() == 0
+	s.users.Delete(env)
+	return s.users.Len() == 0
 }
 
 // claimant returns a user that still holds its claim, or nil.
@@ -132,12 +126,12 @@ func (s *session) claimant() *loop.Env {
 // Change makes a call that changes the cloud, if the claim still holds. A dry pass records it in place of making it.
 func (c *Cloud) Change(ctx context.Context, verb, target string, call func(context.Context) error) error {
 	return c.env.Client.Effect(ctx, verb, target, func(ctx context.Context) error {
-		return guarded(func() error { return call(ctx) })
+		return catchPanic(func() error { return call(ctx) })
 	})
 }
 
-// guarded turns a panic in a provider's code into an error.
-func guarded(call func() error) (err error) {
+// catchPanic turns a panic in a provider's code into an error.
+func catchPanic(call func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("the provider panicked: %v", cause)

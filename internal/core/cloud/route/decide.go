@@ -16,15 +16,15 @@ import (
 type plan struct {
 	stale []*cloudprovider.Route
 	// missing has an entry for each Node that has pod ranges, in the order of their names.
-	missing []lack
+	missing []missingRoutes
 }
 
-type lack struct {
+type missingRoutes struct {
 	node   *corev1.Node
 	routes []*cloudprovider.Route
 }
 
-// prefixOf is as lenient as the API server once was. It is invalid for what is no range.
+// prefixOf is as lenient as the API server once was. Its result is invalid if the text is no range.
 func prefixOf(text string) (prefix netip.Prefix) {
 	if _, network, err := netutils.ParseCIDRSloppy(text); err == nil {
 		prefix, _ = netip.ParsePrefix(network.String())
@@ -32,13 +32,22 @@ func prefixOf(text string) (prefix netip.Prefix) {
 	return prefix
 }
 
-// decide never finds a route stale that leads outside the cluster's ranges.
+// reaches reports whether a route to the Node's name still leads to its machine.
+func reaches(r *cloudprovider.Route, node *corev1.Node) bool {
+	if r.Blackhole {
+		return false
+	}
+	return !r.EnableNodeAddresses || sets.New(r.TargetNodeAddresses...).Equal(sets.New(node.Status.Addresses...))
+}
+
+// decide leaves alone the routes that lead outside the cluster's ranges.
 func decide(ranges []netip.Prefix, nodes []*corev1.Node, listed []*cloudprovider.Route) (p plan) {
 	type target struct {
 		node        types.NodeName
 		destination netip.Prefix
 	}
-	wanted, present := map[target]*corev1.Node{}, sets.New[target]()
+	wanted := map[target]*corev1.Node{}
+	present := sets.New[target]()
 	for _, node := range nodes {
 		for _, cidr := range node.Spec.PodCIDRs {
 			wanted[target{types.NodeName(node.Name), prefixOf(cidr)}] = node
@@ -51,14 +60,14 @@ func decide(ranges []netip.Prefix, nodes []*corev1.Node, listed []*cloudprovider
 		})
 		node := wanted[t]
 		switch {
-		case node != nil && !r.Blackhole && (!r.EnableNodeAddresses || sets.New(r.TargetNodeAddresses...).Equal(sets.New(node.Status.Addresses...))):
+		case node != nil && reaches(r, node):
 			present.Insert(t)
 		case managed:
 			p.stale = append(p.stale, r)
 		}
 	}
 	for _, node := range nodes {
-		l := lack{node: node}
+		l := missingRoutes{node: node}
 		for _, cidr := range node.Spec.PodCIDRs {
 			if name := types.NodeName(node.Name); !present.Has(target{name, prefixOf(cidr)}) {
 				l.routes = append(l.routes, &cloudprovider.Route{TargetNode: name, TargetNodeAddresses: slices.Clone(node.Status.Addresses), DestinationCIDR: cidr})
@@ -68,6 +77,6 @@ func decide(ranges []netip.Prefix, nodes []*corev1.Node, listed []*cloudprovider
 			p.missing = append(p.missing, l)
 		}
 	}
-	slices.SortFunc(p.missing, func(a, b lack) int { return strings.Compare(a.node.Name, b.node.Name) })
+	slices.SortFunc(p.missing, func(a, b missingRoutes) int { return strings.Compare(a.node.Name, b.node.Name) })
 	return p
 }

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	cloudprovider "k8s.io/cloud-provider"
@@ -28,8 +27,8 @@ const Name = "node-route-controller"
 // atOnce is how many calls the cloud is sent together.
 const atOnce = 16
 
-// table is the only key, since a cloud lists its routes all together.
-var table = loop.Key{Name: "routes"}
+// routesKey is the only key, since a cloud lists its routes all together.
+var routesKey = loop.Key{Name: "routes"}
 
 // Controller declares the controller. It deletes routes only within the ranges, and lists the cloud's once a period.
 func Controller(source *provider.Source, ranges []netip.Prefix, period time.Duration) loop.Controller {
@@ -45,10 +44,11 @@ func Controller(source *provider.Source, ranges []netip.Prefix, period time.Dura
 				return nil, err
 			}
 			c := &controller{env: env, cloud: cloud, nodes: loop.Cached(env, kind.Node), status: client.For(env.Client, kind.Node).Sub("status"), ranges: ranges, period: period}
-			if c.routes, c.served = cloud.Routes(); !c.served {
+			c.routes, c.served = cloud.Routes()
+			if !c.served {
 				env.Log().Info("the cloud provider does not serve routes")
 			}
-			env.Wake(table)
+			env.Wake(routesKey)
 			return c, nil
 		},
 	}
@@ -67,9 +67,11 @@ type controller struct {
 
 func (c *controller) nodeChanged(change loop.Change[*corev1.Node]) {
 	old, node := change.Old, change.New
-	if len(change.Object().Spec.PodCIDRs) > 0 &&
-		(change.Added() || change.Deleted() || !slices.Equal(old.Spec.PodCIDRs, node.Spec.PodCIDRs) || !slices.Equal(old.Status.Addresses, node.Status.Addresses)) {
-		change.Wake(table)
+	if len(change.Object().Spec.PodCIDRs) == 0 {
+		return
+	}
+	if change.Added() || change.Deleted() || !slices.Equal(old.Spec.PodCIDRs, node.Spec.PodCIDRs) || !slices.Equal(old.Status.Addresses, node.Status.Addresses) {
+		change.Wake(routesKey)
 	}
 }
 
@@ -78,18 +80,18 @@ func (c *controller) Sync(ctx context.Context, _ loop.Key) error {
 	if !c.served {
 		return nil
 	}
-	defer c.env.Poll(table, c.period)
+	defer c.env.Poll(routesKey, c.period)
 	bounded, cancel := context.WithTimeout(ctx, provider.Patience)
 	defer cancel()
 	listed, err := c.routes.ListRoutes(bounded, c.cloud.Cluster)
 	if err != nil {
-		c.env.Degrade(table.Name, fmt.Errorf("list the cloud's routes: %w", err))
+		c.env.Degrade(routesKey.Name, fmt.Errorf("list the cloud's routes: %w", err))
 		return nil
 	}
 	p := decide(c.ranges, c.nodes.All(), listed)
 	// A stale route may stand in the way of a new one to the same range.
-	failures := each(p.stale, func(r *cloudprovider.Route) error { return c.remove(bounded, r) })
-	failures = append(failures, each(p.missing, func(l lack) error {
+	failures := reconcile.FanOut(atOnce, p.stale, func(r *cloudprovider.Route) error { return c.remove(bounded, r) })
+	failures = append(failures, reconcile.FanOut(atOnce, p.missing, func(l missingRoutes) error {
 		failure := c.create(bounded, l)
 		if err := c.report(ctx, l.node, failure); err != nil {
 			return err
@@ -103,23 +105,8 @@ func (c *controller) Sync(ctx context.Context, _ loop.Key) error {
 	default:
 		err = fmt.Errorf("%w; and %d more", failures[0], len(failures)-1)
 	}
-	c.env.Degrade(table.Name, err)
+	c.env.Degrade(routesKey.Name, err)
 	return nil
-}
-
-// each returns the failures in the order of the items. One does not stop the others.
-func each[T any](items []T, do func(T) error) []error {
-	results := make([]error, len(items))
-	var running errgroup.Group
-	running.SetLimit(atOnce)
-	for i, item := range items {
-		running.Go(func() error {
-			results[i] = do(item)
-			return nil
-		})
-	}
-	_ = running.Wait()
-	return slices.DeleteFunc(results, func(err error) bool { return err == nil })
 }
 
 func describe(r *cloudprovider.Route) string {
@@ -137,7 +124,7 @@ func (c *controller) remove(ctx context.Context, r *cloudprovider.Route) error {
 	return nil
 }
 
-func (c *controller) create(ctx context.Context, l lack) (failure error) {
+func (c *controller) create(ctx context.Context, l missingRoutes) (failure error) {
 	for _, r := range l.routes {
 		err := c.cloud.Change(ctx, "create", describe(r), func(ctx context.Context) error {
 			return c.routes.CreateRoute(ctx, c.cloud.Cluster, string(l.node.UID), r)
@@ -160,7 +147,9 @@ func (c *controller) report(ctx context.Context, node *corev1.Node, failure erro
 		LastHeartbeatTime: now, LastTransitionTime: now,
 	}
 	if failure != nil {
-		wanted.Status, wanted.Reason, wanted.Message = corev1.ConditionTrue, "NoRouteCreated", failure.Error()
+		wanted.Status = corev1.ConditionTrue
+		wanted.Reason = "NoRouteCreated"
+		wanted.Message = failure.Error()
 	}
 	if old := reconcile.FindCondition(node.Status.Conditions, wanted.Type); old != nil && old.Status == wanted.Status {
 		return nil

@@ -16,9 +16,9 @@ import (
 type balancer struct {
 	provider *Provider
 
-	mu       sync.Mutex
-	book     *book
-	services corev1client.ServiceInterface
+	mu          sync.Mutex
+	allocations *allocations
+	services    corev1client.ServiceInterface
 }
 
 func statusOf(ips []netip.Addr) *corev1.LoadBalancerStatus {
@@ -30,7 +30,7 @@ func statusOf(ips []netip.Addr) *corev1.LoadBalancerStatus {
 }
 
 func (b *balancer) GetLoadBalancer(_ context.Context, _ string, service *corev1.Service) (*corev1.LoadBalancerStatus, bool, error) {
-	ips := shownBy(service)
+	ips := statusAddresses(service)
 	return statusOf(ips), len(ips) > 0, nil
 }
 
@@ -45,7 +45,7 @@ func (b *balancer) EnsureLoadBalancer(ctx context.Context, _ string, service *co
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	ips, err := b.book.assign(inv.pools, service, func() ([]corev1.Service, error) { return b.list(ctx) })
+	ips, err := b.allocations.assign(inv.pools, service, func() ([]corev1.Service, error) { return b.list(ctx) })
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +56,8 @@ func (b *balancer) list(ctx context.Context) ([]corev1.Service, error) {
 	if b.services == nil {
 		config := b.provider.clients.ConfigOrDie(Name)
 		// The lock already keeps these requests to one at a time.
-		config.QPS, config.ContentType = -1, runtime.ContentTypeProtobuf
+		config.QPS = -1
+		config.ContentType = runtime.ContentTypeProtobuf
 		api, err := corev1client.NewForConfig(config)
 		if err != nil {
 			return nil, err
@@ -79,6 +80,6 @@ func (b *balancer) UpdateLoadBalancer(context.Context, string, *corev1.Service, 
 func (b *balancer) EnsureLoadBalancerDeleted(_ context.Context, _ string, service *corev1.Service) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.book.promise(service, nil)
+	b.allocations.reserve(service, nil)
 	return nil
 }

@@ -28,7 +28,7 @@ func (r routing) route(h hop) *netlink.Route {
 	}
 }
 
-func (r routing) talk(request func(*netlink.Handle) error) (err error) {
+func (r routing) withKernel(request func(*netlink.Handle) error) (err error) {
 	namespace := netns.None()
 	if r.Namespace != "" {
 		if namespace, err = netns.GetFromPath(r.Namespace); err != nil {
@@ -41,7 +41,8 @@ func (r routing) talk(request func(*netlink.Handle) error) (err error) {
 		return fmt.Errorf("reach the kernel's routes: %w", err)
 	}
 	defer kernel.Close()
-	if err = request(kernel); errors.Is(err, syscall.EPERM) {
+	err = request(kernel)
+	if errors.Is(err, syscall.EPERM) {
 		return fmt.Errorf("%w; the process needs CAP_NET_ADMIN", err)
 	}
 	return err
@@ -49,7 +50,7 @@ func (r routing) talk(request func(*netlink.Handle) error) (err error) {
 
 func (r routing) list() (hops []hop, _ error) {
 	var routes []netlink.Route
-	err := r.talk(func(kernel *netlink.Handle) (err error) {
+	err := r.withKernel(func(kernel *netlink.Handle) (err error) {
 		ours := &netlink.Route{Table: r.table(), Protocol: protocol}
 		routes, err = kernel.RouteListFiltered(netlink.FAMILY_ALL, ours, netlink.RT_FILTER_TABLE|netlink.RT_FILTER_PROTOCOL)
 		return err
@@ -65,11 +66,11 @@ func (r routing) list() (hops []hop, _ error) {
 
 // add fails if another's route has the same destination and metric.
 func (r routing) add(h hop) error {
-	return r.talk(func(kernel *netlink.Handle) error { return kernel.RouteAdd(r.route(h)) })
+	return r.withKernel(func(kernel *netlink.Handle) error { return kernel.RouteAdd(r.route(h)) })
 }
 
 func (r routing) remove(h hop) error {
-	if err := r.talk(func(kernel *netlink.Handle) error { return kernel.RouteDel(r.route(h)) }); !errors.Is(err, syscall.ESRCH) {
+	if err := r.withKernel(func(kernel *netlink.Handle) error { return kernel.RouteDel(r.route(h)) }); !errors.Is(err, syscall.ESRCH) {
 		return err
 	}
 	return nil

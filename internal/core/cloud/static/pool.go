@@ -26,7 +26,7 @@ func (p pool) has(ipv6 bool) bool {
 	return slices.ContainsFunc(p.spans, func(s span) bool { return s.first.Is6() == ipv6 })
 }
 
-// first returns the earliest address of the family that is free. It takes a step for each that is not, however large the pool.
+// first returns the earliest address of the family that is free. Its cost grows with the addresses in use, not with the pool.
 func (p pool) first(ipv6 bool, free func(netip.Addr) bool) (netip.Addr, bool) {
 	for _, s := range p.spans {
 		for ip := s.first; ip.IsValid() && ip.Is6() == ipv6 && ip.Compare(s.last) <= 0; ip = ip.Next() {
@@ -85,7 +85,8 @@ func checkPools(entries []poolEntry) (pools []pool, _ error) {
 		if entry.Name == "" || named[entry.Name] {
 			return nil, fmt.Errorf("pools[%d] needs a name of its own, not %q", i, entry.Name)
 		}
-		if named[entry.Name] = true; len(entry.Addresses) == 0 {
+		named[entry.Name] = true
+		if len(entry.Addresses) == 0 {
 			return nil, fmt.Errorf("pool %s has no addresses", entry.Name)
 		}
 		p := pool{name: entry.Name}
@@ -96,7 +97,8 @@ func checkPools(entries []poolEntry) (pools []pool, _ error) {
 			}
 			p.spans = append(p.spans, s)
 		}
-		pools, all = append(pools, p), append(all, p.spans...)
+		pools = append(pools, p)
+		all = append(all, p.spans...)
 	}
 	slices.SortFunc(all, func(a, b span) int { return a.first.Compare(b.first) })
 	for i := 1; i < len(all); i++ {

@@ -46,7 +46,8 @@ func (p *Provider) inventory() (*inventory, error) {
 		if err != nil {
 			return nil, err
 		}
-		p.version, p.current = now, inv
+		p.version = now
+		p.current = inv
 	}
 	return p.current, nil
 }
@@ -66,7 +67,7 @@ func (p *Provider) HasClusterID() bool { return true }
 // which regains its claim learns what others have handed out since.
 func (p *Provider) LoadBalancer() (cloudprovider.LoadBalancer, bool) {
 	inv, err := p.inventory()
-	return &balancer{provider: p, book: newBook()}, err != nil || len(inv.pools) > 0
+	return &balancer{provider: p, allocations: newAllocations()}, err != nil || len(inv.pools) > 0
 }
 
 // Routes is served if the file asks for it.

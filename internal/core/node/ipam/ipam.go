@@ -38,18 +38,14 @@ func Controller(ranges Ranges) loop.Controller {
 		New: func(env *loop.Env) (loop.Syncer, error) {
 			return &controller{
 				env: env, nodes: loop.Cached(env, kind.Node), api: client.For(env.Client, kind.Node), started: time.Now(),
-				book: newBook(ranges), inherited: sets.New[string](), waiting: sets.New[string](),
+				allocations: newAllocations(ranges), inherited: sets.New[string](), waiting: sets.New[string](),
 			}, nil
 		},
 	}
 }
 
-const (
-	// fenceAnnotation is written only to change a Node's version. It goes when the Node gets its ranges.
-	fenceAnnotation = "flyball.io/awaiting-pod-cidr"
-	// longestWrite is well past the time at which the API server gives up on a request.
-	longestWrite = 2 * time.Minute
-)
+// fenceAnnotation is written only to change a Node's version. It goes when the Node gets its ranges.
+const fenceAnnotation = "flyball.io/awaiting-pod-cidr"
 
 type controller struct {
 	env     *loop.Env
@@ -57,10 +53,10 @@ type controller struct {
 	api     client.Objects[*corev1.Node]
 	started time.Time
 
-	mu   sync.Mutex
-	book *book
+	mu          sync.Mutex
+	allocations *allocations
 	// inherited names the Nodes that had no range at the start and have not changed since. A write of the last
-	// holder, with a range that the book takes for free, may still land on one. It carries the Node's version,
+	// holder, with a range that counts as free here, may still land on one. It carries the Node's version,
 	// so any change to the Node defeats it.
 	inherited sets.Set[string]
 	// waiting names the Nodes that could not be given a range yet.
@@ -86,18 +82,21 @@ func rangesOf(node *corev1.Node) (ranges []netip.Prefix) {
 func (c *controller) nodeChanged(change loop.Change[*corev1.Node]) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.book.pools) == 0 {
+	if len(c.allocations.pools) == 0 {
 		return
 	}
-	node, retry := change.Object(), false
+	node := change.Object()
+	// retry means that the waiting Nodes may now get a range.
+	retry := false
 	if change.Deleted() {
-		retry = c.book.set(node.UID, nil)
+		retry = c.allocations.set(node.UID, nil)
 	} else if len(node.Spec.PodCIDRs) > 0 {
-		retry = c.book.set(node.UID, rangesOf(node))
+		retry = c.allocations.set(node.UID, rangesOf(node))
 	}
 	if c.inherited.Has(node.Name) {
-		retry = c.inherited.Delete(node.Name).Len() == 0 || retry
-	} else if change.Replay && needsRanges(node) && !c.env.Client.Dry() {
+		c.inherited.Delete(node.Name)
+		retry = retry || c.inherited.Len() == 0
+	} else if change.Replay && needsRanges(node) {
 		c.inherited.Insert(node.Name)
 	}
 	if needsRanges(node) || c.waiting.Has(node.Name) {
@@ -117,7 +116,7 @@ type step struct {
 	fence  bool
 }
 
-// next reads the Node under the lock, so that the handler hears of its deletion only after any promise to it.
+// next reads the Node under the lock, so that the handler hears of its deletion only after any reservation for it.
 func (c *controller) next(key loop.Key) step {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -131,18 +130,23 @@ func (c *controller) next(key loop.Key) step {
 	if !ok || !needsRanges(node) {
 		return step{}
 	}
-	alone := c.inherited.Len() == 0 || c.inherited.Len() == 1 && c.inherited.Has(node.Name)
-	if left := longestWrite - time.Since(c.started); !alone && left > 0 {
-		c.waiting.Insert(node.Name)
-		c.env.WakeAfter(key, left)
-		return step{node: node, fence: c.inherited.Has(node.Name)}
+	lateWriteWindow := c.env.LateWriteWindow() - time.Since(c.started)
+	fence := lateWriteWindow > 0 && c.inherited.Has(node.Name)
+	othersInherited := c.inherited.Len()
+	if c.inherited.Has(node.Name) {
+		othersInherited--
 	}
-	ranges, err := c.book.promise(node.UID)
+	if othersInherited > 0 && lateWriteWindow > 0 {
+		c.waiting.Insert(node.Name)
+		c.env.WakeAfter(key, lateWriteWindow)
+		return step{node: node, fence: fence}
+	}
+	ranges, err := c.allocations.reserve(node.UID)
 	if err != nil {
 		c.waiting.Insert(node.Name)
 		c.env.Degrade("pod ranges", err)
 		c.env.Event(node, corev1.EventTypeWarning, "CIDRNotAvailable", err.Error())
-		return step{node: node, fence: c.inherited.Has(node.Name)}
+		return step{node: node, fence: fence}
 	}
 	return step{node: node, ranges: ranges}
 }

@@ -39,10 +39,11 @@ func (s Settings) Ranges() (Ranges, error) {
 	if r.services, err = ParsePrefixes(s.ServiceCIDR); err != nil {
 		return Ranges{}, fmt.Errorf("serviceCIDR (--service-cluster-ip-range): %w", err)
 	}
+	dualStack := len(cluster) == 2 && cluster[0].Addr().Is4() != cluster[1].Addr().Is4()
 	switch {
-	case len(cluster) == 0 || len(cluster) > 2 || len(cluster) == 2 && cluster[0].Addr().Is4() == cluster[1].Addr().Is4():
+	case len(cluster) != 1 && !dualStack:
 		return Ranges{}, fmt.Errorf("%s must be one range, or one of each IP family, not %q", clusterName, s.ClusterCIDR)
-	case s.MaskSize != 0 && (len(cluster) == 2 || s.MaskSizeIPv4 != 0 || s.MaskSizeIPv6 != 0):
+	case s.MaskSize != 0 && (dualStack || s.MaskSizeIPv4 != 0 || s.MaskSizeIPv6 != 0):
 		return Ranges{}, errors.New("maskSize (--node-cidr-mask-size) is for a single-stack cluster, and excludes the sizes for IPv4 and IPv6")
 	}
 	for _, whole := range cluster {

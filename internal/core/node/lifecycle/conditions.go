@@ -49,7 +49,9 @@ func markSilent(node *corev1.Node, now time.Time) {
 				LastHeartbeatTime: node.CreationTimestamp, LastTransitionTime: metav1.NewTime(now),
 			})
 		case c.Status != corev1.ConditionUnknown:
-			c.Status, c.Reason, c.Message = corev1.ConditionUnknown, "NodeStatusUnknown", "Kubelet stopped posting node status."
+			c.Status = corev1.ConditionUnknown
+			c.Reason = "NodeStatusUnknown"
+			c.Message = "Kubelet stopped posting node status."
 			c.LastTransitionTime = metav1.NewTime(now)
 		}
 	}

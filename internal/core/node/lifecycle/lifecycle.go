@@ -126,7 +126,7 @@ func (c *controller) nodeChanged(change loop.Change[*corev1.Node]) {
 	silent := readiness(node) == corev1.ConditionUnknown
 	// A kubelet that reports its own failure records this Event itself.
 	if failed && silent {
-		c.env.Eventf(node, corev1.EventTypeNormal, "NodeNotReady", "Node %s status is now: NodeNotReady", node.Name)
+		c.env.Eventf(node, corev1.EventTypeNormal, "NodeNotReady", "Node %s has stopped reporting", node.Name)
 	}
 	if failed || silent {
 		change.Wake(podsKey(node.Name))

@@ -53,12 +53,13 @@ func (c *controller) markPods(ctx context.Context, name string) error {
 	marked, err := kit.Each(len(pods), func(i int) error {
 		_, err := client.For(c.env.Client, kind.Pod).Sub("status").Edit(ctx, pods[i], func(pod *corev1.Pod) {
 			ready := kit.PodCondition(pod, corev1.PodReady)
-			ready.Status, ready.LastTransitionTime = corev1.ConditionFalse, metav1.Now()
+			ready.Status = corev1.ConditionFalse
+			ready.LastTransitionTime = metav1.Now()
 		})
 		if err != nil {
 			return client.IgnoreGone(fmt.Errorf("mark pod %s unready: %w", loop.KeyOf(pods[i]), err))
 		}
-		c.env.Event(pods[i], corev1.EventTypeWarning, "NodeNotReady", "Node is not ready")
+		c.env.Event(pods[i], corev1.EventTypeWarning, "NodeNotReady", "The pod counts as unready, because its Node is")
 		return nil
 	})
 	if marked > 0 {

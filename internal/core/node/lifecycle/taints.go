@@ -36,7 +36,8 @@ func followConditions(node *corev1.Node, halted bool, now time.Time) []corev1.Ta
 		}
 	}
 	holds := func(t corev1.NodeConditionType) bool { return statusOf(node, t) == corev1.ConditionTrue }
-	ready, evicting := readiness(node), !halted && slices.ContainsFunc(taints, evicts)
+	ready := readiness(node)
+	evicting := !halted && slices.ContainsFunc(taints, evicts)
 	for _, key := range []string{corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable} {
 		set(key, corev1.TaintEffectNoSchedule, healthTaints[ready] == key)
 		if ready != "" || halted {

@@ -42,7 +42,8 @@ func (c *controller) syncZones(ctx context.Context) error {
 
 // planTaints plans from the cache, and acts on whether every zone is down.
 func (c *controller) planTaints(ctx context.Context) plan {
-	nodes, now := c.nodes.All(), time.Now()
+	nodes := c.nodes.All()
+	now := time.Now()
 	if c.pacer.queued == nil {
 		c.resumeQueue(nodes)
 	}

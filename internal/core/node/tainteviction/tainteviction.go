@@ -117,13 +117,14 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 
 // due reports whether the pod must go now. If it must go later, it asks for a sync then.
 func (c *controller) due(pod *corev1.Pod, node *corev1.Node) (verdict, bool) {
-	key, now := loop.KeyOf(pod), time.Now()
+	key := loop.KeyOf(pod)
+	now := time.Now()
 	v, evicts := judge(pod.Spec.Tolerations, noExecute(node), func(taint corev1.Taint, tolerated time.Duration) time.Time {
 		return c.deadline(pod, node, taint, tolerated, now)
 	})
 	if !evicts {
 		if wasRunning := c.stopPodTimer(key); wasRunning {
-			c.env.Eventf(pod, corev1.EventTypeNormal, eventReason, "Cancelling deletion of Pod %s", key)
+			c.env.Eventf(pod, corev1.EventTypeNormal, eventReason, "Pod %s is no longer to be evicted", key)
 		}
 		return v, false
 	}
@@ -145,7 +146,7 @@ func (c *controller) evict(ctx context.Context, pod *corev1.Pod, v verdict) erro
 	}
 	deletions.Inc()
 	lateness.Observe(time.Since(v.at).Seconds())
-	c.env.Eventf(pod, corev1.EventTypeNormal, eventReason, "Marking for deletion Pod %s", loop.KeyOf(pod))
+	c.env.Eventf(pod, corev1.EventTypeNormal, eventReason, "Evicted pod %s for a NoExecute taint of its Node", loop.KeyOf(pod))
 	loop.Log(ctx).Info("evicted pod", "node", pod.Spec.NodeName, "taint", v.taint.Key)
 	return nil
 }

@@ -161,7 +161,8 @@ func podGroup(key loop.Key) string { return "pod/" + key.String() }
 // startPodTimer starts the pod's timer unless it is running, and returns its start. That is when the pod was bound,
 // unless its spec has changed: it may have tolerated the taint for ever until then, so the time is stored.
 func (c *controller) startPodTimer(pod *corev1.Pod, now time.Time) time.Time {
-	key, specUnchanged := loop.KeyOf(pod), pod.Generation == 1
+	key := loop.KeyOf(pod)
+	specUnchanged := pod.Generation == 1
 	id := fmt.Sprint(pod.UID, "/", pod.Generation)
 	timer := c.podTimers.Get(key)
 	switch {

@@ -37,7 +37,7 @@ type step struct {
 
 var steps = []step{{0, "0"}, {100, "15"}, {500, "30"}, {1000, "60"}, {2000, "300"}}
 
-// settle returns the step for the count. A cluster steps down only a tenth below where it stepped up, since
+// settle returns the step for the count, coming from the step at. A cluster steps down only a tenth below where it stepped up, since
 // each step rewrites every Node.
 func settle(at, count int) int {
 	for at+1 < len(steps) && count > steps[at+1].above {
@@ -54,8 +54,10 @@ type controller struct {
 	nodes cache.View[*corev1.Node]
 	api   client.Objects[*corev1.Node]
 
-	mu        sync.Mutex
-	count, at int
+	mu    sync.Mutex
+	count int
+	// at is the index of the present step.
+	at int
 }
 
 func (c *controller) nodeChanged(change loop.Change[*corev1.Node]) {

@@ -16,65 +16,67 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/loop"
 )
 
-func (c *controller) apply(ctx context.Context, v volume, s *site, what action) error {
+func (c *controller) apply(ctx context.Context, v volume, use *nodeUse, what action) error {
 	switch what {
 	case attach:
-		return c.attach(ctx, v.id, s)
+		return c.attach(ctx, v.id, use)
 	case list:
-		changed, err := c.setListed(ctx, v.id, s.name, true, func(node *corev1.Node) bool { return node != nil })
+		changed, err := c.setListed(ctx, v.id, use.name, true, func(node *corev1.Node) bool { return node != nil })
 		if changed {
-			c.tell(s, corev1.EventTypeNormal, "SuccessfulAttachVolume", fmt.Sprintf("AttachVolume.Attach succeeded for volume %q ", s.source.name))
+			c.eventOnPods(use, corev1.EventTypeNormal, "SuccessfulAttachVolume", fmt.Sprintf("Volume %q is attached", use.source.name))
 		}
 		return err
 	case unlist:
-		_, err := c.setListed(ctx, v.id, s.name, false, func(node *corev1.Node) bool { return node != nil && !mounts(node, v.id) })
+		_, err := c.setListed(ctx, v.id, use.name, false, func(node *corev1.Node) bool { return node != nil && !mounts(node, v.id) })
 		return err
 	case detach:
-		return c.detach(ctx, v.id, s)
-	case refuse:
-		c.refuse(v, s)
-	case complain:
-		c.tellFailure(s, s.attachment.Status.AttachError.Message)
+		return c.detach(ctx, v.id, use)
+	case reportInUse:
+		c.reportInUse(v, use)
+	case reportError:
+		c.attachFailed(use, use.attachment.Status.AttachError.Message)
 	}
 	return nil
 }
 
-func (c *controller) attach(ctx context.Context, id volumeID, s *site) error {
+func (c *controller) attach(ctx context.Context, id volumeID, use *nodeUse) error {
 	driver, _ := driverOf(id)
 	va := &storagev1.VolumeAttachment{
-		ObjectMeta: metav1.ObjectMeta{Name: attachmentName(id, s.name)},
-		Spec:       storagev1.VolumeAttachmentSpec{Attacher: driver, NodeName: s.name},
+		ObjectMeta: metav1.ObjectMeta{Name: attachmentName(id, use.name)},
+		Spec:       storagev1.VolumeAttachmentSpec{Attacher: driver, NodeName: use.name},
 	}
-	if va.Spec.Source.InlineVolumeSpec = s.source.inline; s.source.inline == nil {
-		va.Spec.Source.PersistentVolumeName = &s.source.name
+	if use.source.inline != nil {
+		va.Spec.Source.InlineVolumeSpec = use.source.inline
+	} else {
+		va.Spec.Source.PersistentVolumeName = &use.source.name
 	}
 	if _, err := client.For(c.env.Client, volumeAttachment).Create(ctx, va); err != nil {
 		if !apierrors.IsAlreadyExists(err) {
-			c.tellFailure(s, err.Error())
+			c.attachFailed(use, err.Error())
 		}
-		return fmt.Errorf("attach to node %s: %w", s.name, err)
+		return fmt.Errorf("attach to node %s: %w", use.name, err)
 	}
-	loop.Log(ctx).Info("asked for an attachment", "node", s.name)
+	loop.Log(ctx).Info("asked for an attachment", "node", use.name)
 	return nil
 }
 
 // detach unlists first. A kubelet reports a volume in use and then looks for the listing before it mounts,
 // so removing the listing from a version of the Node that does not report it proves that no mount can follow.
-func (c *controller) detach(ctx context.Context, id volumeID, s *site) error {
+func (c *controller) detach(ctx context.Context, id volumeID, use *nodeUse) error {
 	var forced bool
-	allowed, err := c.setListed(ctx, id, s.name, false, func(node *corev1.Node) bool {
+	allowed, err := c.setListed(ctx, id, use.name, false, func(node *corev1.Node) bool {
 		forced = node == nil || mounts(node, id)
-		return c.mayDetach(node, id, s.waited)
+		return c.mayDetach(node, id, use.waited)
 	})
 	if !allowed {
 		return err
 	}
-	if s.attachment != nil {
-		if err := client.For(c.env.Client, volumeAttachment).Delete(ctx, s.attachment); client.IgnoreGone(err) != nil {
-			return fmt.Errorf("detach from node %s: %w", s.name, err)
+	if use.attachment != nil {
+		if err := client.For(c.env.Client, volumeAttachment).Delete(ctx, use.attachment); client.IgnoreGone(err) != nil {
+			return fmt.Errorf("detach from node %s: %w", use.name, err)
 		}
 	}
-	loop.Log(ctx).Info("detaching", "node", s.name, "forced", forced)
+	loop.Log(ctx).Info("detaching", "node", use.name, "forced", forced)
 	return nil
 }
 
@@ -107,32 +109,33 @@ func (c *controller) setListed(ctx context.Context, id volumeID, name string, on
 	return true, nil
 }
 
-// refuse names the pods that have the volume, but only those of the refused pod's own namespace.
-func (c *controller) refuse(v volume, refused *site) {
+// reportInUse tells each waiting pod which pods have the volume, but names only those of its own namespace.
+func (c *controller) reportInUse(v volume, refused *nodeUse) {
 	for _, pod := range refused.pods {
 		var users []string
-		for _, s := range v.sites {
-			for _, user := range s.pods {
-				if s != refused && s.holds(v.id) && user.Namespace == pod.Namespace {
+		for _, use := range v.nodeUses {
+			for _, user := range use.pods {
+				if use != refused && use.holds(v.id) && user.Namespace == pod.Namespace {
 					users = append(users, user.Name)
 				}
 			}
 		}
-		why := "Volume is attached to another node, and allows only one"
+		why := "it is attached to another node, and allows only one"
 		if len(users) > 0 {
 			slices.Sort(users)
-			why = "Volume is already used by pod(s) " + strings.Join(users, ", ")
+			why = "it is in use by " + strings.Join(users, ", ")
 		}
-		c.env.Eventf(pod, corev1.EventTypeWarning, "FailedAttachVolume", "Waiting for detach for volume %q %s", refused.source.name, why)
+		c.env.Eventf(pod, corev1.EventTypeWarning, "FailedAttachVolume", "Volume %q must be detached first: %s", refused.source.name, why)
 	}
 }
 
-func (c *controller) tellFailure(s *site, cause string) {
-	c.tell(s, corev1.EventTypeWarning, "FailedAttachVolume", fmt.Sprintf("AttachVolume.Attach failed for volume %q : %s", s.source.name, cause))
+// attachFailed begins its message as Kubernetes does, since its e2e tests match on that.
+func (c *controller) attachFailed(use *nodeUse, cause string) {
+	c.eventOnPods(use, corev1.EventTypeWarning, "FailedAttachVolume", fmt.Sprintf("AttachVolume.Attach failed for volume %q : %s", use.source.name, cause))
 }
 
-func (c *controller) tell(s *site, eventType, reason, message string) {
-	for _, pod := range s.pods {
+func (c *controller) eventOnPods(use *nodeUse, eventType, reason, message string) {
+	for _, pod := range use.pods {
 		c.env.Event(pod, eventType, reason, message)
 	}
 }

@@ -95,35 +95,36 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	}
 	v := c.gather(volumeID(key.Name), false)
 	if v.exclusive && slices.Contains(c.decide(v), attach) {
-		known := len(v.sites)
-		if v = c.gather(v.id, true); len(v.sites) > known {
-			// No handler can tell whose these attachments are.
+		known := len(v.nodeUses)
+		v = c.gather(v.id, true)
+		if len(v.nodeUses) > known {
+			// A change to an attachment without a PersistentVolume wakes no volume.
 			c.env.WakeAfter(key, recheck)
 		}
 	}
 	c.timeStranded(key, v)
 	var failures []error
 	for i, action := range c.decide(v) {
-		failures = append(failures, c.apply(ctx, v, v.sites[i], action))
+		failures = append(failures, c.apply(ctx, v, v.nodeUses[i], action))
 	}
 	return errors.Join(failures...)
 }
 
-// timeStranded fills in how long each site has waited, and asks for a sync when the wait is over.
+// timeStranded fills in how long each Node has been waited for, and asks for a sync when the wait is over.
 func (c *controller) timeStranded(key loop.Key, v volume) {
 	now := time.Now()
 	before := c.stranded.Get(v.id)
 	byNode, byTimerID := map[string]time.Time{}, map[string]time.Time{}
-	for _, s := range v.sites {
-		if !s.stranded(v.id) {
+	for _, use := range v.nodeUses {
+		if !use.stranded(v.id) {
 			continue
 		}
-		since := cmp.Or(before[s.name], c.env.Timers.Get(key.Name, s.timerID()), now)
-		byNode[s.name] = since
-		byTimerID[s.timerID()] = since
+		since := cmp.Or(before[use.name], c.env.Timers.Get(key.Name, use.timerID()), now)
+		byNode[use.name] = since
+		byTimerID[use.timerID()] = since
 		notBefore := c.env.Timers.AfterOutage(since, min(c.Patience, recoveryGrace))
 		left := max(since.Add(c.Patience).Sub(now), notBefore.Sub(now))
-		s.waited = c.Patience - left
+		use.waited = c.Patience - left
 		if left > 0 {
 			c.env.WakeAfter(key, left)
 		}
@@ -133,16 +134,16 @@ func (c *controller) timeStranded(key loop.Key, v volume) {
 }
 
 // timerID changes if the volume is attached anew, or the Node has been ready in between.
-func (s *site) timerID() string {
-	id := s.name
-	if s.attachment != nil {
-		id += "/" + string(s.attachment.UID)
+func (use *nodeUse) timerID() string {
+	id := use.name
+	if use.attachment != nil {
+		id += "/" + string(use.attachment.UID)
 	}
-	if s.node == nil {
+	if use.node == nil {
 		return id
 	}
-	id += "/" + string(s.node.UID)
-	if condition := reconcile.FindCondition(s.node.Status.Conditions, corev1.NodeReady); condition != nil {
+	id += "/" + string(use.node.UID)
+	if condition := reconcile.FindCondition(use.node.Status.Conditions, corev1.NodeReady); condition != nil {
 		id += "/" + condition.LastTransitionTime.UTC().String()
 	}
 	return id

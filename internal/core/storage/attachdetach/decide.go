@@ -16,14 +16,16 @@ const managedAnnotation = "volumes.kubernetes.io/controller-managed-attach-detac
 // volume is all that the API says of one volume.
 type volume struct {
 	id volumeID
-	// exclusive volumes go to one Node at a time. attachless ones have a driver that wants no attachment.
-	exclusive, attachless bool
-	// sites are in the order in which they get an exclusive volume.
-	sites []*site
+	// exclusive volumes go to one Node at a time.
+	exclusive bool
+	// needsNoAttachment is what its CSIDriver says.
+	needsNoAttachment bool
+	// nodeUses are in the order in which the Nodes get an exclusive volume.
+	nodeUses []*nodeUse
 }
 
-// site is a Node that has the volume or wants it.
-type site struct {
+// nodeUse is what one Node has or wants of the volume.
+type nodeUse struct {
 	name string
 	// node is nil if it no longer exists.
 	node *corev1.Node
@@ -33,7 +35,7 @@ type site struct {
 	// attachment may be nil. foreign says that there is one under a name that no controller manager gives.
 	attachment *storagev1.VolumeAttachment
 	foreign    bool
-	// waited is how much of the Patience the stranded site has used up.
+	// waited is how much of the Patience has been used up, if the volume is stranded there.
 	waited time.Duration
 }
 
@@ -46,45 +48,51 @@ const (
 	unlist
 	// detach unlists, and then deletes the VolumeAttachment.
 	detach
-	// refuse and complain only tell the pods that the volume is elsewhere, or that the driver has failed.
-	refuse
-	complain
+	// reportInUse and reportError only tell the pods that the volume is elsewhere, or that the driver has failed.
+	reportInUse
+	reportError
 )
 
-// decide returns what to do at each site; zero is nothing.
+// decide returns what to do on each Node; zero is nothing.
 func (o Options) decide(v volume) []action {
 	driver, _ := driverOf(v.id)
 	holders := len(v.holders())
-	actions := make([]action, len(v.sites))
-	for i, s := range v.sites {
-		listed, others := lists(s.node, v.id), holders
-		if s.holds(v.id) {
-			others--
+	actions := make([]action, len(v.nodeUses))
+	for i, use := range v.nodeUses {
+		listed := lists(use.node, v.id)
+		hasLiveAttachment := use.attachment != nil && use.attachment.DeletionTimestamp == nil
+		// Without a CSI driver, the listing is all there is to attaching.
+		attached := use.attached() || (driver == "" && listed)
+		otherHolders := holders
+		if use.holds(v.id) {
+			otherHolders--
 		}
 		switch {
-		case s.node != nil && !managed(s.node):
-		case !s.wanted():
-			if (listed || s.attachment != nil && s.attachment.DeletionTimestamp == nil) && o.mayDetach(s.node, v.id, s.waited) {
+		case use.node != nil && !managed(use.node):
+		case !use.wanted():
+			if (listed || hasLiveAttachment) && o.mayDetach(use.node, v.id, use.waited) {
 				actions[i] = detach
 			}
-		case s.attached() || driver == "" && listed:
+		case attached:
 			if !listed {
 				actions[i] = list
 			}
-		case listed && !mounts(s.node, v.id):
+		case listed && !mounts(use.node, v.id):
 			// While the kubelet may have it mounted, the listing stays and keeps the volume from other Nodes.
 			actions[i] = unlist
-		case s.attachment != nil:
-			if s.attachment.Status.AttachError != nil && s.attachment.DeletionTimestamp == nil {
-				actions[i] = complain
+		case use.attachment != nil:
+			if hasLiveAttachment && use.attachment.Status.AttachError != nil {
+				actions[i] = reportError
 			}
-		case v.attachless:
-		case v.exclusive && others > 0:
-			actions[i] = refuse
+		case v.needsNoAttachment:
+		case v.exclusive && otherHolders > 0:
+			actions[i] = reportInUse
 		case driver == "":
-			actions[i], holders = list, others+1
+			actions[i] = list
+			holders = otherHolders + 1
 		default:
-			actions[i], holders = attach, others+1
+			actions[i] = attach
+			holders = otherHolders + 1
 		}
 	}
 	return actions
@@ -103,25 +111,28 @@ func (o Options) mayDetach(node *corev1.Node, id volumeID, waited time.Duration)
 	case ready(node):
 		return false
 	}
-	return outOfService(node) || !o.NeverForce && waited >= o.Patience
+	timedOut := !o.NeverForce && waited >= o.Patience
+	return outOfService(node) || timedOut
 }
 
-func (v volume) holders() []*site {
-	return kit.Filter(v.sites, func(s *site) bool { return s.holds(v.id) })
+func (v volume) holders() []*nodeUse {
+	return kit.Filter(v.nodeUses, func(use *nodeUse) bool { return use.holds(v.id) })
 }
 
-// holds reports whether the volume is, or may be, attached there. One that is being detached still is.
-func (s *site) holds(id volumeID) bool { return s.attachment != nil || s.foreign || lists(s.node, id) }
+// holds reports whether the volume is, or may be, attached to the Node. That includes a volume that is being detached.
+func (use *nodeUse) holds(id volumeID) bool {
+	return use.attachment != nil || use.foreign || lists(use.node, id)
+}
 
-func (s *site) wanted() bool { return s.node != nil && len(s.pods) > 0 }
+func (use *nodeUse) wanted() bool { return use.node != nil && len(use.pods) > 0 }
 
-func (s *site) attached() bool {
-	return s.attachment != nil && s.attachment.Status.Attached && s.attachment.DeletionTimestamp == nil
+func (use *nodeUse) attached() bool {
+	return use.attachment != nil && use.attachment.Status.Attached && use.attachment.DeletionTimestamp == nil
 }
 
 // stranded reports whether the volume should leave a Node that cannot be heard from.
-func (s *site) stranded(id volumeID) bool {
-	return s.holds(id) && !s.wanted() && (s.node == nil || !ready(s.node))
+func (use *nodeUse) stranded(id volumeID) bool {
+	return use.holds(id) && !use.wanted() && (use.node == nil || !ready(use.node))
 }
 
 func lists(node *corev1.Node, id volumeID) bool {

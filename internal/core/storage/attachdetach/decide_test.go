@@ -20,11 +20,11 @@ func TestDecideIsSafe(t *testing.T) {
 		opts := Options{Patience: time.Minute, NeverForce: coin()}
 		v := volume{id: []volumeID{csiPrefix + "d^h", iscsiPrefix + "a"}[random.IntN(2)], exclusive: coin()}
 		for range 1 + random.IntN(3) {
-			v.sites = append(v.sites, randomSite(v.id, coin))
+			v.nodeUses = append(v.nodeUses, randomSite(v.id, coin))
 		}
 		holders, added := len(v.holders()), 0
 		for i, a := range opts.decide(v) {
-			s := v.sites[i]
+			s := v.nodeUses[i]
 			seen[a] = true
 			if (a == attach || a == list) && !s.holds(v.id) {
 				added++
@@ -43,15 +43,15 @@ func TestDecideIsSafe(t *testing.T) {
 			t.Fatalf("round %d: a single-node volume on %d Nodes goes to %d more", round, holders, added)
 		}
 	}
-	for a := attach; a <= refuse; a++ {
+	for a := attach; a <= reportInUse; a++ {
 		if !seen[a] {
 			t.Errorf("no state led to action %d", a)
 		}
 	}
 }
 
-func randomSite(id volumeID, coin func() bool) *site {
-	s := &site{node: &corev1.Node{}}
+func randomSite(id volumeID, coin func() bool) *nodeUse {
+	s := &nodeUse{node: &corev1.Node{}}
 	changes := []func(){
 		func() { s.node.Annotations = map[string]string{managedAnnotation: "true"} },
 		func() {

@@ -15,8 +15,8 @@ import (
 
 var (
 	// Volumes and pods are filed under each volume's ID and under its driver's name. Only an ID has a slash.
-	volumesByID = &cache.Index[*corev1.PersistentVolume]{Values: func(pv *corev1.PersistentVolume) []string { return filing(persistentSource(pv)) }}
-	podsByID    = &cache.Index[*corev1.Pod]{Values: func(pod *corev1.Pod) []string { return filing(inlineSources(pod)...) }}
+	volumesByID = &cache.Index[*corev1.PersistentVolume]{Values: func(pv *corev1.PersistentVolume) []string { return indexValues(persistentSource(pv)) }}
+	podsByID    = &cache.Index[*corev1.Pod]{Values: func(pod *corev1.Pod) []string { return indexValues(inlineSources(pod)...) }}
 
 	nodesByListing = &cache.Index[*corev1.Node]{Values: func(node *corev1.Node) (ids []string) {
 		for _, v := range node.Status.VolumesAttached {
@@ -35,7 +35,7 @@ var (
 	attachmentsByDriver = &cache.Index[*storagev1.VolumeAttachment]{Values: func(va *storagev1.VolumeAttachment) []string { return []string{va.Spec.Attacher} }}
 )
 
-func filing(sources ...source) (values []string) {
+func indexValues(sources ...source) (values []string) {
 	for _, s := range sources {
 		driver, _ := driverOf(s.id)
 		values = append(values, string(s.id), driver)
@@ -43,50 +43,50 @@ func filing(sources ...source) (values []string) {
 	return slices.DeleteFunc(values, func(value string) bool { return value == "" })
 }
 
-// survey collects a volume's sites.
-type survey struct {
+// gatherer collects a volume's nodeUses.
+type gatherer struct {
 	volume
 	c      *controller
-	byName map[string]*site
+	byName map[string]*nodeUse
 }
 
 // gather reads all that concerns the volume. An attachment whose PersistentVolume has gone tells its volume
-// only by the hash in its name; thorough looks for those too, among all the attachments of the driver.
-func (c *controller) gather(id volumeID, thorough bool) volume {
-	s := survey{volume: volume{id: id}, c: c, byName: map[string]*site{}}
+// only by the hash in its name; searchOrphans looks for those too, among all the attachments of the driver.
+func (c *controller) gather(id volumeID, searchOrphans bool) volume {
+	g := gatherer{volume: volume{id: id}, c: c, byName: map[string]*nodeUse{}}
 	driver, _ := driverOf(id)
 	if d, ok := c.drivers.Get("", driver); ok {
-		s.attachless = !ptr.Deref(d.Spec.AttachRequired, true)
+		g.needsNoAttachment = !ptr.Deref(d.Spec.AttachRequired, true)
 	}
 	for _, pv := range c.volumes.By(volumesByID, string(id)) {
-		s.addPersistent(pv)
+		g.addPersistent(pv)
 	}
 	for _, pod := range c.pods.By(podsByID, string(id)) {
 		for _, from := range inlineSources(pod) {
 			if from.id == id {
-				s.addPod(pod, from)
+				g.addPod(pod, from)
 			}
 		}
 	}
-	s.addAttachments(string(id))
+	g.addAttachments(string(id))
 	for _, node := range c.nodes.By(nodesByListing, string(id)) {
-		s.at(node.Name)
+		g.useOn(node.Name)
 	}
-	if thorough {
+	if searchOrphans {
 		for _, va := range c.attachments.By(attachmentsByDriver, driver) {
 			if va.Name == attachmentName(id, va.Spec.NodeName) {
-				s.at(va.Spec.NodeName)
+				g.useOn(va.Spec.NodeName)
 			}
 		}
 	}
-	s.sites = slices.SortedFunc(maps.Values(s.byName), func(a, b *site) int {
+	g.nodeUses = slices.SortedFunc(maps.Values(g.byName), func(a, b *nodeUse) int {
 		return cmp.Or(cmp.Compare(a.wantedSince(), b.wantedSince()), cmp.Compare(a.name, b.name))
 	})
-	return s.volume
+	return g.volume
 }
 
-func (s *site) wantedSince() (unix int64) {
-	for i, pod := range s.pods {
+func (use *nodeUse) wantedSince() (unix int64) {
+	for i, pod := range use.pods {
 		if i == 0 || pod.CreationTimestamp.Unix() < unix {
 			unix = pod.CreationTimestamp.Unix()
 		}
@@ -94,22 +94,23 @@ func (s *site) wantedSince() (unix int64) {
 	return unix
 }
 
-func (s *survey) at(node string) *site {
-	if s.byName[node] == nil {
-		at := &site{name: node}
-		at.node, _ = s.c.nodes.Get("", node)
-		at.attachment, _ = s.c.attachments.Get("", attachmentName(s.id, node))
-		s.byName[node] = at
+// useOn returns the Node's entry, which it adds if there is none.
+func (g *gatherer) useOn(node string) *nodeUse {
+	if g.byName[node] == nil {
+		use := &nodeUse{name: node}
+		use.node, _ = g.c.nodes.Get("", node)
+		use.attachment, _ = g.c.attachments.Get("", attachmentName(g.id, node))
+		g.byName[node] = use
 	}
-	return s.byName[node]
+	return g.byName[node]
 }
 
-func (s *survey) addPersistent(pv *corev1.PersistentVolume) {
+func (g *gatherer) addPersistent(pv *corev1.PersistentVolume) {
 	from := persistentSource(pv)
-	s.exclusive = s.exclusive || from.exclusive
-	s.addAttachments(pv.Name)
-	for _, pod := range s.c.podsOf(pv) {
-		s.addPod(pod, from)
+	g.exclusive = g.exclusive || from.exclusive
+	g.addAttachments(pv.Name)
+	for _, pod := range g.c.podsOf(pv) {
+		g.addPod(pod, from)
 	}
 }
 
@@ -124,21 +125,23 @@ func (c *controller) podsOf(pv *corev1.PersistentVolume) []*corev1.Pod {
 	return nil
 }
 
-func (s *survey) addPod(pod *corev1.Pod, from source) {
-	s.exclusive = s.exclusive || from.exclusive
+func (g *gatherer) addPod(pod *corev1.Pod, from source) {
+	g.exclusive = g.exclusive || from.exclusive
 	if !needsVolumes(pod) {
 		return
 	}
-	at := s.at(pod.Spec.NodeName)
-	if at.pods = append(at.pods, pod); len(at.pods) == 1 || from.name < at.source.name {
-		at.source = from
+	use := g.useOn(pod.Spec.NodeName)
+	use.pods = append(use.pods, pod)
+	if len(use.pods) == 1 || from.name < use.source.name {
+		use.source = from
 	}
 }
 
-func (s *survey) addAttachments(source string) {
-	for _, va := range s.c.attachments.By(attachmentsBySource, source) {
-		if at := s.at(va.Spec.NodeName); va.Name != attachmentName(s.id, at.name) {
-			at.foreign = true
+func (g *gatherer) addAttachments(source string) {
+	for _, va := range g.c.attachments.By(attachmentsBySource, source) {
+		use := g.useOn(va.Spec.NodeName)
+		if va.Name != attachmentName(g.id, use.name) {
+			use.foreign = true
 		}
 	}
 }

@@ -100,8 +100,10 @@ func inlineSources(pod *corev1.Pod) (sources []source) {
 		case err != nil:
 			s.problem = fmt.Errorf("translate it for its CSI driver: %w", err)
 		case translated != nil:
-			s.id, s.name = csiID(translated.Spec.CSI), translated.Name
-			s.inline, s.exclusive = &translated.Spec, exclusive(translated.Spec.AccessModes)
+			s.id = csiID(translated.Spec.CSI)
+			s.name = translated.Name
+			s.inline = &translated.Spec
+			s.exclusive = exclusive(translated.Spec.AccessModes)
 		case v.ISCSI != nil:
 			s.id = iscsiID(v.ISCSI.TargetPortal, v.ISCSI.IQN, v.ISCSI.Lun)
 		case v.FC != nil:

@@ -36,7 +36,8 @@ func (c *controller) sourcesOf(pod *corev1.Pod) []source {
 
 func (c *controller) wakePod(wake waker, pod *corev1.Pod) {
 	for _, s := range c.sourcesOf(pod) {
-		if wake.volume(s.id); s.problem != nil {
+		wake.volume(s.id)
+		if s.problem != nil {
 			wake(loop.KeyOf(pod))
 		}
 	}
@@ -62,7 +63,8 @@ func (c *controller) volumeChanged(change loop.Change[*corev1.PersistentVolume])
 
 func (c *controller) wakePersistent(wake waker, pv *corev1.PersistentVolume) {
 	s := persistentSource(pv)
-	if wake.volume(s.id); s.problem != nil {
+	wake.volume(s.id)
+	if s.problem != nil {
 		for _, pod := range c.podsOf(pv) {
 			wake(loop.KeyOf(pod))
 		}
@@ -88,12 +90,17 @@ func (c *controller) wakeAttachment(wake waker, va *storagev1.VolumeAttachment) 
 }
 
 func (c *controller) nodeChanged(change loop.Change[*corev1.Node]) {
-	old, node, wake := change.Old, change.New, waker(change.Wake)
-	if old != nil && node != nil && managed(old) == managed(node) && ready(old) == ready(node) && outOfService(old) == outOfService(node) {
+	old, node := change.Old, change.New
+	wake := waker(change.Wake)
+	updated := old != nil && node != nil
+	if updated && managed(old) == managed(node) && ready(old) == ready(node) && outOfService(old) == outOfService(node) {
+		// Only the volumes whose own entries have changed are concerned.
 		if slices.Equal(old.Status.VolumesAttached, node.Status.VolumesAttached) && slices.Equal(old.Status.VolumesInUse, node.Status.VolumesInUse) {
 			return
 		}
-		for id := range listed(old).SymmetricDifference(listed(node)).Union(sets.New(old.Status.VolumesInUse...).SymmetricDifference(sets.New(node.Status.VolumesInUse...))) {
+		relisted := listed(old).SymmetricDifference(listed(node))
+		remounted := sets.New(old.Status.VolumesInUse...).SymmetricDifference(sets.New(node.Status.VolumesInUse...))
+		for id := range relisted.Union(remounted) {
 			wake.volume(id)
 		}
 		return

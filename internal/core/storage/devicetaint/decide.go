@@ -16,7 +16,8 @@ func deadline(taint resourcev1.DeviceTaint, tolerations []resourcev1.DeviceToler
 	if taint.Effect != resourcev1.DeviceTaintEffectNoExecute {
 		return at, false
 	}
-	seconds, tolerated := int64(math.MaxInt64/time.Second), false
+	seconds := int64(math.MaxInt64 / time.Second)
+	tolerated := false
 	for _, t := range tolerations {
 		if !tolerates(t, taint) {
 			continue
@@ -24,7 +25,8 @@ func deadline(taint resourcev1.DeviceTaint, tolerations []resourcev1.DeviceToler
 		if t.TolerationSeconds == nil || t.Effect != resourcev1.DeviceTaintEffectNoExecute {
 			return at, false
 		}
-		seconds, tolerated = min(seconds, *t.TolerationSeconds), true
+		seconds = min(seconds, *t.TolerationSeconds)
+		tolerated = true
 	}
 	if tolerated && seconds > 0 && taint.TimeAdded != nil {
 		at = taint.TimeAdded.Add(time.Duration(seconds) * time.Second)

@@ -145,11 +145,12 @@ func (c *controller) evict(ctx context.Context, pod *corev1.Pod) error {
 	if err := api.Delete(ctx, pod); err != nil {
 		return fmt.Errorf("evict the pod: %w", err)
 	}
-	c.env.Event(pod, corev1.EventTypeNormal, "DeviceTaintManagerEviction", "Marking for deletion")
+	c.env.Event(pod, corev1.EventTypeNormal, "DeviceTaintManagerEviction", "Evicted the pod for a NoExecute taint of one of its devices")
 	loop.Log(ctx).Info("evicted a pod from a tainted device")
 	return nil
 }
 
+// markDisrupted uses Kubernetes' message, which its e2e tests match on.
 func markDisrupted(pod *corev1.Pod) {
 	reconcile.TransitionCondition(&pod.Status.Conditions, corev1.PodCondition{
 		Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now(),

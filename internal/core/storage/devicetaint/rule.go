@@ -16,8 +16,8 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/loop"
 )
 
-// gather lets changes that come close together share one count of a rule's pods.
-const gather = time.Second
+// recountDelay lets changes that come close together share one count of a rule's pods.
+const recountDelay = time.Second
 
 func evicting(rule *resourcev1.DeviceTaintRule) bool {
 	return rule.Spec.Taint.Effect == resourcev1.DeviceTaintEffectNoExecute
@@ -30,7 +30,7 @@ func (c *controller) ruleChanged(change loop.Change[*resourcev1.DeviceTaintRule]
 	}
 	change.Wake(loop.KeyOf(rule))
 	if !change.Replay && evicting(rule) && (change.Added() || change.Old.Generation != rule.Generation) {
-		for pod := range c.victims(rule) {
+		for pod := range c.podsToEvict(rule) {
 			change.Wake(pod)
 		}
 	}
@@ -39,20 +39,22 @@ func (c *controller) ruleChanged(change loop.Change[*resourcev1.DeviceTaintRule]
 func (c *controller) wakeRules(wakeAfter func(loop.Key, time.Duration)) {
 	for _, rule := range c.rules.All() {
 		if evicting(rule) {
-			wakeAfter(loop.KeyOf(rule), gather)
+			wakeAfter(loop.KeyOf(rule), recountDelay)
 		}
 	}
 }
 
-// victims returns the pods that the rule will evict, or would if its effect were NoExecute.
-func (c *controller) victims(rule *resourcev1.DeviceTaintRule) sets.Set[loop.Key] {
-	taint, pods := rule.Spec.Taint, sets.New[loop.Key]()
+// podsToEvict returns the pods that the rule will evict, or would if its effect were NoExecute.
+func (c *controller) podsToEvict(rule *resourcev1.DeviceTaintRule) sets.Set[loop.Key] {
+	pods := sets.New[loop.Key]()
+	taint := rule.Spec.Taint
 	taint.Effect = resourcev1.DeviceTaintEffectNoExecute
+	evictsFrom := func(d device) bool {
+		_, evicts := deadline(taint, d.Tolerations)
+		return evicts && selects(rule.Spec.DeviceSelector, d)
+	}
 	for _, claim := range c.claims.All() {
-		if !slices.ContainsFunc(devicesOf(claim), func(d device) bool {
-			_, evicts := deadline(taint, d.Tolerations)
-			return evicts && selects(rule.Spec.DeviceSelector, d)
-		}) {
+		if !slices.ContainsFunc(devicesOf(claim), evictsFrom) {
 			continue
 		}
 		for _, pod := range podclaims.Using(c.pods, claim) {
@@ -69,8 +71,12 @@ func (c *controller) syncRule(ctx context.Context, key loop.Key) error {
 	if !ok {
 		return nil
 	}
-	condition, write := progress(rule, c.victims(rule).Len())
-	if rule = rule.DeepCopy(); !write || !meta.SetStatusCondition(&rule.Status.Conditions, condition) {
+	condition, write := progress(rule, c.podsToEvict(rule).Len())
+	if !write {
+		return nil
+	}
+	rule = rule.DeepCopy()
+	if changed := meta.SetStatusCondition(&rule.Status.Conditions, condition); !changed {
 		return nil
 	}
 	if _, err := client.Updating(c.env.Client, taintRule).As(name).UpdateStatus(ctx, rule); err != nil {
@@ -86,13 +92,17 @@ func progress(rule *resourcev1.DeviceTaintRule, pods int) (_ metav1.Condition, w
 	current := have != nil && have.ObservedGeneration == rule.Generation
 	switch {
 	case evicting(rule) && pods > 0:
-		want.Status, want.Reason, want.Message = metav1.ConditionTrue, "PodsPendingEviction", fmt.Sprintf("Pods yet to be evicted: %d.", pods)
+		want.Status = metav1.ConditionTrue
+		want.Reason = "PodsPendingEviction"
+		want.Message = fmt.Sprintf("Pods yet to be evicted: %d.", pods)
 	case current && have.Status == metav1.ConditionFalse:
 		return want, false
 	case evicting(rule):
-		want.Reason, want.Message = "Completed", "No pod is left to evict."
+		want.Reason = "Completed"
+		want.Message = "No pod is left to evict."
 	default:
-		want.Reason, want.Message = "NoEffect", fmt.Sprintf("Pods that the effect NoExecute would evict: %d. They are counted once for each change of the spec.", pods)
+		want.Reason = "NoEffect"
+		want.Message = fmt.Sprintf("Pods that the effect NoExecute would evict: %d. They are counted once for each change of the spec.", pods)
 	}
 	return want, true
 }

@@ -126,9 +126,9 @@ func (p *provider) List(ctx context.Context, z zone.Zone, domain string) (sets [
 // Apply makes one request for each step: the service has no batches.
 func (p *provider) Apply(ctx context.Context, z zone.Zone, steps []zone.Step) error {
 	for i, step := range steps {
-		err := p.take(ctx, z, step)
+		err := p.applyStep(ctx, z, step)
 		if step.Old == nil && errors.Is(err, zone.ErrConflict) {
-			return errors.Join(err, p.uncreate(ctx, z, steps[:i]))
+			return errors.Join(err, p.rollBack(ctx, z, steps[:i]))
 		}
 		if err != nil {
 			return err
@@ -137,11 +137,11 @@ func (p *provider) Apply(ctx context.Context, z zone.Zone, steps []zone.Step) er
 	return nil
 }
 
-// uncreate deletes what the steps created, lest an ownership record claim the set that got in the way.
-func (p *provider) uncreate(ctx context.Context, z zone.Zone, steps []zone.Step) error {
+// rollBack deletes what the steps created, lest an ownership record claim the set that got in the way.
+func (p *provider) rollBack(ctx context.Context, z zone.Zone, steps []zone.Step) error {
 	for _, step := range slices.Backward(steps) {
 		if step.Old == nil {
-			if err := p.take(ctx, z, zone.Step{Old: step.New}); err != nil {
+			if err := p.applyStep(ctx, z, zone.Step{Old: step.New}); err != nil {
 				return err
 			}
 		}
@@ -149,8 +149,9 @@ func (p *provider) uncreate(ctx context.Context, z zone.Zone, steps []zone.Step)
 	return nil
 }
 
-func (p *provider) take(ctx context.Context, z zone.Zone, step zone.Step) error {
-	name, recordType := relative(step.Subject().Name, z), armdns.RecordType(step.Subject().Type)
+func (p *provider) applyStep(ctx context.Context, z zone.Zone, step zone.Step) error {
+	name := relative(step.Subject().Name, z)
+	recordType := armdns.RecordType(step.Subject().Type)
 	if step.New == nil {
 		_, err := p.sets.Delete(ctx, p.group, z.ID, name, recordType, &armdns.RecordSetsClientDeleteOptions{IfMatch: &step.Old.ETag})
 		return brief(err)
@@ -161,7 +162,8 @@ func (p *provider) take(ctx context.Context, z zone.Zone, step zone.Step) error 
 	}
 	written, err := p.sets.CreateOrUpdate(ctx, p.group, z.ID, name, recordType, recordSet(*step.New), &condition)
 	step.New.ETag = ptr.Deref(written.Etag, "")
-	if err = brief(err); step.Old != nil || !errors.Is(err, zone.ErrConflict) {
+	err = brief(err)
+	if step.Old != nil || !errors.Is(err, zone.ErrConflict) {
 		return err
 	}
 	// The SDK repeats a request whose answer was lost, so what is in the way may be this very set.

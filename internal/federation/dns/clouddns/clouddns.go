@@ -10,12 +10,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	sdk "google.golang.org/api/dns/v1"
 	"google.golang.org/api/googleapi"
 	"google.golang.org/api/option"
 
+	"github.com/flyball-io/flyball/internal/engine/signal"
 	"github.com/flyball-io/flyball/internal/federation/dns/zone"
 )
 
@@ -38,28 +38,26 @@ func (p *provider) Close() {}
 // MaxValues is the default of the quota resourceRecordsPerRrset.
 func (p *provider) MaxValues() int { return 100 }
 
-// persist sends a request again while it is throttled, which the SDK leaves to its caller.
-func persist[T any](ctx context.Context, send func(...googleapi.CallOption) (T, error)) (T, error) {
+// withRetries sends a request again while it is throttled, which the SDK leaves to its caller.
+func withRetries[T any](ctx context.Context, send func(...googleapi.CallOption) (T, error)) (T, error) {
 	for attempt := 1; ; attempt++ {
 		result, err := send()
-		if attempt == zone.Attempts || !passing(err) {
+		if attempt == zone.Attempts || !transient(err) {
 			return result, err
 		}
-		select {
-		case <-ctx.Done():
+		if !signal.Sleep(ctx, zone.Pause(attempt), nil) {
 			return result, err
-		case <-time.After(zone.Pause(attempt)):
 		}
 	}
 }
 
-func passing(err error) bool {
+func transient(err error) bool {
 	refusal, refused := errors.AsType[*googleapi.Error](err)
 	return refused && (refusal.Code == http.StatusTooManyRequests || refusal.Code >= http.StatusInternalServerError ||
-		because(refusal, "rateLimitExceeded", "userRateLimitExceeded"))
+		hasReason(refusal, "rateLimitExceeded", "userRateLimitExceeded"))
 }
 
-func because(refusal *googleapi.Error, reasons ...string) bool {
+func hasReason(refusal *googleapi.Error, reasons ...string) bool {
 	return slices.ContainsFunc(refusal.Errors, func(item googleapi.ErrorItem) bool { return slices.Contains(reasons, item.Reason) })
 }
 
@@ -69,7 +67,7 @@ func zoneOf(z *sdk.ManagedZone) zone.Zone {
 
 func (p *provider) Zones(ctx context.Context) (zones []zone.Zone, _ error) {
 	for call := p.api.ManagedZones.List(p.project).Context(ctx); ; {
-		page, err := persist(ctx, call.Do)
+		page, err := withRetries(ctx, call.Do)
 		if err != nil {
 			return nil, err
 		}
@@ -87,7 +85,7 @@ func (p *provider) Create(ctx context.Context, name string) (zone.Zone, error) {
 	// A resource name starts with a letter and has at most 63 letters, digits and hyphens.
 	handle := fmt.Sprintf("flyball-%.40s-%08x", strings.ReplaceAll(name, ".", "-"), crc32.ChecksumIEEE([]byte(name)))
 	wanted := &sdk.ManagedZone{Name: handle, DnsName: name + ".", Description: "Federated Services"}
-	made, err := persist(ctx, p.api.ManagedZones.Create(p.project, wanted).Context(ctx).Do)
+	made, err := withRetries(ctx, p.api.ManagedZones.Create(p.project, wanted).Context(ctx).Do)
 	if err != nil {
 		return zone.Zone{}, err
 	}
@@ -96,7 +94,7 @@ func (p *provider) Create(ctx context.Context, name string) (zone.Zone, error) {
 
 func (p *provider) List(ctx context.Context, z zone.Zone, domain string) (sets []zone.Set, _ error) {
 	for call := p.api.ResourceRecordSets.List(p.project, z.Handle).Context(ctx); ; {
-		page, err := persist(ctx, call.Do)
+		page, err := withRetries(ctx, call.Do)
 		if err != nil {
 			return nil, err
 		}
@@ -128,8 +126,8 @@ func (p *provider) Apply(ctx context.Context, z zone.Zone, steps []zone.Step) er
 			change.Additions = append(change.Additions, rrset(step.New))
 		}
 	}
-	_, err := persist(ctx, p.api.Changes.Create(p.project, z.Handle, &change).Context(ctx).Do)
-	if refusal, refused := errors.AsType[*googleapi.Error](err); refused && because(refusal, "conditionNotMet", "notFound", "alreadyExists", "cnameResourceRecordSetConflict") {
+	_, err := withRetries(ctx, p.api.Changes.Create(p.project, z.Handle, &change).Context(ctx).Do)
+	if refusal, refused := errors.AsType[*googleapi.Error](err); refused && hasReason(refusal, "conditionNotMet", "notFound", "alreadyExists", "cnameResourceRecordSetConflict") {
 		return fmt.Errorf("%w: %s", zone.ErrConflict, refusal.Message)
 	}
 	return err

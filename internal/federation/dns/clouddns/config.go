@@ -35,7 +35,9 @@ func Load(path string) (Config, error) {
 	if c.TokenURL == "nil" { // How gce.conf asks for the default credentials.
 		c.TokenURL = ""
 	}
-	if u, err := url.Parse(c.TokenURL); c.TokenURL != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
+	u, err := url.Parse(c.TokenURL)
+	isHTTP := err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https")
+	if c.TokenURL != "" && !isHTTP {
 		return c, errors.New("token-url must be an http or https URL")
 	}
 	return c, nil

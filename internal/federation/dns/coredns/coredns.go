@@ -135,10 +135,11 @@ func (p *provider) Apply(ctx context.Context, _ zone.Zone, steps []zone.Step) er
 				clientv3.Compare(clientv3.ModRevision(pathOf(name)), "<", revision+1),
 				clientv3.Compare(clientv3.ModRevision(pathOf(name)+"/"), "<", revision+1).WithPrefix())
 		}
-		var ok bool
-		if held[name], ok = take(held[name], step); !ok {
+		rest, fits := checkStep(held[name], step)
+		if !fits {
 			return fmt.Errorf("%w at %s %s", zone.ErrConflict, name, step.Subject().Type)
 		}
+		held[name] = rest
 		ops = append(ops, operations(step)...)
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
@@ -153,8 +154,9 @@ func (p *provider) Apply(ctx context.Context, _ zone.Zone, steps []zone.Step) er
 	return nil
 }
 
-// take returns what else a name holds after the step, if the step fits what it holds. etcd itself knows nothing of sets.
-func take(held []zone.Set, step zone.Step) ([]zone.Set, bool) {
+// checkStep reports whether the step fits the sets that a name holds, and returns those sets less any that the step deletes.
+// etcd itself knows nothing of sets.
+func checkStep(held []zone.Set, step zone.Step) ([]zone.Set, bool) {
 	if step.Old == nil {
 		return held, !slices.ContainsFunc(held, func(s zone.Set) bool {
 			return s.Type == step.New.Type || s.Type == zone.CNAME || step.New.Type == zone.CNAME

@@ -63,7 +63,8 @@ func entries(s *zone.Set) map[string]string {
 	for _, value := range s.Values {
 		e := entry{Host: value, TTL: s.TTL, Group: s.Name}
 		if s.Type == zone.TXT {
-			e.Host, e.Text = "", value
+			e.Host = ""
+			e.Text = value
 		}
 		text, _ := json.Marshal(e) // Plain fields cannot fail to encode.
 		all[keyOf(s.Name, value)] = string(text)
@@ -80,10 +81,11 @@ type collection struct {
 func (c *collection) add(key string, text []byte) {
 	var e entry
 	if json.Unmarshal(text, &e) != nil {
-		// It fails every lookup of its name, so it is as much in the way as a CNAME.
+		// An unreadable value fails every lookup of its name, so it is as much in the way as a CNAME.
 		e = entry{Host: "unreadable"}
 	}
-	t, value := e.recordType(), cmp.Or(e.Host, e.Text)
+	t := e.recordType()
+	value := cmp.Or(e.Host, e.Text)
 	if key != keyOf(e.Group, value) {
 		// Nothing says whether the last part of another writer's key is a label or a leaf.
 		name := nameOf(key)
@@ -97,12 +99,13 @@ func (c *collection) add(key string, text []byte) {
 		if c.index == nil {
 			c.index = map[[2]string]int{}
 		}
-		i, c.index[id] = len(c.sets), len(c.sets)
+		i = len(c.sets)
+		c.index[id] = i
 		c.sets = append(c.sets, zone.Set{Name: e.Group, Type: t, TTL: e.TTL})
 	}
 	s := &c.sets[i]
 	s.Values = append(s.Values, value)
 	if s.TTL != e.TTL {
-		s.TTL = 0 // They disagree, so the set is not as anyone wants it.
+		s.TTL = 0 // The records disagree. No plan has this TTL, so the set is written anew.
 	}
 }

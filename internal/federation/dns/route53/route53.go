@@ -40,7 +40,8 @@ func (Config) Connect(ctx context.Context) (zone.Provider, error) {
 func New(account aws.Config) zone.Provider {
 	return &provider{api: sdk.NewFromConfig(account, func(o *sdk.Options) {
 		o.Retryer = retry.NewStandard(func(r *retry.StandardOptions) {
-			r.MaxAttempts, r.RateLimiter = zone.Attempts, ratelimit.None
+			r.MaxAttempts = zone.Attempts
+			r.RateLimiter = ratelimit.None
 			r.Backoff = retry.BackoffDelayerFunc(func(attempt int, _ error) (time.Duration, error) { return zone.Pause(attempt), nil })
 		})
 	})}

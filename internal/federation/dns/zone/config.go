@@ -40,7 +40,8 @@ func ReadConfig[Section any](path string, keys Keys) (Section, error) {
 	if len(text) > configLimit {
 		return config.Global, fmt.Errorf("%s is larger than the limit of 1 MiB", path)
 	}
-	if err = gcfg.ReadInto(&config, bytes.NewReader(text)); keys == AnyKeys {
+	err = gcfg.ReadInto(&config, bytes.NewReader(text))
+	if keys == AnyKeys {
 		err = gcfg.FatalOnly(err)
 	}
 	if err != nil {

@@ -60,11 +60,11 @@ type Zone struct {
 	// ID is what --zone-id takes.
 	ID   string
 	Name string
-	// Handle addresses it, where neither of those does.
+	// Handle is the zone's name in requests, for a provider that takes neither ID nor Name there.
 	Handle string
 }
 
-// ErrConflict means that the zone does not hold what a change took it to.
+// ErrConflict means that the zone does not hold what a change expected.
 var ErrConflict = errors.New("the zone has changed")
 
 // Provider is a DNS service. It waits out throttling itself, and is safe for concurrent use.
@@ -138,7 +138,8 @@ func Choose(zones []Zone, id, name string) (Zone, error) {
 	var chosen Zone
 	for _, z := range zones {
 		if (id == "" || z.ID == id) && (name == "" || z.Name == Canonical(name)) {
-			chosen, ids = z, append(ids, z.ID)
+			chosen = z
+			ids = append(ids, z.ID)
 		}
 	}
 	switch len(ids) {

@@ -30,9 +30,9 @@ func TestAllocation(t *testing.T) {
 		{"parts larger than the whole", Settings{ClusterCIDR: "fd00::/112"}, []string{"cannot be divided into /64"}},
 	} {
 		ranges, bad := tt.settings.Ranges()
-		b := newBook(ranges)
+		b := newAllocations(ranges)
 		for i, want := range tt.want {
-			if got := fmt.Sprint(b.promise(types.UID(fmt.Sprint(i)))); !strings.Contains(got+fmt.Sprint(bad), want) {
+			if got := fmt.Sprint(b.reserve(types.UID(fmt.Sprint(i)))); !strings.Contains(got+fmt.Sprint(bad), want) {
 				t.Errorf("%s: Node %d got %s (settings: %v), want %s", tt.name, i, got, bad, want)
 			}
 		}
@@ -45,7 +45,7 @@ func TestPromisesNeverOverlapAndFailOnlyWhenFull(t *testing.T) {
 	}
 	for seed := range uint64(100) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		b, model := newBook(Ranges{pools: []pool{{at(0, 25), 28}}}), map[types.UID][]netip.Prefix{}
+		b, model := newAllocations(Ranges{pools: []pool{{at(0, 25), 28}}}), map[types.UID][]netip.Prefix{}
 		free := func(part netip.Prefix) bool {
 			return !slices.ContainsFunc(slices.Concat(slices.Collect(maps.Values(model))...), part.Overlaps)
 		}
@@ -59,7 +59,7 @@ func TestPromisesNeverOverlapAndFailOnlyWhenFull(t *testing.T) {
 				model[node] = []netip.Prefix{at(random.IntN(256), 26+random.IntN(6))}
 				b.set(node, model[node])
 			default:
-				got, err := b.promise(node)
+				got, err := b.reserve(node)
 				switch {
 				case model[node] != nil:
 					if !slices.Equal(got, model[node]) {

@@ -19,69 +19,74 @@ import (
 	"github.com/flyball-io/flyball/internal/federation/placement"
 )
 
-// world is the kinds and the members at one moment. It is replaced, never changed.
-type world struct {
+// snapshot is the kinds and the members at one moment. It is replaced, never changed.
+type snapshot struct {
 	kinds map[string]*hubKind
 	// members are sorted by name.
-	members []*site
-	// listed means that no watch on the hub is still starting, and whole that none is failing either.
-	listed, whole bool
+	members []*memberCluster
+	// listed means that no watch on the hub is still starting, and healthy that none is failing either.
+	listed, healthy bool
 	// signature changes with anything that bears on a plan.
 	signature string
 }
 
-// site is a member.
-type site struct {
-	placement.Site
+// memberCluster is a member, and the way to it.
+type memberCluster struct {
+	placement.Cluster
 	// probed is false until the Cluster has a Ready condition.
 	probed bool
-	// noticed is when this process first saw its present readiness.
+	// noticed is when this instance first saw the member's present readiness.
 	noticed time.Time
-	// link is nil unless the member is ready.
-	link *link
+	// conn is nil unless the member is ready.
+	conn *connection
 }
 
-func (w *world) member(name string) *site {
-	i, ok := slices.BinarySearchFunc(w.members, name, func(s *site, name string) int { return cmp.Compare(s.Name, name) })
+// member returns nil if there is none of the name.
+func (s *snapshot) member(name string) *memberCluster {
+	i, ok := slices.BinarySearchFunc(s.members, name, func(m *memberCluster, name string) int { return cmp.Compare(m.Name, name) })
 	if !ok {
 		return nil
 	}
-	return w.members[i]
+	return s.members[i]
 }
 
 // setUp starts and stops watches and connections, and wakes every object if that may change its plan.
 func (c *controller) setUp() {
-	old, w := c.world.Load(), &world{kinds: map[string]*hubKind{}, listed: true, whole: true}
+	old := c.snapshot.Load()
+	next := &snapshot{kinds: map[string]*hubKind{}, listed: true, healthy: true}
 	var signature strings.Builder
-	c.setUpKinds(old, w)
-	for _, name := range slices.Sorted(maps.Keys(w.kinds)) {
-		err := w.kinds[name].err()
-		w.listed, w.whole = w.listed && !errors.Is(err, cache.ErrUnsynced), w.whole && err == nil
-		fmt.Fprintf(&signature, "%p %t\n", w.kinds[name], err == nil)
+	c.setUpKinds(old, next)
+	for _, name := range slices.Sorted(maps.Keys(next.kinds)) {
+		err := next.kinds[name].err()
+		next.listed = next.listed && !errors.Is(err, cache.ErrUnsynced)
+		next.healthy = next.healthy && err == nil
+		fmt.Fprintf(&signature, "%p %t\n", next.kinds[name], err == nil)
 	}
 	clusters := c.clusters.All()
 	slices.SortFunc(clusters, func(a, b *v1alpha1.Cluster) int { return cmp.Compare(a.Name, b.Name) })
 	for _, cluster := range clusters {
-		s := c.setUpMember(cluster, old.member(cluster.Name))
-		w.members = append(w.members, s)
-		fmt.Fprintf(&signature, "%v %t %p\n", s.Site, s.probed, s.link)
+		m := c.setUpMember(cluster, old.member(cluster.Name))
+		next.members = append(next.members, m)
+		fmt.Fprintf(&signature, "%v %t %p\n", m.Cluster, m.probed, m.conn)
 	}
-	for _, s := range old.members {
-		if next := w.member(s.Name); s.link != nil && (next == nil || next.link != s.link) {
-			s.link.disconnect()
+	for _, was := range old.members {
+		is := next.member(was.Name)
+		kept := is != nil && is.conn == was.conn
+		if was.conn != nil && !kept {
+			was.conn.disconnect()
 		}
 	}
-	w.signature = fmt.Sprint(w.listed, signature.String())
-	c.world.Store(w)
-	if w.signature != old.signature {
-		c.env.Wake(guardKey)
-		for _, k := range w.kinds {
+	next.signature = fmt.Sprint(next.listed, signature.String())
+	c.snapshot.Store(next)
+	if next.signature != old.signature {
+		c.env.Wake(orphanPolicyKey)
+		for _, k := range next.kinds {
 			c.wakeKind(k)
 		}
 	}
 }
 
-func (c *controller) setUpKinds(old, w *world) {
+func (c *controller) setUpKinds(old, next *snapshot) {
 	served := c.env.Discovery.Latest()
 	for _, name := range append(slices.Clone(c.Resources), kinds.ServiceAccounts) {
 		api, ok := served.Resource(schema.ParseGroupResource(name))
@@ -91,48 +96,53 @@ func (c *controller) setUpKinds(old, w *world) {
 		}
 		c.env.Degrade(name, nil)
 		switch k := old.kinds[name]; {
-		case c.env.Exclude.Has(api.Resource) || w.kinds[name] != nil:
+		case c.env.Exclude.Has(api.Resource) || next.kinds[name] != nil:
 		case k != nil && k.resource == api.Resource && k.hasStatus == slices.Contains(api.Subresources, "status"):
-			w.kinds[name] = k
+			next.kinds[name] = k
 		default:
-			w.kinds[name] = c.watchKind(api)
+			next.kinds[name] = c.watchKind(api)
 		}
 	}
 	for name, k := range old.kinds {
-		if w.kinds[name] == k {
+		if next.kinds[name] == k {
 			continue
 		}
 		k.stop()
-		for _, s := range old.members {
-			s.link.stop(k)
+		for _, m := range old.members {
+			m.conn.stop(k)
 		}
 	}
 }
 
-func (c *controller) setUpMember(cluster *v1alpha1.Cluster, old *site) *site {
-	s := &site{noticed: time.Now(), Site: placement.Site{
+func (c *controller) setUpMember(cluster *v1alpha1.Cluster, old *memberCluster) *memberCluster {
+	m := &memberCluster{noticed: time.Now(), Cluster: placement.Cluster{
 		Name: cluster.Name, Region: cluster.Status.Region, Labels: cluster.Labels, Taints: cluster.Spec.Taints, Ready: member.Ready(cluster),
 	}}
-	if old != nil && old.Ready == s.Ready {
-		s.noticed = old.noticed
-		s.link = old.link
+	if old != nil && old.Ready == m.Ready {
+		m.noticed = old.noticed
+		m.conn = old.conn
 	}
-	s.Since = s.noticed
+	m.Since = m.noticed
 	if condition := member.Readiness(cluster); condition != nil {
-		s.probed = true
-		s.Since = c.graceStart(condition.LastTransitionTime.Time, s.noticed)
+		m.probed = true
+		m.Since = c.graceStart(condition.LastTransitionTime.Time, m.noticed)
 	}
 	secret, ok := c.secrets().Get(member.Namespace, cluster.Spec.SecretRef.Name)
+	if !m.Ready || !ok {
+		return m
+	}
 	// New credentials are used only once a probe has shown which cluster they lead to.
-	if !s.Ready || !ok || member.Connection(cluster, secret) != cluster.Status.Connection || s.link != nil && s.link.id == cluster.Status.Connection {
-		return s
+	probedWithThese := member.Connection(cluster, secret) == cluster.Status.Connection
+	connected := m.conn != nil && m.conn.id == cluster.Status.Connection
+	if !probedWithThese || connected {
+		return m
 	}
 	config, err := member.Config(cluster, secret)
 	if err == nil {
-		s.link, err = c.connect(cluster.Name, cluster.Status.Connection, config)
+		m.conn, err = c.connect(cluster.Name, cluster.Status.Connection, config)
 	}
 	c.env.Degrade("member "+cluster.Name, err)
-	return s
+	return m
 }
 
 // reprobeGrace is how long after an outage of the hub the members are given to be probed again.
@@ -147,7 +157,7 @@ func (c *controller) graceStart(transition, noticed time.Time) time.Time {
 		since = noticed
 	}
 	notBefore := c.env.Timers.AfterOutage(since, min(c.FailoverAfter, reprobeGrace))
-	if probed := noticed.Add(min(c.FailoverAfter, firstProbe)); probed.After(notBefore) {
+	if probed := noticed.Add(min(c.FailoverAfter, firstProbeWait)); probed.After(notBefore) {
 		notBefore = probed
 	}
 	if since.Add(c.FailoverAfter).Before(notBefore) {

@@ -75,7 +75,7 @@ func TestChoose(t *testing.T) {
 		{"no address at all", []option{asking("ten")}, `spec.loadBalancerIP: "ten" is not an IP address`},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
-			s, b := newService("z", tt.options...), newBook()
+			s, b := newService("z", tt.options...), newAllocations()
 			b.read([]corev1.Service{*s, *newService("a", showing("10.0.0.1")), *newService("b", showing("255.255.255.255"))})
 			ips, _, err := b.choose(pools, s)
 			got := fmt.Sprint(ips)
@@ -93,7 +93,7 @@ func TestChoose(t *testing.T) {
 func TestNoTwoStatusesShowOneAddress(t *testing.T) {
 	pools := mustPools(t, poolEntry{"p", []string{"10.0.0.0/30"}})
 	for seed := range uint64(200) {
-		random, b := rand.New(rand.NewPCG(seed, 0)), newBook()
+		random, b := rand.New(rand.NewPCG(seed, 0)), newAllocations()
 		var stored [6]*corev1.Service
 		var unwritten [len(stored)][]netip.Addr
 		list := func() (services []corev1.Service) {
@@ -111,7 +111,7 @@ func TestNoTwoStatusesShowOneAddress(t *testing.T) {
 			case s == nil:
 				stored[i] = newService(fmt.Sprint("s", step))
 			case action == 0:
-				b, unwritten = newBook(), [len(stored)][]netip.Addr{}
+				b, unwritten = newAllocations(), [len(stored)][]netip.Addr{}
 			case action == 1:
 				stored[i], unwritten[i] = nil, nil
 			case action < 4:
@@ -123,13 +123,13 @@ func TestNoTwoStatusesShowOneAddress(t *testing.T) {
 				s.Status.LoadBalancer = *statusOf(unwritten[i])
 				written++
 			}
-			var shown []netip.Addr
+			var inStatus []netip.Addr
 			for _, s := range list() {
-				for _, ip := range shownBy(&s) {
-					if slices.Contains(shown, ip) || !pools[0].contains(ip) {
+				for _, ip := range statusAddresses(&s) {
+					if slices.Contains(inStatus, ip) || !pools[0].contains(ip) {
 						t.Fatalf("seed %d, step %d: %s shows %s, which is another's or in no pool", seed, step, s.Name, ip)
 					}
-					shown = append(shown, ip)
+					inStatus = append(inStatus, ip)
 				}
 			}
 		}

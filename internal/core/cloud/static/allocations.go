@@ -20,12 +20,12 @@ import (
 // poolAnnotation on a Service names the pool that its addresses come from.
 const poolAnnotation = "flyball.io/address-pool"
 
-// book says which Service has each address. Their statuses are the only lasting record.
-type book struct {
-	// shown is what the statuses held when they were last read.
-	shown map[netip.Addr]holder
-	// promised is what has been handed out. It outranks shown, since it may yet be written.
-	promised map[netip.Addr]holder
+// allocations says which Service has each address. Their statuses are the only lasting record.
+type allocations struct {
+	// inStatus is what the statuses held when they were last read.
+	inStatus map[netip.Addr]holder
+	// reserved is what has been handed out. It outranks inStatus, since it may yet be written.
+	reserved map[netip.Addr]holder
 }
 
 type holder struct {
@@ -35,11 +35,11 @@ type holder struct {
 
 func holderFor(s *corev1.Service) holder { return holder{s.UID, s.Namespace + "/" + s.Name} }
 
-func newBook() *book { return &book{promised: map[netip.Addr]holder{}} }
+func newAllocations() *allocations { return &allocations{reserved: map[netip.Addr]holder{}} }
 
-func (b *book) holderOf(ip netip.Addr) holder { return cmp.Or(b.promised[ip], b.shown[ip]) }
+func (a *allocations) holderOf(ip netip.Addr) holder { return cmp.Or(a.reserved[ip], a.inStatus[ip]) }
 
-func shownBy(s *corev1.Service) (ips []netip.Addr) {
+func statusAddresses(s *corev1.Service) (ips []netip.Addr) {
 	for _, ingress := range s.Status.LoadBalancer.Ingress {
 		if ip, err := parseAddress(ingress.IP); err == nil {
 			ips = append(ips, ip)
@@ -49,73 +49,74 @@ func shownBy(s *corev1.Service) (ips []netip.Addr) {
 }
 
 // read takes in every Service of type LoadBalancer. Of two that show one address, the older has it.
-func (b *book) read(services []corev1.Service) {
-	slices.SortFunc(services, func(a, b corev1.Service) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), strings.Compare(holderFor(&a).name, holderFor(&b).name))
+func (a *allocations) read(services []corev1.Service) {
+	slices.SortFunc(services, func(x, y corev1.Service) int {
+		return cmp.Or(x.CreationTimestamp.Compare(y.CreationTimestamp.Time), strings.Compare(holderFor(&x).name, holderFor(&y).name))
 	})
-	b.shown = map[netip.Addr]holder{}
+	a.inStatus = map[netip.Addr]holder{}
 	living := sets.New[holder]()
 	for i := range services {
 		s := &services[i]
 		living.Insert(holderFor(s))
-		for _, ip := range shownBy(s) {
-			b.shown[ip] = cmp.Or(b.shown[ip], holderFor(s))
+		for _, ip := range statusAddresses(s) {
+			a.inStatus[ip] = cmp.Or(a.inStatus[ip], holderFor(s))
 		}
 	}
-	maps.DeleteFunc(b.promised, func(_ netip.Addr, h holder) bool { return !living.Has(h) })
+	maps.DeleteFunc(a.reserved, func(_ netip.Addr, h holder) bool { return !living.Has(h) })
 }
 
-// promise gives the Service these addresses in place of any others.
-func (b *book) promise(s *corev1.Service, ips []netip.Addr) {
+// reserve gives the Service these addresses in place of any others.
+func (a *allocations) reserve(s *corev1.Service, ips []netip.Addr) {
 	self := holderFor(s)
-	maps.DeleteFunc(b.promised, func(_ netip.Addr, h holder) bool { return h == self })
+	maps.DeleteFunc(a.reserved, func(_ netip.Addr, h holder) bool { return h == self })
 	for _, ip := range ips {
-		b.promised[ip] = self
+		a.reserved[ip] = self
 	}
 }
 
-// held returns the addresses that the Service has, those promised first.
-func (b *book) held(s *corev1.Service) (ips []netip.Addr) {
+// held returns the addresses that the Service has, those reserved first.
+func (a *allocations) held(s *corev1.Service) (ips []netip.Addr) {
 	self := holderFor(s)
-	for ip, h := range b.promised {
+	for ip, h := range a.reserved {
 		if h == self {
 			ips = append(ips, ip)
 		}
 	}
-	return append(ips, slices.DeleteFunc(shownBy(s), func(ip netip.Addr) bool { return b.holderOf(ip) != self })...)
+	return append(ips, slices.DeleteFunc(statusAddresses(s), func(ip netip.Addr) bool { return a.holderOf(ip) != self })...)
 }
 
-// assign promises the Service its addresses. One is given or refused only on what list says that the server holds now.
-func (b *book) assign(pools []pool, s *corev1.Service, list func() ([]corev1.Service, error)) ([]netip.Addr, error) {
-	ips, fresh, err := b.choose(pools, s)
+// assign reserves the Service's addresses. Before it gives a new address or refuses one, it calls list for the Services as they are now.
+func (a *allocations) assign(pools []pool, s *corev1.Service, list func() ([]corev1.Service, error)) ([]netip.Addr, error) {
+	ips, fresh, err := a.choose(pools, s)
 	if fresh || err != nil {
 		services, err := list()
 		if err != nil {
 			return nil, fmt.Errorf("list the addresses in use: %w", err)
 		}
-		b.read(services)
-		if ips, _, err = b.choose(pools, s); err != nil {
+		a.read(services)
+		if ips, _, err = a.choose(pools, s); err != nil {
 			return nil, err
 		}
 	}
-	b.promise(s, ips)
+	a.reserve(s, ips)
 	return ips, nil
 }
 
 // choose returns an address for each of the Service's IP families, or none. A Service keeps what it has
 // until it asks for something else, even if the pools have changed. fresh says that some address is new to it.
-func (b *book) choose(pools []pool, s *corev1.Service) (ips []netip.Addr, fresh bool, err error) {
+func (a *allocations) choose(pools []pool, s *corev1.Service) (ips []netip.Addr, fresh bool, err error) {
 	name, named := s.Annotations[poolAnnotation]
 	if pools, err = allowed(pools, name, named); err != nil {
 		return nil, false, err
 	}
-	held := b.held(s)
+	held := a.held(s)
 	if named {
 		held = slices.DeleteFunc(held, func(ip netip.Addr) bool { return !pools[0].contains(ip) })
 	}
-	from, asked := pools[0], netip.Addr{}
+	from := pools[0]
+	var asked netip.Addr
 	if s.Spec.LoadBalancerIP != "" {
-		if asked, from, err = b.request(pools, s, held); err != nil {
+		if asked, from, err = a.request(pools, s, held); err != nil {
 			return nil, false, fmt.Errorf("spec.loadBalancerIP: %w", err)
 		}
 	}
@@ -123,18 +124,19 @@ func (b *book) choose(pools []pool, s *corev1.Service) (ips []netip.Addr, fresh 
 	for i, family := range s.Spec.IPFamilies {
 		ipv6 := family == corev1.IPv6Protocol
 		at := slices.IndexFunc(held, func(ip netip.Addr) bool { return ip.Is6() == ipv6 })
+		lastChance := len(ips) == 0 && i == len(s.Spec.IPFamilies)-1
 		switch {
 		case asked.IsValid() && asked.Is6() == ipv6:
 			ips = append(ips, asked)
 		case at >= 0:
 			ips = append(ips, held[at])
 		case from.has(ipv6):
-			ip, ok := from.first(ipv6, func(ip netip.Addr) bool { return b.holderOf(ip) == holder{} })
+			ip, ok := from.first(ipv6, func(ip netip.Addr) bool { return a.holderOf(ip) == holder{} })
 			if !ok {
 				return nil, false, fmt.Errorf("address pool %s is exhausted: it has no free %s address", from.name, family)
 			}
 			ips = append(ips, ip)
-		case !optional || len(ips) == 0 && i == len(s.Spec.IPFamilies)-1:
+		case !optional || lastChance:
 			return nil, false, fmt.Errorf("address pool %s has no %s addresses", from.name, family)
 		}
 	}
@@ -161,13 +163,13 @@ func allowed(pools []pool, name string, named bool) ([]pool, error) {
 }
 
 // request returns the address that the Service asks for, and the pool for its other family.
-func (b *book) request(pools []pool, s *corev1.Service, held []netip.Addr) (netip.Addr, pool, error) {
+func (a *allocations) request(pools []pool, s *corev1.Service, held []netip.Addr) (netip.Addr, pool, error) {
 	ip, err := parseAddress(s.Spec.LoadBalancerIP)
 	if err != nil {
 		return ip, pool{}, err
 	}
 	from, pooled := poolOf(pools, ip)
-	switch h := b.holderOf(ip); {
+	switch h := a.holderOf(ip); {
 	case !slices.ContainsFunc(s.Spec.IPFamilies, func(f corev1.IPFamily) bool { return (f == corev1.IPv6Protocol) == ip.Is6() }):
 		return ip, from, fmt.Errorf("%s is not of the Service's IP families", ip)
 	case h != holder{} && h != holderFor(s):

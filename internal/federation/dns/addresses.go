@@ -9,12 +9,12 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/flyball-io/flyball/api/v1alpha1"
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/internal/federation/dns/zone"
 )
 
@@ -64,7 +64,8 @@ func (l lookup) after(addresses []netip.Addr, err error, now time.Time) lookup {
 	if failure, ok := errors.AsType[*net.DNSError](err); ok && failure.IsNotFound {
 		return lookup{known: true, problem: "there is no such host", at: now}
 	}
-	l.problem, l.at = "the lookup fails", now
+	l.problem = "the lookup fails"
+	l.at = now
 	return l
 }
 
@@ -80,32 +81,28 @@ func resolve(ctx context.Context, r Resolver, balancers []balancer, old map[stri
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	results := make([]lookup, len(hosts))
-	var asking sync.WaitGroup
-	for i, host := range hosts {
-		if results[i] = old[host]; results[i].at.Before(before) {
-			asking.Go(func() {
-				// The dot keeps the resolver from trying the name in its search domains.
-				addresses, err := r.LookupNetIP(ctx, "ip", zone.Canonical(host)+".")
-				results[i] = results[i].after(addresses, err, time.Now())
-			})
+	var results reconcile.Memory[string, lookup]
+	reconcile.FanOut(len(hosts), hosts, func(host string) error {
+		result := old[host]
+		if result.at.Before(before) {
+			// The dot keeps the resolver from trying the name in its search domains.
+			addresses, err := r.LookupNetIP(ctx, "ip", zone.Canonical(host)+".")
+			result = result.after(addresses, err, time.Now())
 		}
-	}
-	asking.Wait()
-	lookups := map[string]lookup{}
-	for i, host := range hosts {
-		lookups[host] = results[i]
-	}
-	return lookups
+		results.Set(host, result)
+		return nil
+	})
+	return results.All()
 }
 
-// siteOf puts a member's place together with its addresses, and says which of those cannot be used.
-func siteOf(b balancer, status v1alpha1.ClusterStatus, lookups map[string]lookup) (s site, problems []string) {
-	s = site{cluster: b.Cluster, region: status.Region, zones: status.Zones}
+// addressesIn returns a member's region, zones and addresses, and says which of those cannot be used.
+func addressesIn(b balancer, status v1alpha1.ClusterStatus, lookups map[string]lookup) (s memberAddresses, problems []string) {
+	s = memberAddresses{cluster: b.Cluster, region: status.Region, zones: status.Zones}
 	for _, item := range b.Items {
 		if item.IP == "" && item.Hostname != "" {
 			l := lookups[item.Hostname]
-			s.addresses, s.unsure = append(s.addresses, l.addresses...), s.unsure || !l.known
+			s.addresses = append(s.addresses, l.addresses...)
+			s.unresolved = s.unresolved || !l.known
 			if l.problem != "" {
 				problems = append(problems, fmt.Sprintf("%q of %s: %s", item.Hostname, b.Cluster, l.problem))
 			}

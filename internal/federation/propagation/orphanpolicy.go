@@ -19,37 +19,37 @@ import (
 	"github.com/flyball-io/flyball/internal/federation/kinds"
 )
 
-// guardName names the admission policy, and its binding, that keep a garbage collector from taking the
-// finalizer `orphan` before federation has seen it. It is the only sign that the copies are to stay.
-const guardName = "flyball-federation-orphan"
+// orphanPolicyName names the admission policy, and its binding, that keep a garbage collector from taking the
+// finalizer `orphan` before federation has seen it. That finalizer is the only sign that the copies are to stay.
+const orphanPolicyName = "flyball-federation-orphan"
 
-var guardKinds = []kind.Whole[*kinds.Object]{
-	guardKind("validatingadmissionpolicies", "ValidatingAdmissionPolicy"),
-	guardKind("validatingadmissionpolicybindings", "ValidatingAdmissionPolicyBinding"),
+var orphanPolicyKinds = []kind.Whole[*kinds.Object]{
+	orphanPolicyKind("validatingadmissionpolicies", "ValidatingAdmissionPolicy"),
+	orphanPolicyKind("validatingadmissionpolicybindings", "ValidatingAdmissionPolicyBinding"),
 }
 
-func guardKind(resource, name string) kind.Whole[*kinds.Object] {
+func orphanPolicyKind(resource, name string) kind.Whole[*kinds.Object] {
 	r := kind.Resource{GroupVersionResource: admissionv1.SchemeGroupVersion.WithResource(resource), Kind: name}
-	return kind.Unstructured(r).Only(kind.Scope{Fields: "metadata.name=" + guardName})
+	return kind.Unstructured(r).Only(kind.Scope{Fields: "metadata.name=" + orphanPolicyName})
 }
 
-func guardRights() (rights []rbac.Right) {
-	for _, k := range guardKinds {
-		rights = append(rights, rbac.ToWatch(k), rbac.May(k, rbac.Create, rbac.Patch).Named(guardName))
+func orphanPolicyRights() (rights []rbac.Right) {
+	for _, k := range orphanPolicyKinds {
+		rights = append(rights, rbac.ToWatch(k), rbac.May(k, rbac.Create, rbac.Patch).Named(orphanPolicyName))
 	}
 	return rights
 }
 
-func guardObjects(w *world) []kind.Object {
+func orphanPolicyObjects(snap *snapshot) []kind.Object {
 	var rules []admissionv1.NamedRuleWithOperations
-	for _, name := range slices.Sorted(maps.Keys(w.kinds)) {
-		r := w.kinds[name].resource
+	for _, name := range slices.Sorted(maps.Keys(snap.kinds)) {
+		r := snap.kinds[name].resource
 		rules = append(rules, admissionv1.NamedRuleWithOperations{RuleWithOperations: admissionv1.RuleWithOperations{
 			Operations: []admissionv1.OperationType{admissionv1.Update},
 			Rule:       admissionv1.Rule{APIGroups: []string{r.Group}, APIVersions: []string{"*"}, Resources: []string{r.Resource}},
 		}})
 	}
-	meta := metav1.ObjectMeta{Name: guardName}
+	meta := metav1.ObjectMeta{Name: orphanPolicyName}
 	return []kind.Object{
 		&admissionv1.ValidatingAdmissionPolicy{ObjectMeta: meta, Spec: admissionv1.ValidatingAdmissionPolicySpec{
 			FailurePolicy:    new(admissionv1.Ignore),
@@ -64,36 +64,40 @@ func guardObjects(w *world) []kind.Object {
 			}},
 		}},
 		&admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: meta, Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
-			PolicyName: guardName, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
+			PolicyName: orphanPolicyName, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
 		}},
 	}
 }
 
-// guard keeps the policy installed, once there is a member.
-func (c *controller) guard(ctx context.Context) error {
-	w := c.world.Load()
-	if len(w.members) == 0 || len(w.kinds) == 0 {
+// syncOrphanPolicy keeps the policy installed, once there is a member.
+func (c *controller) syncOrphanPolicy(ctx context.Context) error {
+	snap := c.snapshot.Load()
+	if len(snap.members) == 0 || len(snap.kinds) == 0 {
 		return nil
 	}
-	wake := func() { c.env.Wake(guardKey) }
-	for _, k := range guardKinds[len(c.guards):] {
-		c.guards = append(c.guards, loop.Start(c.env.Cluster, k, func(loop.Change[*kinds.Object]) { wake() }, wake))
+	wake := func() { c.env.Wake(orphanPolicyKey) }
+	for _, k := range orphanPolicyKinds[len(c.orphanPolicyWatches):] {
+		c.orphanPolicyWatches = append(c.orphanPolicyWatches, loop.Start(c.env.Cluster, k, func(loop.Change[*kinds.Object]) { wake() }, wake))
 	}
-	for i, typed := range guardObjects(w) {
-		typed.GetObjectKind().SetGroupVersionKind(guardKinds[i].Source().GroupVersionKind())
+	for i, typed := range orphanPolicyObjects(snap) {
+		typed.GetObjectKind().SetGroupVersionKind(orphanPolicyKinds[i].Source().GroupVersionKind())
 		fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
 		if err != nil {
 			return err
 		}
 		delete(fields, "status")
-		if have, ok := c.guards[i].Get("", guardName); c.guards[i].Err() != nil || ok && kinds.Contains(have.Object, fields) {
+		watch := c.orphanPolicyWatches[i]
+		have, exists := watch.Get("", orphanPolicyName)
+		upToDate := exists && kinds.Contains(have.Object, fields)
+		if upToDate || watch.Err() != nil {
 			continue
 		}
 		config, err := json.Marshal(fields)
 		if err == nil {
-			_, err = client.For(c.env.Client, guardKinds[i]).Apply(ctx, &kinds.Object{Object: fields}, fieldManager, config)
+			_, err = client.For(c.env.Client, orphanPolicyKinds[i]).Apply(ctx, &kinds.Object{Object: fields}, fieldManager, config)
 		}
-		if c.env.Degrade(guardName, err); err != nil {
+		c.env.Degrade(orphanPolicyName, err)
+		if err != nil {
 			return fmt.Errorf("install the admission policy: %w", err)
 		}
 	}

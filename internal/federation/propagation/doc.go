@@ -1,0 +1,41 @@
+// Package propagation keeps copies of the hub's objects in the members, and merges their status back.
+//
+// # Two kinds of sync
+//
+// No sync waits on two clusters. An object therefore has one key for the hub, and one more for each member,
+// with the member's name in Key.Cluster.
+//
+// The hub's sync (hubsync.go) reads the members only from watches. It takes these steps:
+//
+//  1. Admit. Is the object federated, in itself or because a workload needs it? (admit.go)
+//  2. Plan. Which members hold it, and with what share? (place.go and divide.go, with package placement)
+//  3. Record the plan on the object, together with the finalizer. (place.go)
+//  4. Dispatch. Set each member's desired copy, and wake the keys of those that lack it. (dispatch.go)
+//  5. Publish the merged status, and a line about each member. (publish.go)
+//
+// For an object that is being deleted or has opted out, it has the copies removed instead, and then takes the
+// finalizer off. (release.go)
+//
+// A member's sync (membersync.go) applies or deletes one copy, notes the result, and wakes the hub's key if the
+// result is new. A member gets only a few workers (limits.go), so a member that hangs delays no other.
+//
+// # What is stored
+//
+// The record is written before any copy that it names, so a deletion always knows which members to wait for.
+// A copy has a label with its hub's ID. An object in a member without that label is changed only if it is to be adopted.
+//
+// The two kinds of sync talk through deliveries (deliveries.go), which are only in memory. A new holder of the
+// claim rebuilds them by syncing every object.
+//
+// # Unknown is not absent
+//
+// What a member's watch shows of an object is an observation (observe.go). While the member is unready or its watch is
+// not current, the observation has an error, and nothing is concluded from a missing copy. A copy counts as deleted
+// only after a live read. The copy of an earlier object of the same name is read live too. (leftover.go)
+//
+// # Kinds and members
+//
+// One key keeps the watches of the hub's kinds (hubkind.go) and the connections to the members (connection.go), and
+// publishes them as a snapshot (snapshot.go). When the snapshot changes in a way that bears on a plan, every object is
+// woken. Another key installs the admission policy that protects a request to orphan. (orphanpolicy.go)
+package propagation
