@@ -71,13 +71,17 @@ func (b *balancer) sync(ctx context.Context) bool {
 	for _, s := range services {
 		if s.Spec.Type == corev1.ServiceTypeLoadBalancer && s.Spec.LoadBalancerClass == nil && len(s.Status.LoadBalancer.Ingress) == 0 {
 			_, err := b.client.CoreV1().Services(s.Namespace).Patch(ctx, s.Name, types.MergePatchType, assign(s, b.last.Next()), metav1.PatchOptions{}, "status")
-			if done = done && err == nil; err == nil {
-				b.last = b.last.Next()
+			if err != nil {
+				done = false
+				continue
 			}
+			b.last = b.last.Next()
 		}
 	}
 	for _, in := range ingresses {
-		done = b.serve(ctx, in) == nil && done
+		if err := b.serve(ctx, in); err != nil {
+			done = false
+		}
 	}
 	return done
 }

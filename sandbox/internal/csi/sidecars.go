@@ -56,9 +56,10 @@ func (d driver) resize(ctx context.Context, claim *corev1.PersistentVolumeClaim)
 		return err
 	}
 	pv.Spec.Capacity, claim.Status.Capacity = claim.Spec.Resources.Requests, claim.Spec.Resources.Requests
-	if _, err = volumes.Update(ctx, pv, metav1.UpdateOptions{}); err == nil {
-		_, err = d.client.CoreV1().PersistentVolumeClaims(claim.Namespace).UpdateStatus(ctx, claim, metav1.UpdateOptions{})
+	if _, err := volumes.Update(ctx, pv, metav1.UpdateOptions{}); err != nil {
+		return err
 	}
+	_, err = d.client.CoreV1().PersistentVolumeClaims(claim.Namespace).UpdateStatus(ctx, claim, metav1.UpdateOptions{})
 	return err
 }
 

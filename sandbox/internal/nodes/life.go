@@ -111,7 +111,8 @@ func report(pod *corev1.Pod, now time.Time, phase corev1.PodPhase, ready bool, e
 	status.InitContainerStatuses, status.ContainerStatuses = nil, nil
 	for _, c := range pod.Spec.InitContainers {
 		initPhase := phase
-		if sidecar := c.RestartPolicy != nil; phase != corev1.PodPending && (!sidecar || phase != corev1.PodRunning) {
+		runningSidecar := c.RestartPolicy != nil && phase == corev1.PodRunning
+		if phase != corev1.PodPending && !runningSidecar {
 			initPhase = corev1.PodSucceeded
 		}
 		status.InitContainerStatuses = append(status.InitContainerStatuses, container(c, initPhase, ready, 0, *status.StartTime, *status.StartTime))

@@ -59,7 +59,8 @@ func (k *kubelet) followMounts(ctx context.Context, pods cache.SharedIndexInform
 	claims, volumes := factory.Core().V1().PersistentVolumeClaims().Informer(), factory.Core().V1().PersistentVolumes()
 	m := mounts{k, pods.GetIndexer(), claims.GetStore(), volumes.Lister(), map[string][]corev1.UniqueVolumeName{}}
 	for name, node := range k.nodes {
-		if m.reported[name] = node.Status.VolumesInUse; len(node.Status.VolumesInUse) > 0 {
+		m.reported[name] = node.Status.VolumesInUse
+		if len(node.Status.VolumesInUse) > 0 {
 			k.remount.Add(name)
 		}
 	}

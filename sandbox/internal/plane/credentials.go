@@ -3,6 +3,7 @@ package plane
 import (
 	"context"
 	"errors"
+	"net/http"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
@@ -38,6 +39,7 @@ func (p *Plane) writeCredentials(context.Context) (err error) {
 	p.Admin.UserAgent = "flyball-sandbox"
 	p.Admin.ContentType = runtime.ContentTypeProtobuf
 	p.Admin.WarningHandler = rest.NoWarnings{}
+	p.Admin.Wrap(func(next http.RoundTripper) http.RoundTripper { return relisting{next} })
 	p.Client, err = kubernetes.NewForConfig(p.Admin)
 	return err
 }

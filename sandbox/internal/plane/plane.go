@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/client-go/kubernetes"
@@ -30,6 +31,8 @@ type Options struct {
 	// Planes is how many the sandbox has.
 	Planes int
 	Nodes  nodes.Options
+	// EtcdMembers is 3 for an etcd that can lose a member. Otherwise it has one.
+	EtcdMembers int
 	// Audit logs the metadata of every request to Dir/Name/audit.log.
 	Audit bool
 	// APIServer is a kube-apiserver binary to run in place of the built-in one.
@@ -105,15 +108,11 @@ func (p *Plane) Spawn(name string, grace time.Duration, argv ...string) *child.P
 }
 
 func (p *Plane) startAPIServer(ctx context.Context) error {
-	store, err := child.Address(p.Path(), "etcd")
+	etcdURLs, err := p.startEtcd(ctx)
 	if err != nil {
 		return err
 	}
-	etcd := p.Spawn("etcd", 5*time.Second, p.self, "etcd", "--data-dir", p.Path("etcd"), "--client", store)
-	if err := etcd.Await(ctx, func(context.Context) error { return dial(store) }); err != nil {
-		return err
-	}
-	argv, err := p.apiServerCommand(store)
+	argv, err := p.apiServerCommand(etcdURLs)
 	if err != nil {
 		return err
 	}
@@ -123,14 +122,14 @@ func (p *Plane) startAPIServer(ctx context.Context) error {
 	})
 }
 
-func (p *Plane) apiServerCommand(store string) ([]string, error) {
+func (p *Plane) apiServerCommand(etcdURLs []string) ([]string, error) {
 	argv := []string{p.self, "kube-apiserver"}
 	if p.APIServer != "" {
 		argv = []string{p.APIServer}
 	}
 	_, port, _ := net.SplitHostPort(p.address)
 	argv = append(argv,
-		"--etcd-servers=http://"+store,
+		"--etcd-servers="+strings.Join(etcdURLs, ","),
 		"--bind-address=127.0.0.1",
 		"--advertise-address=127.0.0.1",
 		"--secure-port="+port,
@@ -209,12 +208,4 @@ func (p *Plane) startBalancer(ctx context.Context) error {
 		p.stops = append(p.stops, balancer.Start(ctx, p.Client, p.Member))
 	}
 	return nil
-}
-
-func dial(address string) error {
-	conn, err := net.DialTimeout("tcp", address, time.Second)
-	if err != nil {
-		return err
-	}
-	return conn.Close()
 }

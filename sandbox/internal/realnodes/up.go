@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/flyball-io/flyball/sandbox/internal/dirlock"
 	"github.com/flyball-io/flyball/sandbox/internal/registry"
 )
 
@@ -28,7 +29,7 @@ func (o upOptions) run(ctx context.Context, out io.Writer) (err error) {
 	if err != nil {
 		return err
 	}
-	lock, err := lockDir(o.dir)
+	lock, err := dirlock.Take(o.dir, "other real nodes are running in "+o.dir+"; stop them or choose another --dir")
 	if err != nil {
 		return err
 	}
@@ -139,21 +140,6 @@ func (o upOptions) checkPrograms(sources registry.Sources) error {
 	}
 	_, err := exec.LookPath("nsenter")
 	return err
-}
-
-// lockDir keeps two clusters out of one folder.
-func lockDir(dir string) (*os.File, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("--dir: %w", err)
-	}
-	file, err := os.Open(dir)
-	if err != nil {
-		return nil, fmt.Errorf("--dir: %w", err)
-	}
-	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-		return nil, errors.Join(fmt.Errorf("other real nodes are running in %s; stop them or choose another --dir", dir), file.Close())
-	}
-	return file, nil
 }
 
 // createFolder makes the cluster's folder, after removing what is left of one whose processes were all killed at once.

@@ -10,12 +10,12 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/klog/v2"
 
+	"github.com/flyball-io/flyball/sandbox/internal/dirlock"
 	"github.com/flyball-io/flyball/sandbox/internal/dns"
 	"github.com/flyball-io/flyball/sandbox/internal/members"
 	"github.com/flyball-io/flyball/sandbox/internal/nodes"
@@ -53,6 +53,7 @@ func Command() *cobra.Command {
 	f.StringVar(&o.plane.Dir, "dir", ".sandbox", "directory for data, logs and kubeconfigs; the same one brings the same cluster back")
 	f.IntVar(&o.plane.Nodes.Count, "nodes", 3, "simulated nodes in each cluster; with 0 no scheduler runs either")
 	f.IntVar(&o.members, "members", 0, "member clusters to start beside the hub, and to join to it unless --no-controllers is given")
+	f.IntVar(&o.plane.EtcdMembers, "etcd-members", 1, "members of the hub's etcd: 1 or 3")
 	f.BoolVar(&o.noControllers, "no-controllers", false, "do not start flyball")
 	f.StringArrayVar(&o.apply, "apply", nil, "manifest to apply to the hub once it is up; its Deployments are awaited (repeatable)")
 	f.BoolVar(&o.plane.Audit, "audit", false, "log every request to DIR/CLUSTER/audit.log")
@@ -68,6 +69,9 @@ func (o *options) run(ctx context.Context, out io.Writer) error {
 	if o.plane.Nodes.Count < 0 || o.plane.Nodes.Count > maxNodes {
 		return fmt.Errorf("--nodes must be between 0 and %d", maxNodes)
 	}
+	if o.plane.EtcdMembers != 1 && o.plane.EtcdMembers != 3 {
+		return errors.New("--etcd-members must be 1 or 3")
+	}
 	var flyball string
 	var err error
 	if !o.noControllers {
@@ -75,7 +79,8 @@ func (o *options) run(ctx context.Context, out io.Writer) error {
 			return err
 		}
 	}
-	lock, err := lockDir(o.plane.Dir)
+	// Real nodes lock the directory itself, and may run beside a sandbox.
+	lock, err := dirlock.Take(filepath.Join(o.plane.Dir, "hub"), "another sandbox is running in "+o.plane.Dir+"; stop it or choose another --dir")
 	if err != nil {
 		return err
 	}
@@ -110,13 +115,17 @@ func (o *options) startPlanes(ctx context.Context, flyball string) ([]*plane.Pla
 	group, ctx := errgroup.WithContext(ctx)
 	for i := range planes {
 		opts := o.plane
-		opts.Name, opts.Planes = "hub", len(planes)
+		opts.Name = "hub"
+		opts.Planes = len(planes)
 		if i > 0 {
-			opts.Name, opts.Member = fmt.Sprintf("member-%d", i), i
+			opts.Name = fmt.Sprintf("member-%d", i)
+			opts.Member = i
+			opts.EtcdMembers = 1
 		}
 		opts.Nodes = nodes.Options{Count: o.plane.Nodes.Count, Region: fmt.Sprintf("region-%d", i), Zone: fmt.Sprintf("region-%d-a", i)}
 		group.Go(func() (err error) {
-			if planes[i], err = plane.Start(ctx, opts); err != nil || flyball == "" {
+			planes[i], err = plane.Start(ctx, opts)
+			if err != nil || flyball == "" {
 				return err
 			}
 			var flags []string
@@ -154,19 +163,4 @@ func (o *options) rollOut(ctx context.Context, hub *plane.Plane, file string, ou
 		fmt.Fprintf(out, "Deployment %s/%s is rolled out.\n", namespace, name)
 	}
 	return nil
-}
-
-// lockDir keeps two sandboxes from sharing one etcd database.
-func lockDir(dir string) (io.Closer, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("--dir: %w", err)
-	}
-	file, err := os.OpenFile(filepath.Join(dir, "lock"), os.O_CREATE|os.O_RDWR, 0o600)
-	if err != nil {
-		return nil, fmt.Errorf("--dir: %w", err)
-	}
-	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-		return nil, errors.Join(fmt.Errorf("another sandbox is running in %s; stop it or choose another --dir", dir), file.Close())
-	}
-	return file, nil
 }
