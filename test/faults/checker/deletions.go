@@ -27,7 +27,8 @@ func (h *history) wrongDeletions() (found []Violation) {
 		var wrong string
 		for _, s := range victim.states[first:] {
 			if s.staying() && !s.began.After(r.ended) {
-				if wrong = h.whyKept(w.Controller, r, victim, s.object); wrong == "" {
+				wrong = h.whyKept(w.Controller, r, victim, s.object)
+				if wrong == "" {
 					break
 				}
 			}

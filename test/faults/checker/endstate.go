@@ -25,6 +25,8 @@ var (
 		`\d{4}-\d\d-\d\dT[\d:.]+Z`,
 		`\b\d+\.\d+\.\d+\.\d+\b`, `fd00:[0-9a-f:]+`,
 		`\bcsi-[0-9a-f]{64}`, `\bapplyset-[\w-]{43}-v1`,
+		// PEM in base64, and the fingerprint of the user's certificate.
+		`LS0tLS1CRUdJTi[\w+/=]+`, `X509SHA256=[0-9a-f]+`,
 	}, "|"))
 	// These tell of the way to the state: how many steps were merged, and what set off the last.
 	historyFields = []string{"resourceVersion", "generation", "observedGeneration", "collisionCount", "endpoints.kubernetes.io/last-change-trigger-time"}

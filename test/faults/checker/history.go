@@ -66,7 +66,8 @@ func (h *history) note(r *request, o *object) {
 	l := h.byUID[o.UID]
 	if l == nil {
 		l = &life{cluster: r.cluster, resource: r.resource, namespace: cmp.Or(o.Namespace, r.namespace), name: cmp.Or(o.Name, r.name)}
-		h.byUID[o.UID], h.byResource[r.resource] = l, append(h.byResource[r.resource], l)
+		h.byUID[o.UID] = l
+		h.byResource[r.resource] = append(h.byResource[r.resource], l)
 	}
 	i := slices.IndexFunc(l.states, func(s state) bool { return s.version() == o.version() })
 	switch {
@@ -107,8 +108,12 @@ func (l *life) reached(at time.Time) int {
 // from returns the states that the object may have been in, from the one at the index until the time. It returns
 // none if the object may have been gone by then, or in a state that the log lacks.
 func (l *life) from(first int, until time.Time) []state {
-	if first < 0 || l.removed != nil && !l.removed.began.After(until) ||
-		slices.ContainsFunc(l.doubts, func(d span) bool { return !d.began.After(until) && !d.ended.Before(l.states[first].began) }) {
+	if first < 0 {
+		return nil
+	}
+	mayBeGone := l.removed != nil && !l.removed.began.After(until)
+	inDoubt := slices.ContainsFunc(l.doubts, func(d span) bool { return !d.began.After(until) && !d.ended.Before(l.states[first].began) })
+	if mayBeGone || inDoubt {
 		return nil
 	}
 	last := first

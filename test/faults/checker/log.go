@@ -26,6 +26,7 @@ var RunName = regexp.MustCompile(`run-\d{7}`)
 type Log struct {
 	requests []*request
 	open     map[string]*request
+	restore  *Restore
 }
 
 // span is the time in which something happened.
@@ -35,8 +36,8 @@ type request struct {
 	span
 	cluster, verb, resource, subresource, namespace, name, agent string
 	// code is 0 if the log has no answer.
-	code   int
-	answer json.RawMessage
+	code         int
+	body, answer json.RawMessage
 	// shown holds the objects in the answer.
 	shown []*object
 }
@@ -45,7 +46,7 @@ type auditEvent struct {
 	AuditID, Stage, Verb, UserAgent          string
 	ObjectRef                                struct{ Resource, Subresource, Namespace, Name string }
 	ResponseStatus                           struct{ Code int }
-	ResponseObject                           json.RawMessage
+	RequestObject, ResponseObject            json.RawMessage
 	RequestReceivedTimestamp, StageTimestamp time.Time
 }
 
@@ -62,7 +63,8 @@ func (l *Log) Add(cluster string, lines []byte) error {
 		r := l.open[e.AuditID]
 		if r == nil {
 			r = &request{cluster: cluster, verb: e.Verb, agent: e.UserAgent}
-			l.requests, l.open[e.AuditID] = append(l.requests, r), r
+			l.requests = append(l.requests, r)
+			l.open[e.AuditID] = r
 		}
 		r.resource, r.subresource, r.namespace, r.name = e.ObjectRef.Resource, e.ObjectRef.Subresource, e.ObjectRef.Namespace, e.ObjectRef.Name
 		r.span = span{e.RequestReceivedTimestamp, e.StageTimestamp}
@@ -70,7 +72,8 @@ func (l *Log) Add(cluster string, lines []byte) error {
 			continue
 		}
 		delete(l.open, e.AuditID)
-		r.code, r.answer = e.ResponseStatus.Code, e.ResponseObject
+		r.code = e.ResponseStatus.Code
+		r.body, r.answer = e.RequestObject, e.ResponseObject
 		if err := r.decode(); err != nil {
 			return fmt.Errorf("read the answer to %s: %w", r, err)
 		}
@@ -123,6 +126,7 @@ const (
 	ExactJobs   = "exact jobs"
 	OwnerLives  = "no deletion while the owner lives"
 	NoDuplicate = "no duplicate"
+	NoGhost     = "no act on a ghost"
 	SameEnd     = "same end state"
 	Silence     = "silence"
 )
@@ -136,7 +140,13 @@ func (v Violation) String() string {
 
 // Safety returns the breaches of the rules that hold at every moment.
 func (l *Log) Safety() []Violation {
-	h := newHistory(l.requests)
+	if l.restore != nil {
+		return l.restore.breaches(l.requests)
+	}
+	return newHistory(l.requests).breaches()
+}
+
+func (h *history) breaches() []Violation {
 	return slices.Concat(h.strayWrites(), h.surplusPods(), h.surplusSets(), h.miscountedJobs(), h.wrongDeletions(), h.duplicates())
 }
 

@@ -18,7 +18,9 @@ type step struct {
 	target string
 	// metadata and fields are the answer, as the insides of YAML maps. Its UID is its name, unless uid is set.
 	metadata, fields, uid string
-	code                  int
+	// body is what was sent, in the same form.
+	body string
+	code int
 	// lasts is in seconds. An unanswered request has only its arrival in the log.
 	lasts      int
 	unanswered bool
@@ -48,6 +50,8 @@ func claim(controller, holders string) step {
 
 func ownedBy(uid string) string { return "ownerReferences: [{uid: " + uid + ", controller: true}]" }
 
+var storyStart = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+
 func logOf(t *testing.T, steps []step) *Log {
 	t.Helper()
 	var l Log
@@ -65,13 +69,18 @@ func logOf(t *testing.T, steps []step) *Log {
 		if err != nil {
 			t.Fatal(err)
 		}
-		began := time.Date(2030, 1, 1, 0, 0, i, 0, time.UTC)
+		sent, err := yaml.YAMLToJSON([]byte("{" + s.body + "}"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		began := storyStart.Add(time.Duration(i) * time.Second)
 		e := auditEvent{AuditID: fmt.Sprint(i), Stage: "RequestReceived", Verb: s.verb, UserAgent: s.agent, RequestReceivedTimestamp: began, StageTimestamp: began}
 		e.ObjectRef.Resource, e.ObjectRef.Namespace, e.ObjectRef.Name = resource, namespace, name
 		events := []auditEvent{e}
 		if !s.unanswered {
 			e.Stage, e.StageTimestamp = "ResponseComplete", began.Add(time.Duration(s.lasts)*time.Second)
 			e.ResponseStatus.Code, e.ResponseObject = cmp.Or(s.code, 200), answer
+			e.RequestObject = sent
 			events = append(events, e)
 		}
 		for _, e := range events {

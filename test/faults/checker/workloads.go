@@ -41,11 +41,12 @@ func (h *history) surplusSets() (found []Violation) {
 			continue
 		}
 		uid := r.shown[0].controller()
-		owner, asked := h.byUID[uid], 0
+		owner := h.byUID[uid]
 		limit, known := owner.limit(r.span)
 		if !known || owner.resource != "deployments" {
 			continue
 		}
+		asked := 0
 		for _, set := range h.controlledBy("replicasets", uid) {
 			if states := set.during(instant(r.ended)); len(states) > 0 {
 				asked += slices.MinFunc(states, func(a, b state) int { return a.Spec.Replicas - b.Spec.Replicas }).Spec.Replicas
@@ -79,7 +80,8 @@ func (l *life) limit(write span) (limit int, known bool) {
 		if s.Generation < observed || s.began.After(write.ended) {
 			continue
 		}
-		switch known = true; l.resource {
+		known = true
+		switch l.resource {
 		case "replicasets", "statefulsets":
 			limit = max(limit, s.Spec.Replicas)
 		case "deployments":
@@ -135,7 +137,8 @@ func miscount(job *life, pods []*life) string {
 		finished := slices.ContainsFunc(s.Status.Conditions, func(c struct{ Type, Status string }) bool {
 			return (c.Type == "Complete" || c.Type == "Failed") && c.Status == "True"
 		})
-		if s.Status.Succeeded > succeeded || finished && (s.Status.Succeeded != succeeded || s.Status.Failed != failed) {
+		exact := s.Status.Succeeded == succeeded && s.Status.Failed == failed
+		if s.Status.Succeeded > succeeded || (finished && !exact) {
 			return fmt.Sprintf(" counts %d succeeded and %d failed, but its pods are %d and %d.", s.Status.Succeeded, s.Status.Failed, succeeded, failed)
 		}
 	}
@@ -143,7 +146,8 @@ func miscount(job *life, pods []*life) string {
 }
 
 func repeat(job *life, pods []*life) string {
-	succeeded, done := endedAs(corev1.PodSucceeded, pods, endOfTime), map[string]bool{}
+	succeeded := endedAs(corev1.PodSucceeded, pods, endOfTime)
+	done := map[string]bool{}
 	if want := job.states[0].Spec.Completions; want > 0 && len(succeeded) > want {
 		return fmt.Sprintf(" ran %d pods to success for %d completions.", len(succeeded), want)
 	}

@@ -28,6 +28,8 @@ func (h *history) stray(r *request) string {
 	switch {
 	case !ok && r.resource == "customresourcedefinitions":
 		return "" // A process installs its own before it holds anything.
+	case !ok && r.resource == "serviceaccounts" && r.verb == "create":
+		return "" // Likewise the accounts that its controllers write as.
 	case !ok:
 		return "names no claim"
 	// The log gives a Namespace its own name as namespace, though it is in none.
