@@ -3,6 +3,7 @@ kind: Config
 slices:
   - name: main
     controllers:
+      - csrsigning
       - daemonset
       - deployment
       - endpoints-controller
@@ -33,6 +34,13 @@ slices:
       - statefulset
       - graph-instance
       - federation-propagation-controller
+  # These two give the front ends their roles.
+  - name: composition
+    controllers: [composition]
+  - name: federation
+    controllers: [federation]
+identity:
+  signingCA: {certFile: pki/ca.crt, keyFile: pki/ca.key}
 nodes:
   allocateCIDRs: true
   clusterCIDR: 10.64.0.0/16

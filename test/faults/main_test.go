@@ -5,6 +5,7 @@
 package faults
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"maps"
@@ -22,23 +23,33 @@ var (
 	subject   = flag.String("flyball", testbed.Root("bin", "flyball"), "the binary to disturb")
 	mutants   = flag.String("mutants", testbed.Root("bin", "flyball-mutants"), "a binary built with -tags mutants")
 	firstSeed = flag.Uint64("from", 0, "the first seed")
-	wanted    = flag.Int("runs", 1000, "go on through the seeds, a cycle of all faults at a time, until so many runs have been hit")
+	wanted    = flag.Int("runs", 3000, "after one seed of each fault, go on until so many runs have been hit")
 	seedList  = flag.String("seeds", "", "play only these seeds, with commas between")
-	width     = flag.Int("width", 40, "runs in a round")
+	width     = flag.Int("width", 100, "runs in a round, which some faults scale")
+	playTime  = flag.Duration("play-time", 4*time.Minute, "how long a round's runs may take; it is long because machines are busy")
 )
 
-// playTime is how long a round's runs may take. It is long because machines are busy.
-const playTime = 4 * time.Minute
-
 func TestFaults(t *testing.T) {
+	if *width < 1 || *width > 500 {
+		t.Fatal("-width must be from 1 to 500")
+	}
 	b := build{path: *subject}
-	g := newRig(t, b)
-	reference, report := g.undisturbed(t, b), newReport()
+	usual := newRig(t, b, 1)
+	var withThreeEtcds *rig
+	reference := usual.undisturbed(t, b)
+	report := newReport()
 	play := func(seed uint64) {
-		if seed >= undisturbedSeed || *width < 1 || *width > 1000 {
-			t.Fatalf("a seed must be under %d, and -width from 1 to 1000", undisturbedSeed)
+		if seed >= undisturbedSeed {
+			t.Fatalf("a seed must be under %d", undisturbedSeed)
 		}
 		p := planFor(seed, *width)
+		g := usual
+		if p.threeEtcds {
+			if withThreeEtcds == nil {
+				withThreeEtcds = newRig(t, b, 3)
+			}
+			g = withThreeEtcds
+		}
 		if !t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) { report.add(g.disturbed(t, b, p, reference)) }) {
 			t.Errorf("seed %d (%s) failed. Replay it with: make faults ARGS='-run TestFaults -seeds %[1]d -width %[3]d'", seed, p.name, *width)
 		}
@@ -48,10 +59,9 @@ func TestFaults(t *testing.T) {
 		testbed.Must(t, err)
 		play(seed)
 	}
-	for next := *firstSeed; *seedList == "" && report.total().hit < *wanted && !t.Failed(); {
-		for range cycle {
-			play(next)
-			next++
+	if *seedList == "" {
+		for i := 0; i < len(cycle) || (report.total().hit < *wanted && !t.Failed()); i++ {
+			play(*firstSeed + uint64(i))
 		}
 	}
 	t.Log("\n" + report.String())
@@ -67,16 +77,17 @@ func TestFaults(t *testing.T) {
 func (g *rig) undisturbed(t *testing.T, b build) map[*scenario]checker.EndState {
 	reference := map[*scenario]checker.EndState{}
 	if !t.Run("undisturbed", func(t *testing.T) {
-		p := plan{fault: &fault{}, seed: undisturbedSeed}
+		p := plan{seed: undisturbedSeed}
 		for i := range 2 * len(scenarios) {
 			p.draws = append(p.draws, draw{scenario: &scenarios[i/2]})
 		}
 		rd := g.newRound(t, b, p)
-		rd.fail(rd.play(playTime), nil)
+		rd.fail(rd.play(*playTime), nil)
 		rd.fail(nil, rd.settle(nil, 2*quiet))
 		states := rd.log.EndStates()
 		for _, r := range rd.listed {
-			if reference[r.scenario] = states[r.name]; len(states[r.name]) == 0 {
+			reference[r.scenario] = states[r.name]
+			if len(states[r.name]) == 0 {
 				t.Errorf("%s left nothing to compare", r)
 			}
 			t.Logf("%s: %d writes, %d facts in the end state", r.scenario.name, r.now().writes, len(states[r.name]))
@@ -91,12 +102,27 @@ func (g *rig) undisturbed(t *testing.T, b build) map[*scenario]checker.EndState 
 
 func (g *rig) disturbed(t *testing.T, b build, p plan, reference map[*scenario]checker.EndState) *round {
 	rd := g.newRound(t, b, p)
-	if rd.fail(rd.play(playTime), nil); !t.Failed() {
+	rd.fail(rd.play(*playTime), nil)
+	rd.checkRecovery()
+	if !t.Failed() {
 		rd.fail(nil, rd.settle(rd.wanted(reference), quiet))
 	}
 	rd.finish()
 	t.Logf("%s: %d of %d runs hit, %d requests judged", p.name, len(rd.hits()), len(rd.listed), rd.log.Requests())
 	return rd
+}
+
+// checkRecovery holds the runs to the fault's limit on how long a move may go on after it has struck.
+func (rd *round) checkRecovery() {
+	if rd.recoversWithin == 0 {
+		return
+	}
+	slowest := slices.MaxFunc(rd.listed, func(a, b *run) int { return cmp.Compare(a.now().recovery, b.now().recovery) })
+	took := slowest.now().recovery
+	rd.t.Logf("the slowest recovery took %v", took)
+	if took > rd.recoversWithin {
+		rd.t.Errorf("%s took longer than %v to recover", slowest, rd.recoversWithin)
+	}
 }
 
 func (rd *round) wanted(reference map[*scenario]checker.EndState) map[string]checker.EndState {
@@ -123,27 +149,31 @@ func (rd *round) fail(stuck []string, violations []checker.Violation) {
 }
 
 func (rd *round) hits() []*run {
-	return slices.DeleteFunc(slices.Clone(rd.listed), func(r *run) bool { return !r.now().hit })
+	return rd.runsWhere(func(r *run) bool { return r.now().hit })
 }
+
+// mutantWidth is enough for every mutant to show. Their runs can get stuck, so more would only take longer.
+const mutantWidth = 40
 
 // TestMutants plays the same rounds with one of the engine's guards off. The checker must object.
 func TestMutants(t *testing.T) {
-	g := newRig(t, build{path: *mutants})
+	g := newRig(t, build{path: *mutants}, 1)
 	for _, m := range []struct{ guard, fault, rule string }{
 		{"fencing", "freeze", checker.OneWriter},
 		{"read-your-writes", "lagging watch", checker.NoSurplus},
 		{"create-once", "lost answer", checker.NoSurplus},
 	} {
 		t.Run(m.guard, func(t *testing.T) {
-			seed := slices.IndexFunc(cycle, func(f *fault) bool { return f.name == m.fault })
-			rd := g.newRound(t, build{*mutants, []string{"FLYBALL_MUTANT=" + m.guard}}, planFor(uint64(seed), *width))
+			seed := slices.IndexFunc(cycle, func(f fault) bool { return f.name == m.fault })
+			rd := g.newRound(t, build{*mutants, []string{"FLYBALL_MUTANT=" + m.guard}}, planFor(uint64(seed), min(*width, mutantWidth)))
 			stuck := rd.play(time.Minute)
 			runs, first := map[string]map[string]bool{}, map[string]string{}
 			for _, v := range slices.Backward(rd.readAudit().Safety()) {
 				if runs[v.Rule] == nil {
 					runs[v.Rule] = map[string]bool{}
 				}
-				runs[v.Rule][v.Run], first[v.Rule] = true, rd.describe(v)
+				runs[v.Rule][v.Run] = true
+				first[v.Rule] = rd.describe(v)
 			}
 			t.Logf("seed %d (%s): %d of %d runs stuck", seed, m.fault, len(stuck), len(rd.listed))
 			for _, rule := range slices.Sorted(maps.Keys(runs)) {

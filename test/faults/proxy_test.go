@@ -5,6 +5,7 @@ package faults
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/pem"
 	"errors"
 	"io"
@@ -13,7 +14,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -23,7 +24,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/flyball-io/flyball/test/faults/checker"
@@ -32,14 +32,16 @@ import (
 
 // proxy is the loopback address at which one process reaches the hub, or all of them a member.
 type proxy struct {
-	rig        *rig
-	cluster    *cluster
-	upstream   http.RoundTripper
-	kubeconfig string
-	// estranged cuts the process off from all Leases, so that only its own clock can tell it to stop.
-	estranged atomic.Bool
-	// expired holds the watches that are to be told that their version is too old.
-	expired sync.Map
+	certificates
+	rig      *rig
+	cluster  *cluster
+	listener *listener
+	// asAccount carries the requests that come with the proxy's certificate, and withToken those that bring a token.
+	asAccount, withToken http.RoundTripper
+	// leasesCut cuts the process off from all Leases, so that only its own clock can tell it to stop.
+	leasesCut atomic.Bool
+	// tooOld holds the watches that are to be told that their version is too old.
+	tooOld sync.Map
 	// watches holds the function that ends each open watch.
 	watches sync.Map
 }
@@ -50,40 +52,51 @@ var (
 	paths    = request.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}
 )
 
-// newProxy passes requests on with the given credentials, in place of those that they come with.
+// newProxy writes a kubeconfig with a certificate that stands for the given credentials.
 func (g *rig) newProxy(t testing.TB, c *cluster, as *rest.Config) *proxy {
-	as = rest.CopyConfig(as)
-	as.DisableCompression = true
-	upstream, err := rest.TransportFor(as)
-	testbed.Must(t, err)
-	p := &proxy{rig: g, cluster: c, upstream: upstream}
+	transportFor := func(config *rest.Config) http.RoundTripper {
+		config.DisableCompression = true
+		transport, err := rest.TransportFor(config)
+		testbed.Must(t, err)
+		return transport
+	}
+	p := &proxy{rig: g, cluster: c, asAccount: transportFor(rest.CopyConfig(as)), withToken: transportFor(rest.AnonymousClientConfig(as))}
 	server := httptest.NewUnstartedServer(&httputil.ReverseProxy{
 		Transport: p, ErrorLog: quietLog,
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(&url.URL{Scheme: "https", Host: *c.server.Load()})
-			r.Out.Header.Del("Authorization")
 			r.Out.Header.Del("Accept-Encoding")
 		},
 		ErrorHandler: func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) },
 	})
-	server.EnableHTTP2, server.Config.ErrorLog = true, quietLog
+	p.listener = &listener{Listener: server.Listener, open: map[*connection]bool{}}
+	server.Listener = p.listener
+	server.TLS = &tls.Config{ClientAuth: tls.RequestClientCert}
+	server.EnableHTTP2 = true
+	server.Config.ErrorLog = quietLog
 	server.StartTLS()
 	t.Cleanup(func() {
 		server.CloseClientConnections()
 		server.Close()
 	})
-	file, err := os.CreateTemp(c.Dir, "proxy-*.kubeconfig")
-	testbed.Must(t, err)
-	p.kubeconfig = file.Name()
-	testbed.Must(t, errors.Join(file.Close(), clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters: map[string]*clientcmdapi.Cluster{"proxy": {
-			Server: server.URL, CertificateAuthorityData: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}),
-		}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"proxy": {Token: "replaced by the proxy"}},
-		Contexts:       map[string]*clientcmdapi.Context{"proxy": {Cluster: "proxy", AuthInfo: "proxy"}},
-		CurrentContext: "proxy",
-	}, p.kubeconfig)))
+	p.kubeconfig = filepath.Join(t.TempDir(), "kubeconfig")
+	p.server = &clientcmdapi.Cluster{Server: server.URL, CertificateAuthorityData: certificateOf(server)}
+	p.renew(t)
 	return p
+}
+
+func certificateOf(server *httptest.Server) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+}
+
+func hasToken(req *http.Request) bool { return req.Header.Get("Authorization") != "" }
+
+// pass sends the request on to the API server.
+func (p *proxy) pass(req *http.Request) (*http.Response, error) {
+	if hasToken(req) {
+		return p.withToken.RoundTrip(req)
+	}
+	return p.asAccount.RoundTrip(req)
 }
 
 // call is a request of flyball's that concerns a run.
@@ -101,9 +114,11 @@ func (p *proxy) RoundTrip(req *http.Request) (*http.Response, error) {
 	switch {
 	case err != nil:
 		return nil, err
+	case !hasToken(req) && !p.accept(req):
+		return testbed.Answer(http.StatusUnauthorized, 0), nil
 	case rd == nil:
-		return p.upstream.RoundTrip(req)
-	case info.Resource == "leases" && p.estranged.Load():
+		return p.pass(req)
+	case info.Resource == "leases" && p.leasesCut.Load():
 		return nil, errCut
 	case rd.refusal.Load() != 0 && info.IsResourceRequest:
 		return testbed.Answer(int(rd.refusal.Load()), 0), nil
@@ -124,11 +139,11 @@ func (p *proxy) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	r := rd.runOf(req.URL.Path, body)
 	if r == nil || !byController {
-		return p.upstream.RoundTrip(req)
+		return p.pass(req)
 	}
 	c := call{run: r, counts: writes && info.Resource != "events"}
 	c.send = func() (*http.Response, int, error) {
-		response, err := p.upstream.RoundTrip(req)
+		response, err := p.pass(req)
 		if err != nil || !c.counts || response.StatusCode/100 != 2 {
 			return response, 0, err
 		}
@@ -157,21 +172,21 @@ func readInTime(req *http.Request) ([]byte, error) {
 func (p *proxy) watch(req *http.Request, rd *round) (*http.Response, error) {
 	query := req.URL.Query()
 	name := strings.Join([]string{req.URL.Path, query.Get("labelSelector"), query.Get("fieldSelector")}, " ")
-	if _, expired := p.expired.LoadAndDelete(name); expired {
-		return tooOld(), nil
+	if _, expired := p.tooOld.LoadAndDelete(name); expired {
+		return tooOldAnswer(), nil
 	}
 	ctx, cancel := context.WithCancel(req.Context())
 	p.watches.Store(req, cancel)
 	context.AfterFunc(ctx, func() { p.watches.Delete(req) })
-	response, err := p.upstream.RoundTrip(req.WithContext(ctx))
+	response, err := p.pass(req.WithContext(ctx))
 	if err == nil && response.StatusCode == http.StatusOK && rd.watch != nil {
-		rd.relay(ctx, response, name, func() { p.expired.Store(name, true) })
+		rd.relay(ctx, response, name, func() { p.tooOld.Store(name, true) })
 	}
 	return response, err
 }
 
-// tooOld is how an API server refuses a watch from a version that it has forgotten: with a first and last event.
-func tooOld() *http.Response {
+// tooOldAnswer is how an API server refuses a watch from a version that it has forgotten: with a first and last event.
+func tooOldAnswer() *http.Response {
 	const event = `{"type":"ERROR","object":{"apiVersion":"v1","kind":"Status","status":"Failure","message":"too old resource version","reason":"Expired","code":410}}`
 	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader(event + "\n"))}
 }

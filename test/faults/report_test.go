@@ -34,7 +34,8 @@ func (p *report) add(rd *round) {
 	p.byFault[rd.name].add(count{1, len(rd.listed), len(rd.hits()), rd.log.Requests()})
 	for _, r := range rd.hits() {
 		name := r.scenario.name
-		if p.byScenario[name]++; rd.fault == crash && !slices.Contains(p.crashed[name], r.at) {
+		p.byScenario[name]++
+		if rd.sweeps && !slices.Contains(p.crashed[name], r.at) {
 			p.crashed[name] = append(p.crashed[name], r.at)
 		}
 	}

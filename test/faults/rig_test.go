@@ -17,17 +17,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/flyball-io/flyball/test/faults/checker"
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
-// rig is the sandbox that all rounds share: a hub and two members.
+// rig is a sandbox that rounds share: a hub and two members.
 type rig struct {
 	hub      *cluster
 	clusters map[string]*cluster
-	// accounts holds the credentials of each slice.
-	accounts map[string]*rest.Config
+	// memberProxies are the addresses at which the members were joined.
+	memberProxies []*proxy
 	// round is nil between rounds, when the proxies disturb nothing.
 	round atomic.Pointer[round]
 	// kept is where the logs of failed rounds go.
@@ -44,12 +45,12 @@ type cluster struct {
 func (c *cluster) address() string { return strings.TrimPrefix(c.REST.Host, "https://") }
 
 // newRig starts the sandbox, joins the members, and has flyball serve the scenarios' definition.
-func newRig(t *testing.T, b build) *rig {
-	hub := testbed.Private(t, "--members=2", "--nodes=2", "--audit",
+func newRig(t *testing.T, b build, etcdMembers int) *rig {
+	hub := testbed.Private(t, fmt.Sprint("--etcd-members=", etcdMembers), "--members=2", "--nodes=2", "--audit",
 		"--apiserver-arg=--audit-policy-file="+testbed.Root("test", "faults", "audit-policy.yaml"),
 		// Pods then need no account in their namespace.
 		"--apiserver-arg=--disable-admission-plugins=ServiceAccount")
-	g := &rig{clusters: map[string]*cluster{}, accounts: map[string]*rest.Config{}}
+	g := &rig{clusters: map[string]*cluster{}}
 	for name, bed := range map[string]*testbed.Bed{checker.Hub: hub, "member-1": hub.Member(t, 1), "member-2": hub.Member(t, 2)} {
 		c := &cluster{Bed: bed, name: name}
 		c.server.Store(new(c.address()))
@@ -57,17 +58,16 @@ func newRig(t *testing.T, b build) *rig {
 	}
 	g.hub = g.clusters[checker.Hub]
 	g.grant(t, b)
-	var members []*proxy
 	for _, name := range []string{"member-1", "member-2"} {
-		members = append(members, g.newProxy(t, g.clusters[name], g.clusters[name].REST))
+		g.memberProxies = append(g.memberProxies, g.newProxy(t, g.clusters[name], g.clusters[name].REST))
 	}
 	if !t.Run("set-up", func(t *testing.T) {
 		// The role cannot name a kind that is not served yet.
-		g.start(t, b, "main", "--controllers=composition,federation-cluster-controller").await(t, false)
+		g.start(t, b, slice("main", "--controllers=composition,federation-cluster-controller")).awaitReady(t)
 		definition, err := os.ReadFile(testbed.Root("test", "faults", "definition.yaml"))
 		testbed.Must(t, err)
 		hub.Apply(t, "", string(definition))
-		for _, m := range members {
+		for _, m := range g.memberProxies {
 			g.command(t, b, "join", m.cluster.name, "--member-kubeconfig", m.kubeconfig)
 		}
 		hub.Kubectl(t, "wait", "--for=condition=Ready", "--timeout=3m", "resourcegraphdefinitions/site", "clusters.flyball.io/member-1", "clusters.flyball.io/member-2")
@@ -79,9 +79,9 @@ func newRig(t *testing.T, b build) *rig {
 		t.FailNow()
 	}
 	g.grant(t, b)
-	for _, account := range g.accounts {
+	for _, account := range []string{"main", "overlap", "composition"} {
 		// That waits for the new rights to be in force.
-		list(t, account, "faults", "sites")
+		list(t, g.account(t, account), "faults", "sites")
 	}
 	return g
 }
@@ -90,6 +90,7 @@ func newRig(t *testing.T, b build) *rig {
 func (g *rig) command(t testing.TB, b build, args ...string) string {
 	var stderr bytes.Buffer
 	cmd := testbed.Command(b.path, append(args, "--kubeconfig", g.hub.Kubeconfig)...)
+	cmd.Dir = g.hub.Dir
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {
@@ -101,9 +102,16 @@ func (g *rig) command(t testing.TB, b build, args ...string) string {
 // grant gives each slice its generated role, for the kinds that are served now.
 func (g *rig) grant(t testing.TB, b build) {
 	g.hub.Apply(t, "", g.command(t, b, "rbac", "--config", config))
-	for _, slice := range []string{"main", "overlap"} {
-		g.accounts[slice] = g.hub.AsAccount(t, "flyball-system", "flyball-"+slice)
+}
+
+// account returns the credentials of a slice, or those of stockAccount.
+func (g *rig) account(t testing.TB, name string) *rest.Config {
+	if name != stockAccount {
+		return g.hub.AsAccount(t, "flyball-system", "flyball-"+name)
 	}
+	config, err := clientcmd.BuildConfigFromFlags("", filepath.Join(g.hub.Dir, "kube-controller-manager.kubeconfig"))
+	testbed.Must(t, err)
+	return config
 }
 
 // mayBeRefused excuses a refusal in the set-up, and from an API server that is starting and knows no roles yet.

@@ -31,17 +31,23 @@ type round struct {
 	plan
 	t     *testing.T
 	build build
-	// dice are for the goroutine of the test.
-	dice *rand.Rand
+	// random is for the goroutine of the test.
+	random *rand.Rand
 	// runs holds each by its name, and by the names of its attachments.
 	runs   map[string]*run
 	listed []*run
-	// fleet holds the processes in the order of their start.
-	fleet []*process
-	audit []*auditFile
-	log   checker.Log
-	// stale is the address of a second API server, in the round that has one.
-	stale string
+	// replicas are in the order of their start.
+	replicas []replica
+	audit    []*auditFile
+	log      checker.Log
+
+	// These belong to one fault each: the address of a second API server, the webhook, the process without a key,
+	// and the times of a restore, with a channel that closes when it is done.
+	stale    string
+	webhook  *webhook
+	keyless  *process
+	restore  checker.Restore
+	restored chan struct{}
 
 	// armed is set while the fault is to act on requests and watches.
 	armed atomic.Bool
@@ -63,22 +69,11 @@ type round struct {
 
 func (g *rig) newRound(t *testing.T, b build, p plan) *round {
 	rd := &round{
-		rig: g, plan: p, t: t, build: b, dice: rand.New(rand.NewPCG(p.seed, 1)), runs: map[string]*run{},
-		released: make(chan struct{}), writers: map[string]bool{}, watched: map[string]uint64{},
+		rig: g, plan: p, t: t, build: b, random: rand.New(rand.NewPCG(p.seed, 1)), runs: map[string]*run{},
+		released: make(chan struct{}), restored: make(chan struct{}), writers: map[string]bool{}, watched: map[string]uint64{},
 	}
 	for i, d := range p.draws {
-		r := &run{draw: d, name: p.nameOf(i), clusters: g.clusters, again: make(chan struct{}), tally: tally{writers: map[string]string{}}}
-		rd.arriving.Add(1)
-		rd.acting.Add(1)
-		r.atMark = [2]func(){sync.OnceFunc(func() {
-			if rd.arriving.Done(); p.gathers {
-				<-rd.released
-			}
-		}), sync.OnceFunc(rd.acting.Done)}
-		rd.listed, rd.runs[r.name] = append(rd.listed, r), r
-		for _, node := range []string{"-a", "-b"} {
-			rd.runs[fmt.Sprintf("csi-%x", sha256.Sum256([]byte(r.name+"csi.sandbox.flyball.io"+r.name+node)))] = r
-		}
+		rd.addRun(p.nameOf(i), d)
 	}
 	for name, c := range g.clusters {
 		rd.audit = append(rd.audit, followAudit(t, name, filepath.Join(c.Dir, "audit.log")))
@@ -89,19 +84,44 @@ func (g *rig) newRound(t *testing.T, b build, p plan) *round {
 	t.Cleanup(func() {
 		g.round.Store(nil)
 		for _, f := range rd.audit {
-			if f.read = f.start; t.Failed() {
+			if t.Failed() {
+				f.read = f.start
 				g.keep(t, f.String(), f.more(t))
 			}
 		}
 	})
-	rd.launch("main").await(t, true)
+	if p.first != nil {
+		p.first(rd)
+	} else {
+		rd.launchAll().awaitInCharge(t)
+	}
 	return rd
 }
 
-func (rd *round) launch(slice string, args ...string) *process {
-	p := rd.start(rd.t, rd.build, slice, args...)
-	rd.fleet = append(rd.fleet, p)
-	return p
+func (rd *round) addRun(name string, d draw) {
+	r := &run{draw: d, name: name, clusters: rd.clusters, interrupt: make(chan struct{}), tally: tally{writers: map[string]string{}}}
+	if rd.restores {
+		r.restored = rd.restored
+	}
+	rd.arriving.Add(1)
+	r.reachedMark = sync.OnceFunc(func() {
+		rd.arriving.Done()
+		if rd.gathers {
+			<-rd.released
+		}
+	})
+	rd.acting.Add(1)
+	r.actedAtMark = sync.OnceFunc(rd.acting.Done)
+	rd.listed = append(rd.listed, r)
+	rd.runs[name] = r
+	for _, node := range []string{"-a", "-b"} {
+		attachment := fmt.Sprintf("csi-%x", sha256.Sum256([]byte(name+"csi.sandbox.flyball.io"+name+node)))
+		rd.runs[attachment] = r
+	}
+}
+
+func (rd *round) runsWhere(holds func(*run) bool) []*run {
+	return slices.DeleteFunc(slices.Clone(rd.listed), func(r *run) bool { return !holds(r) })
 }
 
 // runOf returns the run that a request or an event is about, or nil.
@@ -128,11 +148,16 @@ func (rd *round) wrote(r *run, by checker.Writer) int {
 	return n
 }
 
-// progress returns how many writes have succeeded, how many processes made them, and the time since the last attempt.
-func (rd *round) progress() (writes, writers int, idle time.Duration) {
+// progress is how many writes have succeeded, how many processes made them, and the time since the last attempt.
+type progress struct {
+	writes, writers int
+	idle            time.Duration
+}
+
+func (rd *round) progress() progress {
 	rd.mu.Lock()
 	defer rd.mu.Unlock()
-	return rd.writes, len(rd.writers), time.Since(rd.lastWrite)
+	return progress{rd.writes, len(rd.writers), time.Since(rd.lastWrite)}
 }
 
 // until reports whether the condition came to hold before every run had finished.
@@ -154,14 +179,17 @@ func (rd *round) awaitRelease(ctx context.Context) {
 // gather has every run begin the move of its mark, and returns a few writes into flyball's answer to them.
 func (rd *round) gather() {
 	rd.arriving.Wait()
+	if rd.atMarks != nil {
+		rd.atMarks(rd)
+	}
 	held := make(chan struct{})
 	rd.holding.Store(&held)
 	close(rd.released)
 	rd.acting.Wait()
-	before, _, _ := rd.progress()
+	before := rd.progress()
 	close(held)
-	more := 1 + rd.dice.IntN(len(rd.listed))
-	rd.until(func() bool { writes, _, _ := rd.progress(); return writes >= before+more })
+	more := 1 + rd.random.IntN(len(rd.listed))
+	rd.until(func() bool { return rd.progress().writes >= before.writes+more })
 }
 
 func (rd *round) strike() {
@@ -222,8 +250,8 @@ func (rd *round) readAudit() *checker.Log {
 // the checker still objects to when patience runs out.
 func (rd *round) settle(want map[string]checker.EndState, quiet time.Duration) (objections []checker.Violation) {
 	for deadline := time.Now().Add(testbed.Patience); ; {
-		for _, _, idle := rd.progress(); idle < quiet/2 && time.Now().Before(deadline); _, _, idle = rd.progress() {
-			time.Sleep(quiet/2 - idle)
+		for rd.progress().idle < quiet/2 && time.Now().Before(deadline) {
+			time.Sleep(quiet/2 - rd.progress().idle)
 		}
 		for name, c := range rd.clusters {
 			if name == checker.Hub {
@@ -234,7 +262,8 @@ func (rd *round) settle(want map[string]checker.EndState, quiet time.Duration) (
 		}
 		time.Sleep(quiet)
 		list(rd.t, rd.hub.REST, checker.ClosingAgent, "persistentvolumes")
-		if objections = rd.readAudit().Ending(want, quiet); len(objections) == 0 || time.Now().After(deadline) {
+		objections = rd.readAudit().Ending(want, quiet)
+		if len(objections) == 0 || time.Now().After(deadline) {
 			return objections
 		}
 	}

@@ -30,11 +30,15 @@ type run struct {
 	draw
 	name     string
 	clusters map[string]*cluster
-	// again, once closed, has the user delete everything and start over.
-	again chan struct{}
-	// atMark is called as the move of the mark is reached, and again once its actions are done.
-	atMark  [2]func()
-	created []*created
+	// startsAfter puts off the first move.
+	startsAfter time.Duration
+	// interrupt, once closed, has the user delete everything and start over or, if restored is set, wait for that
+	// to close and go on from the mark.
+	interrupt chan struct{}
+	restored  <-chan struct{}
+	// reachedMark is called before the move of the mark, and actedAtMark once its actions are done.
+	reachedMark, actedAtMark func()
+	created, createdAtMark   []created
 
 	mu sync.Mutex
 	tally
@@ -49,8 +53,12 @@ type tally struct {
 	writers map[string]string
 	// moving is set from a move's first action until all that it awaits holds, and finished after the last move.
 	moving, finished bool
-	// struck is set when a fault that hits every run has come in this move.
-	struck bool
+	// writesAtMark is what writes was as the move of the mark began.
+	writesAtMark int
+	// struck is when a fault that hits every run first came in this move, if it has, and recovery the longest
+	// that a move went on after that.
+	struck   time.Time
+	recovery time.Duration
 	// hit says that the fault fired while the run was unsettled.
 	hit bool
 }
@@ -74,15 +82,32 @@ func (r *run) now() (t tally) {
 func (r *run) disturb() { r.update(func(t *tally) { t.hit = t.hit || !t.finished }) }
 
 // strike notes a fault that is not aimed at the run. It is a hit only if the move still needs a write after it.
-func (r *run) strike() { r.update(func(t *tally) { t.struck = t.moving }) }
+func (r *run) strike() {
+	r.update(func(t *tally) {
+		if t.moving && t.struck.IsZero() {
+			t.struck = time.Now()
+		}
+	})
+}
+
+// strikeIfWorkWasLost is strike for a restore, which touches only a run that flyball has written to since the copy.
+func (r *run) strikeIfWorkWasLost() {
+	r.update(func(t *tally) {
+		if t.writes > t.writesAtMark {
+			t.struck = time.Now()
+		}
+	})
+}
 
 // wrote counts a write, and returns its number and whether its controller has changed hands since its last one.
 func (r *run) wrote(by checker.Writer) (n int, handedOver bool) {
 	r.update(func(t *tally) {
 		last, known := t.writers[by.Controller]
-		t.writers[by.Controller], t.hit = by.Identity, t.hit || t.struck
+		t.writers[by.Controller] = by.Identity
+		t.hit = t.hit || !t.struck.IsZero()
 		t.writes++
-		n, handedOver = t.writes, known && last != by.Identity
+		n = t.writes
+		handedOver = known && last != by.Identity
 	})
 	return n, handedOver
 }
@@ -91,29 +116,51 @@ func (r *run) wrote(by checker.Writer) (n int, handedOver bool) {
 func (r *run) play(ctx context.Context) error {
 	defer func() {
 		r.update(func(t *tally) { t.finished = true })
-		r.atMark[0]()
-		r.atMark[1]()
+		r.reachedMark()
+		r.actedAtMark()
 	}()
+	sleep(ctx, r.startsAfter)
 	if err := r.persist(ctx, createNamespace); err != nil {
 		return err
 	}
-	first, interrupt := context.WithCancel(ctx)
-	defer interrupt()
+	untilInterrupt, cancel := context.WithCancel(ctx)
+	defer cancel()
 	go func() {
 		select {
-		case <-r.again:
-			interrupt()
-		case <-first.Done():
+		case <-r.interrupt:
+			cancel()
+		case <-untilInterrupt.Done():
 		}
 	}()
-	if err := r.makeMoves(first); first.Err() == nil || ctx.Err() != nil {
+	err := r.makeMoves(untilInterrupt, 0)
+	switch {
+	case ctx.Err() != nil:
 		return err
+	case r.restored != nil:
+		return r.redoFromMark(ctx)
+	case untilInterrupt.Err() != nil:
+		return r.startOver(ctx)
 	}
+	return err
+}
+
+func (r *run) startOver(ctx context.Context) error {
 	r.disturb()
 	if err := r.tearDown(ctx); err != nil {
 		return err
 	}
-	return r.makeMoves(ctx)
+	return r.makeMoves(ctx, 0)
+}
+
+// redoFromMark waits for etcd to be restored to the time of the mark, and makes the lost moves again.
+func (r *run) redoFromMark(ctx context.Context) error {
+	select {
+	case <-r.restored:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	r.created = slices.Clone(r.createdAtMark)
+	return r.makeMoves(ctx, r.mark)
 }
 
 func createNamespace(ctx context.Context, r *run) error {
@@ -127,27 +174,42 @@ func createNamespace(ctx context.Context, r *run) error {
 	return nil
 }
 
-func (r *run) makeMoves(ctx context.Context) error {
-	for i, m := range r.moves {
-		if i == r.mark {
-			r.atMark[0]()
+func (r *run) makeMoves(ctx context.Context, first int) error {
+	for i := first; i < len(r.moves); i++ {
+		if err := r.makeMove(ctx, i); err != nil {
+			return fmt.Errorf("move %d: %w", i, err)
 		}
-		r.update(func(t *tally) { t.moving = true })
-		for _, act := range m.do {
-			if err := r.persist(ctx, act); err != nil {
-				return fmt.Errorf("move %d: %w", i, err)
-			}
-		}
-		if i == r.mark {
-			r.atMark[1]()
-		}
-		for _, holds := range m.until {
-			if err := r.persist(ctx, holds); err != nil {
-				return fmt.Errorf("move %d: %w", i, err)
-			}
-		}
-		r.update(func(t *tally) { t.moving, t.struck = false, false })
 	}
+	return nil
+}
+
+func (r *run) makeMove(ctx context.Context, i int) error {
+	if i == r.mark {
+		r.reachedMark()
+		r.createdAtMark = slices.Clone(r.created)
+		r.update(func(t *tally) { t.writesAtMark = t.writes })
+	}
+	r.update(func(t *tally) { t.moving = true })
+	for _, act := range r.moves[i].do {
+		if err := r.persist(ctx, act); err != nil {
+			return err
+		}
+	}
+	if i == r.mark {
+		r.actedAtMark()
+	}
+	for _, holds := range r.moves[i].until {
+		if err := r.persist(ctx, holds); err != nil {
+			return err
+		}
+	}
+	r.update(func(t *tally) {
+		if !t.struck.IsZero() {
+			t.recovery = max(t.recovery, since(t.struck))
+		}
+		t.moving = false
+		t.struck = time.Time{}
+	})
 	return nil
 }
 

@@ -3,9 +3,14 @@
 package faults
 
 import (
+	"crypto/ed25519"
+	"crypto/x509/pkix"
+	"encoding/base64"
 	"fmt"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/cert"
 )
 
 // scenario is a short story of one user. In its text RUN stands for the run's name, and UID(target) for the UID
@@ -54,6 +59,27 @@ func ownedBy(owners ...string) string {
 
 func mounting(node string) string {
 	return fmt.Sprintf("spec: {nodeName: RUN-%s, %s, volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]}", node, containers(1))
+}
+
+func requestCertificate(target string) move {
+	// The key is fixed, because a random request's base64 might contain "RUN".
+	key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
+	request, err := cert.MakeCSR(key, &pkix.Name{CommonName: "user"}, nil, nil)
+	if err != nil {
+		panic(err)
+	}
+	spec := fmt.Sprintf("spec: {signerName: kubernetes.io/kube-apiserver-client, usages: [client auth], request: %s}", base64.StdEncoding.EncodeToString(request))
+	return do(create(target, spec), patch(target, `status: {conditions: [{type: Approved, status: "True"}]}`, "approval")).await(has(target, "{.status.certificate}"))
+}
+
+// scenariosNamed returns those with the names, or all if there are no names.
+func scenariosNamed(names []string) (chosen []*scenario) {
+	for i := range scenarios {
+		if len(names) == 0 || slices.Contains(names, scenarios[i].name) {
+			chosen = append(chosen, &scenarios[i])
+		}
+	}
+	return chosen
 }
 
 const (
@@ -118,6 +144,10 @@ var scenarios = []scenario{
 			create("persistentvolumeclaims/data", "spec: {storageClassName: RUN, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}"),
 			create("pods/first", mounting("a"))).await(is("nodes/RUN-a", attached, disk)),
 		do(create("pods/second", mounting("b")), remove("pods/first", background)).await(is("nodes/RUN-b", attached, disk), is("nodes/RUN-a", attached, "")),
+	}},
+	{name: "certificate", writes: 3, moves: []move{
+		requestCertificate("certificatesigningrequests/RUN-a"),
+		requestCertificate("certificatesigningrequests/RUN-b"),
 	}},
 	{name: "graph", writes: 20, moves: []move{
 		do(create("sites/shop", "spec: {}")).await(is("sites/shop", ready, "True")),

@@ -32,22 +32,16 @@ const staleness = time.Second
 // startStale starts a second API server for the hub, which hears late of every change in etcd.
 func startStale(rd *round) {
 	t, hub := rd.t, rd.hub
-	read := func(file string) string {
-		text, err := os.ReadFile(file)
-		testbed.Must(t, err)
-		return string(text)
-	}
 	var late atomic.Bool
-	etcd := slowEtcd(strings.TrimSpace(read(filepath.Join(hub.Dir, "etcd.address"))), &late)
+	etcd := slowEtcd(hub.readFile(t, "etcd.address"), &late)
 	t.Cleanup(etcd.Close)
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	testbed.Must(t, err)
-	rd.stale = listener.Addr().String()
-	testbed.Must(t, listener.Close())
+	rd.stale = freeAddress(t)
 	_, port, _ := net.SplitHostPort(rd.stale)
 	audit := filepath.Join(hub.Dir, fmt.Sprintf("audit-%s.log", port))
 
-	argv := strings.Split(strings.TrimRight(read("/proc/"+read(filepath.Join(hub.Dir, "kube-apiserver.pid"))+"/cmdline"), "\x00"), "\x00")
+	commandLine, err := os.ReadFile("/proc/" + hub.readFile(t, "kube-apiserver.pid") + "/cmdline")
+	testbed.Must(t, err)
+	argv := strings.Split(strings.TrimRight(string(commandLine), "\x00"), "\x00")
 	changed := map[string]string{"--etcd-servers": etcd.URL, "--secure-port": port, "--audit-log-path": audit}
 	for i, arg := range argv {
 		if flag, _, _ := strings.Cut(arg, "="); changed[flag] != "" {
@@ -84,7 +78,7 @@ func startStale(rd *round) {
 func switchServers(rd *round) {
 	use := func(address string) {
 		rd.hub.server.Store(&address)
-		rd.fleet[0].cutWatches()
+		rd.replicas[0].cutWatches()
 	}
 	for rd.playing.Err() == nil {
 		use(rd.stale)

@@ -34,7 +34,7 @@ var resources = map[string]resource{
 	"deployments": {"apps/v1", "Deployment", false}, "replicasets": {"apps/v1", "ReplicaSet", false}, "statefulsets": {"apps/v1", "StatefulSet", false},
 	"daemonsets": {"apps/v1", "DaemonSet", false}, "controllerrevisions": {"apps/v1", "ControllerRevision", false}, "jobs": {"batch/v1", "Job", false},
 	"endpointslices": {"discovery.k8s.io/v1", "EndpointSlice", false}, "volumeattachments": {"storage.k8s.io/v1", "VolumeAttachment", true},
-	"sites": {"kro.run/v1alpha1", "Site", false},
+	"sites": {"kro.run/v1alpha1", "Site", false}, "certificatesigningrequests": {"certificates.k8s.io/v1", "CertificateSigningRequest", true},
 }
 
 func resourceOf(name string) schema.GroupVersionResource {
@@ -55,7 +55,8 @@ func (r *run) api(target string) (api dynamic.ResourceInterface, of resource, na
 	}
 	plural, name, _ := strings.Cut(r.expand(rest), "/")
 	all := r.clusters[cluster].Dynamic.Resource(resourceOf(plural))
-	if of = resources[plural]; of.clusterWide {
+	of = resources[plural]
+	if of.clusterWide {
 		return all, of, name
 	}
 	return all.Namespace(r.name), of, name
@@ -89,18 +90,18 @@ func create(target, fields string, metadata ...string) action {
 			obj, err = api.Get(ctx, name, metav1.GetOptions{})
 		}
 		if err == nil {
-			r.created = append(slices.DeleteFunc(r.created, func(o *created) bool { return o.target == target }), &created{target: target, uid: obj.GetUID()})
+			r.created = append(slices.DeleteFunc(r.created, func(o created) bool { return o.target == target }), created{target: target, uid: obj.GetUID()})
 		}
 		return err
 	}
 }
 
-func patch(target, fields string) action {
+func patch(target, fields string, subresource ...string) action {
 	return func(ctx context.Context, r *run) error {
 		api, _, name := r.api(target)
 		data, err := yaml.YAMLToJSON([]byte("{" + fields + "}"))
 		if err == nil {
-			_, err = api.Patch(ctx, name, types.MergePatchType, data, metav1.PatchOptions{})
+			_, err = api.Patch(ctx, name, types.MergePatchType, data, metav1.PatchOptions{}, subresource...)
 		}
 		return err
 	}
@@ -110,16 +111,17 @@ func patch(target, fields string) action {
 // delete could change the policy of the first.
 func remove(target string, policy metav1.DeletionPropagation) action {
 	return func(ctx context.Context, r *run) error {
-		o := r.created[slices.IndexFunc(r.created, func(o *created) bool { return o.target == target })]
+		o := &r.created[slices.IndexFunc(r.created, func(o created) bool { return o.target == target })]
 		if o.deleted {
 			return nil
 		}
 		api, _, name := r.api(target)
 		err := api.Delete(ctx, name, metav1.DeleteOptions{PropagationPolicy: &policy, GracePeriodSeconds: new(int64(0))})
-		if o.deleted = err == nil || apierrors.IsNotFound(err); o.deleted {
-			return nil
+		if err != nil && !apierrors.IsNotFound(err) {
+			return err
 		}
-		return err
+		o.deleted = true
+		return nil
 	}
 }
 
@@ -132,10 +134,12 @@ func (r *run) read(ctx context.Context, target, template string) (string, error)
 	if apierrors.IsNotFound(err) {
 		return absent, nil
 	}
-	path, out := jsonpath.New(target).AllowMissingKeys(true), &strings.Builder{}
-	if err = cmp.Or(err, path.Parse(template)); err == nil {
-		err = path.Execute(out, obj.Object)
+	path := jsonpath.New(target).AllowMissingKeys(true)
+	if err := cmp.Or(err, path.Parse(template)); err != nil {
+		return "", err
 	}
+	var out strings.Builder
+	err = path.Execute(&out, obj.Object)
 	return out.String(), err
 }
 
@@ -161,6 +165,9 @@ func gone(target string) condition { return is(target, "{.metadata.name}", absen
 
 // persist repeats a step until it gives no error, and returns its last error if ctx ends first.
 func (r *run) persist(ctx context.Context, step func(context.Context, *run) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	for pause := 50 * time.Millisecond; ; pause = min(pause*3/2, time.Second) {
 		// A request is never cut short, so that the run knows what it has made.
 		request, cancel := context.WithTimeout(context.WithoutCancel(ctx), 20*time.Second)
@@ -171,6 +178,8 @@ func (r *run) persist(ctx context.Context, step func(context.Context, *run) erro
 		}
 	}
 }
+
+func since(t time.Time) time.Duration { return time.Since(t).Round(100 * time.Millisecond) }
 
 // sleep reports whether ctx has outlasted the pause.
 func sleep(ctx context.Context, pause time.Duration) bool {

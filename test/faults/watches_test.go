@@ -43,7 +43,7 @@ type stream struct {
 	ctx    context.Context
 	events chan event
 	out    io.Writer
-	dice   *rand.Rand
+	random *rand.Rand
 	// expire has the next watch of the same objects refused as too old.
 	expire func()
 }
@@ -53,10 +53,11 @@ type watchFault func(s *stream, first event) error
 
 // relay puts the round's fault between the watch and its reader.
 func (rd *round) relay(ctx context.Context, response *http.Response, name string, expire func()) {
-	source, protobuf := response.Body, strings.Contains(response.Header.Get("Content-Type"), "protobuf")
+	source := response.Body
+	protobuf := strings.Contains(response.Header.Get("Content-Type"), "protobuf")
 	reader, writer := io.Pipe()
 	response.Body = reader
-	s := &stream{ctx: ctx, events: make(chan event, 1024), out: writer, expire: expire, dice: rd.diceFor(name)}
+	s := &stream{ctx: ctx, events: make(chan event, 1024), out: writer, expire: expire, random: rd.randomFor(name)}
 	go func() {
 		defer close(s.events)
 		for frames := bufio.NewReader(source); ; {
@@ -64,7 +65,8 @@ func (rd *round) relay(ctx context.Context, response *http.Response, name string
 			if err != nil {
 				return
 			}
-			e.arrived, e.run = time.Now(), rd.runOf("", e.frame)
+			e.arrived = time.Now()
+			e.run = rd.runOf("", e.frame)
 			select {
 			case s.events <- e:
 			case <-ctx.Done():
@@ -87,8 +89,8 @@ func (rd *round) relay(ctx context.Context, response *http.Response, name string
 	}()
 }
 
-// diceFor returns the dice of the next watch of the name.
-func (rd *round) diceFor(name string) *rand.Rand {
+// randomFor returns the random numbers of the next watch of the name.
+func (rd *round) randomFor(name string) *rand.Rand {
 	rd.mu.Lock()
 	defer rd.mu.Unlock()
 	rd.watched[name]++
@@ -127,7 +129,7 @@ func (s *stream) deliver(e event) error {
 }
 
 func (s *stream) upTo(longest time.Duration) time.Duration {
-	return time.Duration(s.dice.Int64N(int64(longest)))
+	return time.Duration(s.random.Int64N(int64(longest)))
 }
 
 // gather returns the event and those that come in the time after it.
@@ -143,12 +145,18 @@ func (s *stream) gather(first event, wait time.Duration) []event {
 // lag delays each event by 0.1 to 0.6 s, and one in forty by up to 2 s more. They keep their order.
 func lag(s *stream, e event) error {
 	delay := 100*time.Millisecond + s.upTo(500*time.Millisecond)
-	if s.dice.IntN(40) == 0 {
+	if s.random.IntN(40) == 0 {
 		delay += s.upTo(2 * time.Second)
 	}
 	e.disturb()
 	sleep(s.ctx, time.Until(e.arrived.Add(delay)))
 	return s.deliver(e)
+}
+
+// lagUncounted is lag for a round whose hits are those of another fault.
+func lagUncounted(s *stream, e event) error {
+	e.run = nil
+	return lag(s, e)
 }
 
 // merge holds events back, and drops each that the very next one supersedes. To drop any other would show a
@@ -168,7 +176,7 @@ func merge(s *stream, first event) error {
 // expire, at one event in six, swallows the events of up to a second and ends the watch for good. Only a new
 // list shows what they said, all merged.
 func expire(s *stream, first event) error {
-	if s.dice.IntN(6) != 0 {
+	if s.random.IntN(6) != 0 {
 		return s.deliver(first)
 	}
 	for _, e := range s.gather(first, s.upTo(time.Second)) {

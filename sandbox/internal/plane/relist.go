@@ -3,11 +3,9 @@ package plane
 import (
 	"errors"
 	"net/http"
-
-	utilnet "k8s.io/apimachinery/pkg/util/net"
 )
 
-// errAway hides a refused connection from an informer, which would resume its watch after one.
+// errAway hides a refused or broken connection from an informer, which would try the same watch again.
 var errAway = errors.New("the API server is away")
 
 // relisting has the simulated nodes' informers list everything again when the API server has been away. Its etcd
@@ -24,7 +22,7 @@ func (t relisting) RoundTrip(req *http.Request) (*http.Response, error) {
 		req.URL.RawQuery = query.Encode()
 	}
 	response, err := t.next.RoundTrip(req)
-	if resumesWatch && utilnet.IsConnectionRefused(err) {
+	if resumesWatch && err != nil {
 		return nil, errAway
 	}
 	return response, err
