@@ -29,7 +29,7 @@ specs.needs := build $(KCM) bin/tools/e2e.test
 
 full.test   := ./test/faults
 full.needs  := build bin/flyball-mutants
-quick.test  := ./test/faults -run TestFaults -flyball $(CURDIR)/bin/flyball-race -width 10 -seeds 0,1,2,3,5,8
+quick.test  := ./test/faults -run TestFaults -flyball $(CURDIR)/bin/flyball-race -width 10 -seeds 0,1,2,3,5,8,16,32
 quick.needs := sandbox bin/flyball-race
 
 compare.test  := ./bench/compare

@@ -29,7 +29,7 @@ func stopAtWrite(_ *round, c call) (*http.Response, error) {
 func killAndReplace(rd *round) {
 	beforeItsCrash := func(r *run) bool { return !r.now().hit && !r.now().finished }
 	rd.until(func() bool { return len(rd.runsWhere(beforeItsCrash)) == 0 })
-	rd.replicas[0].end(rd.t, syscall.SIGKILL)
+	rd.replicas[0].end(syscall.SIGKILL)
 	rd.armed.Store(false)
 	rd.launchAll().awaitInCharge(rd.t)
 }
@@ -138,7 +138,7 @@ func replaceReplicas(rd *round) {
 		if i > 0 {
 			signal = rd.eitherSignal()
 		}
-		rd.replicas[i].end(rd.t, signal)
+		rd.replicas[i].end(signal)
 		rd.launchWithShards().awaitReady(rd.t)
 		sleep(rd.playing, rd.upTo(time.Second))
 	}
@@ -149,7 +149,7 @@ func addOverlap(rd *round) { rd.launch(slice("overlap")).awaitReady(rd.t) }
 // replaceOverlap has the second slice go and come, three times over.
 func replaceOverlap(rd *round) {
 	for i := 0; i < 3 && rd.playing.Err() == nil; i++ {
-		rd.replicas[i+1].end(rd.t, rd.eitherSignal())
+		rd.replicas[i+1].end(rd.eitherSignal())
 		addOverlap(rd)
 		sleep(rd.playing, rd.upTo(time.Second))
 	}

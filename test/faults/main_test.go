@@ -34,23 +34,21 @@ func TestFaults(t *testing.T) {
 		t.Fatal("-width must be from 1 to 500")
 	}
 	b := build{path: *subject}
-	usual := newRig(t, b, 1)
-	var withThreeEtcds *rig
-	reference := usual.undisturbed(t, b)
+	// rigs holds each by the number of its etcd's members. A rig is started when a seed first needs it.
+	rigs := map[int]*rig{}
 	report := newReport()
 	play := func(seed uint64) {
 		if seed >= undisturbedSeed {
 			t.Fatalf("a seed must be under %d", undisturbedSeed)
 		}
 		p := planFor(seed, *width)
-		g := usual
-		if p.threeEtcds {
-			if withThreeEtcds == nil {
-				withThreeEtcds = newRig(t, b, 3)
-			}
-			g = withThreeEtcds
+		members := cmp.Or(p.etcdMembers, 1)
+		if rigs[members] == nil {
+			rigs[members] = newRig(t, b, members)
+			rigs[members].playUndisturbed(t, b)
 		}
-		if !t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) { report.add(g.disturbed(t, b, p, reference)) }) {
+		g := rigs[members]
+		if !t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) { report.add(g.disturbed(t, b, p)) }) {
 			t.Errorf("seed %d (%s) failed. Replay it with: make faults ARGS='-run TestFaults -seeds %[1]d -width %[3]d'", seed, p.name, *width)
 		}
 	}
@@ -73,9 +71,9 @@ func TestFaults(t *testing.T) {
 	}
 }
 
-// undisturbed plays each scenario twice with no fault, and returns the end state of each.
-func (g *rig) undisturbed(t *testing.T, b build) map[*scenario]checker.EndState {
-	reference := map[*scenario]checker.EndState{}
+// playUndisturbed plays each scenario twice with no fault, and notes the end state of each.
+func (g *rig) playUndisturbed(t *testing.T, b build) {
+	g.reference = map[*scenario]checker.EndState{}
 	if !t.Run("undisturbed", func(t *testing.T) {
 		p := plan{seed: undisturbedSeed}
 		for i := range 2 * len(scenarios) {
@@ -86,26 +84,25 @@ func (g *rig) undisturbed(t *testing.T, b build) map[*scenario]checker.EndState 
 		rd.fail(nil, rd.settle(nil, 2*quiet))
 		states := rd.log.EndStates()
 		for _, r := range rd.listed {
-			reference[r.scenario] = states[r.name]
+			g.reference[r.scenario] = states[r.name]
 			if len(states[r.name]) == 0 {
 				t.Errorf("%s left nothing to compare", r)
 			}
 			t.Logf("%s: %d writes, %d facts in the end state", r.scenario.name, r.now().writes, len(states[r.name]))
 		}
-		rd.fail(nil, rd.log.Ending(rd.wanted(reference), quiet))
+		rd.fail(nil, rd.log.Ending(rd.wanted(), quiet))
 		rd.finish()
 	}) {
 		t.FailNow()
 	}
-	return reference
 }
 
-func (g *rig) disturbed(t *testing.T, b build, p plan, reference map[*scenario]checker.EndState) *round {
+func (g *rig) disturbed(t *testing.T, b build, p plan) *round {
 	rd := g.newRound(t, b, p)
 	rd.fail(rd.play(*playTime), nil)
 	rd.checkRecovery()
 	if !t.Failed() {
-		rd.fail(nil, rd.settle(rd.wanted(reference), quiet))
+		rd.fail(nil, rd.settle(rd.wanted(), quiet))
 	}
 	rd.finish()
 	t.Logf("%s: %d of %d runs hit, %d requests judged", p.name, len(rd.hits()), len(rd.listed), rd.log.Requests())
@@ -125,10 +122,10 @@ func (rd *round) checkRecovery() {
 	}
 }
 
-func (rd *round) wanted(reference map[*scenario]checker.EndState) map[string]checker.EndState {
+func (rd *round) wanted() map[string]checker.EndState {
 	want := map[string]checker.EndState{}
 	for _, r := range rd.listed {
-		want[r.name] = reference[r.scenario]
+		want[r.name] = rd.reference[r.scenario]
 	}
 	return want
 }

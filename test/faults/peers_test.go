@@ -96,7 +96,7 @@ func launchWithoutKey(rd *round) {
 // noteSigning counts a run as hit when its certificate is signed while the replica without the key is running.
 func noteSigning(rd *round, c call) (*http.Response, error) {
 	response, n, err := c.send()
-	if n > 0 && !rd.keyless.hasExited() {
+	if n > 0 && !rd.keyless.Exited() {
 		c.disturb()
 	}
 	return response, err
@@ -141,12 +141,11 @@ func launchWithOtherLeases(rd *round) {
 
 // refusedOtherLeases reports whether the process has exited. That is right only with a message about its Leases.
 func (rd *round) refusedOtherLeases(p *process) bool {
-	if !p.hasExited() {
+	if !p.Exited() {
 		return false
 	}
-	p.ended = true
-	if text := p.lastPrinted(rd.t); p.cmd.ProcessState.Success() || !strings.Contains(text, otherLeases) {
-		rd.t.Fatalf("flyball has exited without naming the namespace of its Leases:\n%s", text)
+	if p.Wait() == nil || !strings.Contains(p.Log(rd.t), otherLeases) {
+		rd.t.Fatal("flyball has exited without an error that names the namespace of its Leases")
 	}
 	return true
 }

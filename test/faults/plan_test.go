@@ -31,8 +31,8 @@ type fault struct {
 	sweeps bool
 	// frontEnds runs flyball as its three drop-in front ends, in place of `flyball run`.
 	frontEnds bool
-	// threeEtcds plays the round on a hub whose etcd has three members.
-	threeEtcds bool
+	// etcdMembers is 3 for a round on a hub whose etcd has three members.
+	etcdMembers int
 
 	// recoversWithin, unless 0, is how long a move may go on after the fault has struck it.
 	recoversWithin time.Duration
@@ -90,8 +90,8 @@ var cycle = []fault{
 	asFrontEnds(etcdRestore),
 	asFrontEnds(expiry),
 
-	{name: "etcd leader lost", gathers: true, threeEtcds: true, act: loseEtcdMember(true), recoversWithin: time.Minute, scale: 1.2},
-	{name: "etcd follower lost", gathers: true, threeEtcds: true, act: loseEtcdMember(false), recoversWithin: time.Minute, scale: 1.2},
+	{name: "etcd leader lost", gathers: true, etcdMembers: 3, act: loseEtcdMember(true), recoversWithin: time.Minute, scale: 1.2},
+	{name: "etcd follower lost", gathers: true, etcdMembers: 3, act: loseEtcdMember(false), recoversWithin: time.Minute, scale: 1.2},
 }
 
 func asFrontEnds(f fault) fault {

@@ -3,20 +3,17 @@
 package faults
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
-	"net"
 	"net/http"
 	"os"
-	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"k8s.io/client-go/rest"
 
@@ -26,13 +23,9 @@ import (
 // process is a running flyball, behind a proxy of its own.
 type process struct {
 	*proxy
-	cmd       *exec.Cmd
-	log       string
+	*testbed.Running
 	readyzURL string
 	probes    *http.Client
-	exited    chan struct{}
-	// ended is set once the test has ended the process, or has seen it exit.
-	ended bool
 }
 
 // build is a flyball binary, and what it needs in its environment.
@@ -49,31 +42,18 @@ var (
 
 // start runs the program until the test ends.
 func (g *rig) start(t testing.TB, b build, what program) *process {
-	log, err := os.CreateTemp(g.hub.Dir, "flyball-"+what.account+"-*.log")
+	probes, err := rest.HTTPClientFor(rest.AnonymousClientConfig(g.hub.REST))
 	testbed.Must(t, err)
-	defer log.Close()
-	p := &process{proxy: g.newProxy(t, g.hub, g.account(t, what.account)), log: log.Name(), exited: make(chan struct{})}
-	p.probes, err = rest.HTTPClientFor(rest.AnonymousClientConfig(g.hub.REST))
-	testbed.Must(t, err)
-	address := freeAddress(t)
+	address := testbed.FreeAddress(t)
 	scheme, serveFlags := what.serveOn(address)
-	p.readyzURL = scheme + "://" + address + "/readyz?verbose"
-
-	p.cmd = testbed.Command(b.path, slices.Concat(what.args, serveFlags, []string{"--kubeconfig", p.kubeconfig})...)
-	p.cmd.Dir = g.hub.Dir
-	if what.dir != "" {
-		p.cmd.Dir = what.dir
-	}
-	p.cmd.Stdout, p.cmd.Stderr = log, log
-	p.cmd.Env = append(os.Environ(), b.env...)
-	testbed.Must(t, p.cmd.Start())
-	go func() {
-		_ = p.cmd.Wait()
-		close(p.exited)
-	}()
+	p := &process{proxy: g.newProxy(t, g.hub, g.account(t, what.account)), readyzURL: scheme + "://" + address + "/readyz?verbose", probes: probes}
+	cmd := testbed.Command(b.path, slices.Concat(what.args, serveFlags, []string{"--kubeconfig", p.kubeconfig})...)
+	cmd.Dir = cmp.Or(what.dir, g.hub.Dir)
+	cmd.Env = append(os.Environ(), b.env...)
+	p.Running = testbed.Background(t, cmd)
 	t.Cleanup(func() {
-		p.end(t, syscall.SIGTERM)
-		text := p.printed(t)
+		p.Stop()
+		text := p.Log(t)
 		at := alarming.FindStringIndex(text)
 		if at == nil && !g.mayBeRefused() {
 			at = refused.FindStringIndex(text)
@@ -82,64 +62,18 @@ func (g *rig) start(t testing.TB, b build, what program) *process {
 			t.Errorf("flyball printed:\n%s", text[max(0, at[0]-300):min(len(text), at[1]+3000)])
 		}
 		if t.Failed() {
-			g.keep(t, p.log, []byte(text))
+			g.keep(t, fmt.Sprintf("flyball-%s-%d.log", what.account, p.PID), []byte(text))
 		}
 	})
 	return p
 }
 
-// freeAddress draws from between the sandbox's ports and those that the kernel gives to outgoing connections.
-func freeAddress(t testing.TB) (address string) {
-	testbed.Eventually(t, func() error {
-		address = fmt.Sprint("127.0.0.1:", 30000+rand.IntN(2700))
-		listener, err := net.Listen("tcp", address)
-		if err != nil {
-			return err
-		}
-		return listener.Close()
-	})
-	return address
-}
-
-func (p *process) printed(t testing.TB) string {
-	text, err := os.ReadFile(p.log)
-	testbed.Must(t, err)
-	return string(text)
-}
-
-func (p *process) lastPrinted(t testing.TB) string {
-	text := p.printed(t)
-	return text[max(0, len(text)-3000):]
-}
-
-func (p *process) hasExited() bool {
-	select {
-	case <-p.exited:
-		return true
-	default:
-		return false
-	}
-}
-
 func (p *process) signal(t testing.TB, s syscall.Signal) {
-	if err := p.cmd.Process.Signal(s); err != nil {
-		t.Errorf("flyball ended by itself:\n%s", p.lastPrinted(t))
-	}
-}
-
-// end sends the signal and waits for the exit.
-func (p *process) end(t testing.TB, s syscall.Signal) {
-	if p.ended {
+	if p.Exited() {
+		t.Error("flyball ended by itself")
 		return
 	}
-	p.ended = true
-	p.signal(t, s)
-	select {
-	case <-p.exited:
-	case <-time.After(testbed.Patience):
-		t.Errorf("flyball did not end on %v", s)
-		_ = p.cmd.Process.Kill()
-	}
+	testbed.Must(t, syscall.Kill(p.PID, s))
 }
 
 // readyz returns the process's account of its controllers, with a last line that is "ok" if it is ready.
@@ -155,8 +89,8 @@ func (p *process) readyz() (string, error) {
 // awaitReport waits until the process's answer to /readyz is as wanted.
 func (p *process) awaitReport(t testing.TB, wanted string, holds func(report string) bool) {
 	testbed.Eventually(t, func() error {
-		if p.hasExited() {
-			t.Fatalf("flyball has exited:\n%s", p.lastPrinted(t))
+		if p.Exited() {
+			t.Fatal("flyball has exited")
 		}
 		report, err := p.readyz()
 		if err == nil && !holds(report) {

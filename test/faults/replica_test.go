@@ -105,9 +105,9 @@ func (r replica) signal(t testing.TB, s syscall.Signal) {
 	}
 }
 
-func (r replica) end(t testing.TB, s syscall.Signal) {
+func (r replica) end(s syscall.Signal) {
 	for _, p := range r {
-		p.end(t, s)
+		_ = p.End(s) // The exit status follows from the signal.
 	}
 }
 

@@ -29,6 +29,8 @@ type rig struct {
 	clusters map[string]*cluster
 	// memberProxies are the addresses at which the members were joined.
 	memberProxies []*proxy
+	// reference holds the end state of each scenario. It is per rig, since objects bear the UIDs of the hub and the definition.
+	reference map[*scenario]checker.EndState
 	// round is nil between rounds, when the proxies disturb nothing.
 	round atomic.Pointer[round]
 	// kept is where the logs of failed rounds go.

@@ -35,7 +35,7 @@ func startStale(rd *round) {
 	var late atomic.Bool
 	etcd := slowEtcd(hub.readFile(t, "etcd.address"), &late)
 	t.Cleanup(etcd.Close)
-	rd.stale = freeAddress(t)
+	rd.stale = testbed.FreeAddress(t)
 	_, port, _ := net.SplitHostPort(rd.stale)
 	audit := filepath.Join(hub.Dir, fmt.Sprintf("audit-%s.log", port))
 
@@ -50,11 +50,7 @@ func startStale(rd *round) {
 	}
 	server := testbed.Command(testbed.Root("bin", "flyball-sandbox"), argv[1:]...)
 	server.Env = append(os.Environ(), "GOGC=400")
-	testbed.Must(t, server.Start())
-	t.Cleanup(func() {
-		_ = server.Process.Kill()
-		_ = server.Wait()
-	})
+	t.Cleanup(testbed.Background(t, server).Kill)
 	rd.audit = append(rd.audit, followAudit(t, checker.Hub, audit))
 
 	as := rest.CopyConfig(hub.REST)
