@@ -53,7 +53,8 @@ func Root() *cobra.Command {
 
 // Execute runs a command line, whose first word is the program's name, and returns the exit status.
 func Execute(ctx context.Context, argv []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	root, args := Root(), argv[1:]
+	root := Root()
+	args := argv[1:]
 	if name := filepath.Base(argv[0]); slices.Contains(frontEnds, name) {
 		args = append([]string{name}, args...)
 	} else if name == pluginName {

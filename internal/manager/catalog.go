@@ -5,30 +5,36 @@ import (
 	"strings"
 
 	"github.com/flyball-io/flyball/internal/config"
+	"github.com/flyball-io/flyball/internal/engine/discovery"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
 	"github.com/flyball-io/flyball/internal/engine/suggest"
+	"github.com/flyball-io/flyball/internal/manager/rolefollower"
 )
 
 // Catalog returns every controller, sorted by name and set up as the config says.
 func Catalog(c *config.Config) []loop.Controller {
-	catalog := slices.Concat(
-		appsControllers(c),
-		batchControllers(c),
-		networkControllers(c),
-		policyControllers(c),
-		cleanupControllers(c),
-		identityControllers(c),
-		nodeControllers(c),
-		storageControllers(c),
-		openShiftControllers(c),
-		cloudControllers(c),
-		compositionControllers(c),
-		federationControllers(c),
-	)
+	catalog := slices.Concat(coreControllers(c), identityControllers(c), cloudControllers(c), compositionControllers(c), federationControllers(c))
 	catalog = append(catalog, roleFollower(c, catalog))
 	leaveToMembers(c, catalog)
 	slices.SortFunc(catalog, func(a, b loop.Controller) int { return strings.Compare(a.Name, b.Name) })
 	return catalog
+}
+
+// roleFollower returns the follower of every slice's role. others is the rest of the catalog.
+func roleFollower(c *config.Config, others []loop.Controller) loop.Controller {
+	// The slices may name the follower itself. A follower without targets can stand in for it here, since neither has discovered kinds.
+	catalog := append(slices.Clip(others), rolefollower.Controller())
+	var targets []rbac.Needs
+	for _, s := range c.Slices {
+		controllers, selectErr := Select(catalog, s.Controllers)
+		exclude, excludeErr := discovery.ParseExclusions(s.Exclude)
+		// What is wrong with a slice is reported where it is resolved.
+		if selectErr == nil && excludeErr == nil {
+			targets = append(targets, loop.Slice{Name: s.Name, Controllers: controllers, Exclude: exclude}.Needs())
+		}
+	}
+	return rolefollower.Controller(targets...)
 }
 
 // withRemedy says how to run a controller that its family does not choose by itself.

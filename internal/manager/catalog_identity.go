@@ -3,6 +3,8 @@ package manager
 import (
 	"cmp"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/core/apis/migrator"
 	"github.com/flyball-io/flyball/internal/core/apis/policystatus"
@@ -27,13 +29,14 @@ func identityControllers(c *config.Config) []loop.Controller {
 	legacy := legacytoken.Controller(cmp.Or(s.LegacyTokenCleanUpPeriod.Duration, config.DefaultLegacyTokenCleanUpPeriod))
 	// Without a setting for tokens the cleaner is off, so that the slice needs no right to Secrets.
 	legacy.OptIn = s.ServiceAccountKeyFile == "" && s.LegacyTokenCleanUpPeriod.Duration == 0
+	serviceCAFile := ptr.Deref(c.OpenShift, config.OpenShiftSettings{}).ServiceCAFile
 	const withKey = "run it with identity.serviceAccountKeyFile in the config file"
 	signer := csrsigner.Controller(s.Authorities(), cmp.Or(s.SigningDuration.Duration, config.DefaultSigningDuration))
 	return []loop.Controller{
 		serviceaccount.Controller,
 		rootca.Controller(s.RootCAFile),
 		withRemedy(withGate(trustbundle.Controller(s.RootCAFile), "ClusterTrustBundle"), "run it with identity.rootCAFile in the config file"),
-		withRemedy(accounttoken.Controller(s.ServiceAccountKeyFile, s.RootCAFile, serviceCAFile(c)), withKey),
+		withRemedy(accounttoken.Controller(s.ServiceAccountKeyFile, s.RootCAFile, serviceCAFile), withKey),
 		withRemedy(legacy, withKey),
 		withRemedy(signer, "run it with identity.signingCA in the config file"),
 		csrapprover.Controller,

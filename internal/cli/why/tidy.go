@@ -46,7 +46,8 @@ func trim(f diagnosis.Finding, secrets []string, room *int) diagnosis.Finding {
 		*text = safe(*text)
 	}
 	all := f.Causes
-	f.Causes, f.Secrets = nil, nil
+	f.Causes = nil
+	f.Secrets = nil
 	for i, cause := range all {
 		// The first cause is always shown, so that no branch stops short of its end.
 		if i > 0 && (i >= mostCauses || *room <= 0) {

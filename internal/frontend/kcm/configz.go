@@ -11,6 +11,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/core/identity/csrsigner"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/manager"
 )
 
 type configuration = kcmconfig.KubeControllerManagerConfiguration
@@ -83,13 +84,14 @@ func (o *options) describeIdentity(c *configuration) {
 		KubeAPIServerClientSignerConfiguration: files(s.KubeAPIServerClientCA),
 		LegacyUnknownSignerConfiguration:       files(s.LegacyUnknownCA),
 	}
-	c.SAController.ServiceAccountKeyFile, c.SAController.RootCAFile = s.ServiceAccountKeyFile, s.RootCAFile
+	c.SAController = kcmconfig.SAControllerConfiguration{ServiceAccountKeyFile: s.ServiceAccountKeyFile, RootCAFile: s.RootCAFile}
 	c.LegacySATokenCleaner.CleanUpPeriod = s.LegacyTokenCleanUpPeriod
 }
 
 func (o *options) describeNodes(c *configuration) {
 	s := o.settings.Nodes
-	c.KubeCloudShared.AllocateNodeCIDRs, c.KubeCloudShared.ClusterCIDR = s.AllocateCIDRs, s.ClusterCIDR
+	c.KubeCloudShared.AllocateNodeCIDRs = s.AllocateCIDRs
+	c.KubeCloudShared.ClusterCIDR = s.ClusterCIDR
 	c.KubeCloudShared.CIDRAllocatorType = o.all.Lookup("cidr-allocator-type").Value.String()
 	c.NodeIPAMController = kcmconfig.NodeIPAMControllerConfiguration{
 		NodeCIDRMaskSize: s.MaskSize, NodeCIDRMaskSizeIPv4: s.MaskSizeIPv4, NodeCIDRMaskSizeIPv6: s.MaskSizeIPv6,
@@ -127,32 +129,9 @@ func (o *options) describeOthers(c *configuration) {
 }
 
 func describeWorkers(c *configuration, running []loop.Controller) {
-	fields := map[string]*int32{
-		"cronjob-controller":                          &c.CronJobController.ConcurrentCronJobSyncs,
-		"daemonset-controller":                        &c.DaemonSetController.ConcurrentDaemonSetSyncs,
-		"deployment-controller":                       &c.DeploymentController.ConcurrentDeploymentSyncs,
-		"device-taint-eviction-controller":            &c.DeviceTaintEvictionController.ConcurrentSyncs,
-		"disruption-controller":                       &c.DisruptionController.ConcurrentDisruptionSyncs,
-		"endpoints-controller":                        &c.EndpointController.ConcurrentEndpointSyncs,
-		"endpointslice-controller":                    &c.EndpointSliceController.ConcurrentServiceEndpointSyncs,
-		"endpointslice-mirroring-controller":          &c.EndpointSliceMirroringController.MirroringConcurrentServiceEndpointSyncs,
-		"ephemeral-volume-controller":                 &c.EphemeralVolumeController.ConcurrentEphemeralVolumeSyncs,
-		collector:                                     &c.GarbageCollectorController.ConcurrentGCSyncs,
-		"horizontal-pod-autoscaler-controller":        &c.HPAController.ConcurrentHorizontalPodAutoscalerSyncs,
-		"job-controller":                              &c.JobController.ConcurrentJobSyncs,
-		"namespace-controller":                        &c.NamespaceController.ConcurrentNamespaceSyncs,
-		"replicaset-controller":                       &c.ReplicaSetController.ConcurrentRSSyncs,
-		"replicationcontroller-controller":            &c.ReplicationController.ConcurrentRCSyncs,
-		"resourceclaim-controller":                    &c.ResourceClaimController.ConcurrentSyncs,
-		"resourcequota-controller":                    &c.ResourceQuotaController.ConcurrentResourceQuotaSyncs,
-		"serviceaccount-token-controller":             &c.SAController.ConcurrentSATokenSyncs,
-		"statefulset-controller":                      &c.StatefulSetController.ConcurrentStatefulSetSyncs,
-		"ttl-after-finished-controller":               &c.TTLAfterFinishedController.ConcurrentTTLSyncs,
-		"validatingadmissionpolicy-status-controller": &c.ValidatingAdmissionPolicyStatusController.ConcurrentPolicySyncs,
-	}
-	for _, controller := range running {
-		if field := fields[controller.Name]; field != nil {
-			*field = int32(controller.WorkerCount())
+	for _, f := range workerFlagsIn(c) {
+		if controller, err := manager.Find(running, f.controller); err == nil {
+			*f.shown = int32(controller.WorkerCount())
 		}
 	}
 }

@@ -16,7 +16,7 @@ func (o *options) addNodeFlags(fs *pflag.FlagSet) {
 	fs.BoolVar(&s.AllocateCIDRs, "allocate-node-cidrs", false, "Give each Node a part of --cluster-cidr for its pods.")
 	fs.StringVar(&s.ClusterCIDR, "cluster-cidr", "", "Address range of pods, or one for each IP family.")
 	fs.StringVar(&s.ServiceCIDR, "service-cluster-ip-range", "", "Address range of Services, which no Node is given.")
-	fs.Int32Var(&s.MaskSize, "node-cidr-mask-size", 0, "Prefix length of a Node's range in a single-stack cluster: 24 for IPv4 and 64 for IPv6 unless given.")
+	fs.Int32Var(&s.MaskSize, "node-cidr-mask-size", 0, "Prefix length of a Node's range in a single-stack cluster; by default that of its IP family's flag.")
 	fs.Int32Var(&s.MaskSizeIPv4, "node-cidr-mask-size-ipv4", 0, "Prefix length of a Node's IPv4 range: 24 unless given.")
 	fs.Int32Var(&s.MaskSizeIPv6, "node-cidr-mask-size-ipv6", 0, "Prefix length of a Node's IPv6 range: 64 unless given.")
 	const byRange = "RangeAllocator"

@@ -15,30 +15,36 @@ type workerFlag struct {
 	upstreamDefault  int32
 	// takesZero says that upstream starts with no workers, and the controller then does nothing.
 	takesZero bool
+	// shown is its field in /configz.
+	shown *int32
 }
 
-var workerFlags = []workerFlag{
-	{"concurrent-cron-job-syncs", "cronjob-controller", 5, false},
-	{"concurrent-daemonset-syncs", "daemonset-controller", 2, false},
-	{"concurrent-deployment-syncs", "deployment-controller", 5, true},
-	{"concurrent-device-taint-eviction-syncs", "device-taint-eviction-controller", 8, false},
-	{"concurrent-disruption-syncs", "disruption-controller", 1, true},
-	{"concurrent-endpoint-syncs", "endpoints-controller", 5, true},
-	{"concurrent-ephemeralvolume-syncs", "ephemeral-volume-controller", 5, false},
-	{"concurrent-gc-syncs", collector, 20, true},
-	{"concurrent-horizontal-pod-autoscaler-syncs", "horizontal-pod-autoscaler-controller", 5, false},
-	{"concurrent-job-syncs", "job-controller", 5, false},
-	{"concurrent-namespace-syncs", "namespace-controller", 10, true},
-	{"concurrent-rc-syncs", "replicationcontroller-controller", 5, true},
-	{"concurrent-replicaset-syncs", "replicaset-controller", 5, true},
-	{"concurrent-resource-quota-syncs", "resourcequota-controller", 5, true},
-	{"concurrent-resourceclaim-syncs", "resourceclaim-controller", 50, false},
-	{"concurrent-service-endpoint-syncs", "endpointslice-controller", 5, false},
-	{"concurrent-serviceaccount-token-syncs", "serviceaccount-token-controller", 5, true},
-	{"concurrent-statefulset-syncs", "statefulset-controller", 5, false},
-	{"concurrent-ttl-after-finished-syncs", "ttl-after-finished-controller", 5, true},
-	{"concurrent-validating-admission-policy-status-syncs", "validatingadmissionpolicy-status-controller", 5, false},
-	{"mirroring-concurrent-service-endpoint-syncs", "endpointslice-mirroring-controller", 5, false},
+var workerFlags = workerFlagsIn(&configuration{})
+
+func workerFlagsIn(c *configuration) []workerFlag {
+	return []workerFlag{
+		{"concurrent-cron-job-syncs", "cronjob-controller", 5, false, &c.CronJobController.ConcurrentCronJobSyncs},
+		{"concurrent-daemonset-syncs", "daemonset-controller", 2, false, &c.DaemonSetController.ConcurrentDaemonSetSyncs},
+		{"concurrent-deployment-syncs", "deployment-controller", 5, true, &c.DeploymentController.ConcurrentDeploymentSyncs},
+		{"concurrent-device-taint-eviction-syncs", "device-taint-eviction-controller", 8, false, &c.DeviceTaintEvictionController.ConcurrentSyncs},
+		{"concurrent-disruption-syncs", "disruption-controller", 1, true, &c.DisruptionController.ConcurrentDisruptionSyncs},
+		{"concurrent-endpoint-syncs", "endpoints-controller", 5, true, &c.EndpointController.ConcurrentEndpointSyncs},
+		{"concurrent-ephemeralvolume-syncs", "ephemeral-volume-controller", 5, false, &c.EphemeralVolumeController.ConcurrentEphemeralVolumeSyncs},
+		{"concurrent-gc-syncs", collector, 20, true, &c.GarbageCollectorController.ConcurrentGCSyncs},
+		{"concurrent-horizontal-pod-autoscaler-syncs", "horizontal-pod-autoscaler-controller", 5, false, &c.HPAController.ConcurrentHorizontalPodAutoscalerSyncs},
+		{"concurrent-job-syncs", "job-controller", 5, false, &c.JobController.ConcurrentJobSyncs},
+		{"concurrent-namespace-syncs", "namespace-controller", 10, true, &c.NamespaceController.ConcurrentNamespaceSyncs},
+		{"concurrent-rc-syncs", "replicationcontroller-controller", 5, true, &c.ReplicationController.ConcurrentRCSyncs},
+		{"concurrent-replicaset-syncs", "replicaset-controller", 5, true, &c.ReplicaSetController.ConcurrentRSSyncs},
+		{"concurrent-resource-quota-syncs", "resourcequota-controller", 5, true, &c.ResourceQuotaController.ConcurrentResourceQuotaSyncs},
+		{"concurrent-resourceclaim-syncs", "resourceclaim-controller", 50, false, &c.ResourceClaimController.ConcurrentSyncs},
+		{"concurrent-service-endpoint-syncs", "endpointslice-controller", 5, false, &c.EndpointSliceController.ConcurrentServiceEndpointSyncs},
+		{"concurrent-serviceaccount-token-syncs", "serviceaccount-token-controller", 5, true, &c.SAController.ConcurrentSATokenSyncs},
+		{"concurrent-statefulset-syncs", "statefulset-controller", 5, false, &c.StatefulSetController.ConcurrentStatefulSetSyncs},
+		{"concurrent-ttl-after-finished-syncs", "ttl-after-finished-controller", 5, true, &c.TTLAfterFinishedController.ConcurrentTTLSyncs},
+		{"concurrent-validating-admission-policy-status-syncs", "validatingadmissionpolicy-status-controller", 5, false, &c.ValidatingAdmissionPolicyStatusController.ConcurrentPolicySyncs},
+		{"mirroring-concurrent-service-endpoint-syncs", "endpointslice-mirroring-controller", 5, false, &c.EndpointSliceMirroringController.MirroringConcurrentServiceEndpointSyncs},
+	}
 }
 
 func (o *options) addWorkerFlags(fs *pflag.FlagSet) {

@@ -10,6 +10,13 @@ import (
 	"github.com/flyball-io/flyball/internal/core/workload/autoscaler"
 )
 
+// AppsSettings tune the controllers of long-running workloads.
+type AppsSettings struct {
+	// ReplaceStuckPods replaces a StatefulSet's pod that never became ready once its revision is
+	// superseded. kube-controller-manager has no such flag, and waits for the pod to be deleted by hand.
+	ReplaceStuckPods bool `json:"replaceStuckPods,omitempty"`
+}
+
 // BatchSettings tune the batch controllers and the autoscaler. What is left out takes upstream's default;
 // the pointers tell that from a setting of zero.
 type BatchSettings struct {
@@ -42,3 +49,14 @@ func (s BatchSettings) Autoscaler() autoscaler.Options {
 		InitialReadinessDelay:   duration(s.AutoscalerInitialReadinessDelay, d.InitialReadinessDelay),
 	}
 }
+
+// PolicySettings tune disruption budgets, quotas and the pod garbage collector. What is left out takes upstream's default.
+type PolicySettings struct {
+	// TerminatedPodThreshold is how many finished pods are kept; 0 or less keeps all: --terminated-pod-gc-threshold, 12500.
+	TerminatedPodThreshold *int32 `json:"terminatedPodThreshold,omitempty"`
+	// QuotaSyncPeriod is the longest that a busy quota goes without a full recount: --resource-quota-sync-period, 5m.
+	QuotaSyncPeriod metav1.Duration `json:"quotaSyncPeriod,omitzero"`
+}
+
+// CleanupSettings tune the cleanup controllers.
+type CleanupSettings struct{}

@@ -1,4 +1,0 @@
-package config
-
-// CleanupSettings tune the cleanup controllers.
-type CleanupSettings struct{}
