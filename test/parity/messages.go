@@ -14,6 +14,7 @@ var matchedText = map[string]*regexp.Regexp{
 	"FailedCreate":      regexp.MustCompile(`^Error creating: .*`),
 	"SawCompletedJob":   regexp.MustCompile(`^Saw completed job: .*`),
 	"ScalingReplicaSet": regexp.MustCompile(`^Scaled (up|down) replica set.*`),
+	"FailedRescale":     regexp.MustCompile(`^New size: \d+; reason: `),
 	"SuccessfulRescale": regexp.MustCompile(`^New size: \d+; reason: `),
 
 	// Deployment tools wait for these, or explain a failure by them.
@@ -27,6 +28,10 @@ var matchedText = map[string]*regexp.Regexp{
 	"PodFailurePolicy":           regexp.MustCompile(`.*`),
 	"WaitForFirstConsumer":       regexp.MustCompile(`.*`),
 	"FailedBinding":              regexp.MustCompile(`^no persistent volumes available.*`),
+
+	// Tools that watch Nodes tell a silent kubelet by these.
+	"NodeStatusUnknown":      regexp.MustCompile(`.*`),
+	"NodeStatusNeverUpdated": regexp.MustCompile(`.*`),
 
 	// Kubernetes' e2e tests expect these.
 	"FailedAttachVolume":           regexp.MustCompile(`^AttachVolume\.Attach failed for volume`),
