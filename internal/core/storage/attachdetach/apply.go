@@ -10,6 +10,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/kind"
@@ -31,8 +32,6 @@ func (c *controller) apply(ctx context.Context, v volume, use *nodeUse, what act
 		return err
 	case detach:
 		return c.detach(ctx, v.id, use)
-	case reportInUse:
-		c.reportInUse(v, use)
 	case reportError:
 		c.attachFailed(use, use.attachment.Status.AttachError.Message)
 	}
@@ -109,24 +108,37 @@ func (c *controller) setListed(ctx context.Context, id volumeID, name string, on
 	return true, nil
 }
 
-// reportInUse tells each waiting pod which pods have the volume, but names only those of its own namespace.
-func (c *controller) reportInUse(v volume, refused *nodeUse) {
-	for _, pod := range refused.pods {
-		var users []string
-		for _, use := range v.nodeUses {
-			for _, user := range use.pods {
-				if use != refused && use.holds(v.id) && user.Namespace == pod.Namespace {
-					users = append(users, user.Name)
-				}
+// reportInUse tells the pods that wait on the refused Nodes why they do, unless they have been told the same.
+func (c *controller) reportInUse(v volume, refused []*nodeUse) {
+	before := c.told.Get(v.id)
+	told := map[types.UID]string{}
+	for _, use := range refused {
+		for _, pod := range use.pods {
+			why := whyInUse(v, use, pod.Namespace)
+			told[pod.UID] = why
+			if before[pod.UID] != why {
+				c.env.Eventf(pod, corev1.EventTypeWarning, "FailedAttachVolume", "Volume %q must be detached first: %s", use.source.name, why)
 			}
 		}
-		why := "it is attached to another node, and allows only one"
-		if len(users) > 0 {
-			slices.Sort(users)
-			why = "it is in use by " + strings.Join(users, ", ")
-		}
-		c.env.Eventf(pod, corev1.EventTypeWarning, "FailedAttachVolume", "Volume %q must be detached first: %s", refused.source.name, why)
 	}
+	c.told.SetOrDelete(v.id, told, len(told) > 0)
+}
+
+// whyInUse says which pods have the volume, but names only those of the namespace.
+func whyInUse(v volume, refused *nodeUse, namespace string) string {
+	var users []string
+	for _, use := range v.nodeUses {
+		for _, user := range use.pods {
+			if use != refused && use.holds(v.id) && user.Namespace == namespace {
+				users = append(users, user.Name)
+			}
+		}
+	}
+	if len(users) == 0 {
+		return "it is attached to another node, and allows only one"
+	}
+	slices.Sort(users)
+	return "it is in use by " + strings.Join(users, ", ")
 }
 
 // attachFailed begins its message as Kubernetes does, since its e2e tests match on that.
