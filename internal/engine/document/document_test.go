@@ -122,14 +122,15 @@ func TestAClustersCRDsFit(t *testing.T) {
 
 func TestLoadRefusesRepeatedAndUnknownKeys(t *testing.T) {
 	for text, want := range map[string]string{
-		"a: &a {x: 1, z: 2}\nb: {<<: *a, z: 3}": "{map[x:1 z:2] map[x:1 z:3]} <nil>",
-		"a: {}\nb: {}\na: {}":                   `line 3: key "a" already set`,
-		"a: &a {x: 1}\nb: {<<: *a, z: 1, z: 2}": `key "z" already set`,
-		"b: {<<: {x: 1}, x: 2}":                 "map[x:2]} <nil>",
-		"a: {x: 1, 'x': 2}":                     `key "x" already set`,
-		`{"a": {"x": 1, "x": 2}}`:               `duplicate field "a.x"`,
-		`{"a": {}} {"b": {}}`:                   "holds 2 documents",
-		`"\e[2J": 1`:                            `unknown key "\x1b[2J"`,
+		"a: &a {x: 1, z: 2}\nb: {<<: *a, z: 3}":  "{map[x:1 z:2] map[x:1 z:3]} <nil>",
+		"a: {}\nb: {}\na: {}":                    `line 3: key "a" already set`,
+		"a: &a {x: 1}\nb: {<<: *a, z: 1, z: 2}":  `key "z" already set`,
+		"b: {<<: {x: 1}, x: 2}":                  "map[x:2]} <nil>",
+		"a: {x: 1, 'x': 2}":                      `key "x" already set`,
+		`{"a": {"x": 1, "x": 2}}`:                `duplicate field "a.x"`,
+		strings.Repeat("a: 1\n", maxConfigParts): "for configuration",
+		`{"a": {}} {"b": {}}`:                    "holds 2 documents",
+		`"\e[2J": 1`:                             `unknown key "\x1b[2J"`,
 	} {
 		path := filepath.Join(t.TempDir(), "file")
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
@@ -141,7 +142,7 @@ func TestLoadRefusesRepeatedAndUnknownKeys(t *testing.T) {
 		}
 		err := Load(path, &into)
 		if got := fmt.Sprint(into, err); !strings.Contains(got, want) {
-			t.Errorf("%q: got %s, want %s", text, got, want)
+			t.Errorf("%.80q: got %s, want %s", text, got, want)
 		}
 	}
 }

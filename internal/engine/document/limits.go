@@ -11,7 +11,10 @@ const Limit = 32 << 20
 const (
 	// Decoders take time and memory by the number of keys, items and collections, which are a text's parts.
 	// One takes about 100 bytes for as long as it is kept, and 250 while its YAML document is decoded.
-	maxFileParts, maxYAMLParts = 3_000_000, 1_500_000
+	maxFileParts = 3_000_000
+	maxYAMLParts = 1_500_000
+	// maxConfigParts is lower, since the strict decoder also keeps a message for each repeated key.
+	maxConfigParts = 400_000
 	// collectionParts is what a map or a list counts as.
 	collectionParts = 3
 	// documentParts is what it takes to start on a document.
@@ -20,10 +23,11 @@ const (
 )
 
 var (
-	errTooLarge  = fmt.Errorf("larger than the limit of %d MiB", Limit>>20)
-	errTooDeep   = fmt.Errorf("nested deeper than the limit of %d", maxNesting)
-	errFileParts = fmt.Errorf("more keys, items and collections than the limit of %d for a file; split it", maxFileParts)
-	errYAMLParts = fmt.Errorf("more keys, items and collections than the limit of %d for a YAML document; split it", maxYAMLParts)
+	errTooLarge    = fmt.Errorf("larger than the limit of %d MiB", Limit>>20)
+	errTooDeep     = fmt.Errorf("nested deeper than the limit of %d", maxNesting)
+	errFileParts   = fmt.Errorf("more keys, items and collections than the limit of %d for a file; split it", maxFileParts)
+	errConfigParts = fmt.Errorf("more keys, items and collections than the limit of %d for configuration", maxConfigParts)
+	errYAMLParts   = fmt.Errorf("more keys, items and collections than the limit of %d for a YAML document; split it", maxYAMLParts)
 )
 
 // weight is how much there is to decode.
@@ -37,6 +41,9 @@ func (w *weight) add(more weight) {
 // spend counts parts against the file's limit. It comes before decoding, which cannot be stopped.
 func (r *reader) spend(parts int) error {
 	r.used.parts += parts
+	if r.uniqueKeys && r.used.parts > maxConfigParts {
+		return errConfigParts
+	}
 	if r.used.parts > maxFileParts {
 		return errFileParts
 	}
