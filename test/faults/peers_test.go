@@ -3,12 +3,10 @@
 package faults
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -102,10 +100,12 @@ func noteSigning(rd *round, c call) (*http.Response, error) {
 	return response, err
 }
 
-// otherLeases is the namespace in which the second set of processes keeps its Leases.
+// otherLeases is the namespace that the front ends are given for their Leases.
 const otherLeases = "other-leases"
 
-func grantOtherLeases(rd *round) {
+// addFrontEndsWithOtherLeases starts the front ends for core and composition beside the slice. The checker knows
+// only the claims in kube-system, so it objects to a write under any other.
+func addFrontEndsWithOtherLeases(rd *round) {
 	rd.hub.Apply(rd.t, otherLeases, fmt.Sprintf(`
 apiVersion: v1
 kind: Namespace
@@ -121,50 +121,12 @@ kind: RoleBinding
 metadata: {name: leases}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: leases}
 subjects: [{kind: Group, name: "system:serviceaccounts:flyball-system"}]`, otherLeases))
+	rd.launch(coreFrontEnd("main", "--leader-elect-resource-namespace="+otherLeases), kroFrontEnd(otherLeases)).awaitReady(rd.t)
 }
 
-// withOtherLeases are front ends for the same controllers as the slice main, but for federation's.
-var withOtherLeases = []program{coreFrontEnd("main", "--leader-elect-resource-namespace="+otherLeases), kroFrontEnd(otherLeases)}
-
-// launchWithOtherLeases starts the front ends beside the slice, and waits until each is ready or has refused to start.
-func launchWithOtherLeases(rd *round) {
-	for _, p := range rd.launch(withOtherLeases...) {
-		testbed.Eventually(rd.t, func() error {
-			if rd.refusedOtherLeases(p) {
-				return nil
-			}
-			report, err := p.readyz()
-			return cmp.Or(err, testbed.Equal("the process is ready, with "+report, isReady(report), true))
-		})
-	}
-}
-
-// refusedOtherLeases reports whether the process has exited. That is right only with a message about its Leases.
-func (rd *round) refusedOtherLeases(p *process) bool {
-	if !p.Exited() {
-		return false
-	}
-	if p.Wait() == nil || !strings.Contains(p.Log(rd.t), otherLeases) {
-		rd.t.Fatal("flyball has exited without an error that names the namespace of its Leases")
-	}
-	return true
-}
-
-// superviseWithOtherLeases starts a front end again whenever it has refused to, as a kubelet would. The checker
-// knows only the slice's claims, so it objects to any write of the front ends.
-func superviseWithOtherLeases(rd *round) {
-	running := slices.Clone(rd.replicas[1])
-	for first := true; rd.playing.Err() == nil; first = false {
-		for i, p := range running {
-			if rd.refusedOtherLeases(p) {
-				running[i] = rd.launch(withOtherLeases[i])[0]
-			}
-		}
-		if first {
-			for _, r := range rd.runsWhere(func(r *run) bool { return !r.federated }) {
-				r.strike()
-			}
-		}
-		sleep(rd.playing, 2*time.Second)
+// strikeUnlessFederated strikes the runs whose controllers those front ends have too.
+func strikeUnlessFederated(rd *round) {
+	for _, r := range rd.runsWhere(func(r *run) bool { return !r.federated }) {
+		r.strike()
 	}
 }

@@ -80,7 +80,7 @@ var cycle = []fault{
 	{name: "absurd record", gathers: true, act: addAbsurdRecord, recoversWithin: time.Minute},
 	{name: "idle record", gathers: true, act: addIdleRecord, recoversWithin: time.Minute},
 	{name: "missing key", first: launchWithoutKey, prepare: addStandby, request: noteSigning, only: []string{"certificate"}, scale: 0.25},
-	{name: "Lease namespaces", gathers: true, prepare: grantOtherLeases, atMarks: launchWithOtherLeases, act: superviseWithOtherLeases},
+	{name: "Lease namespaces", gathers: true, prepare: addFrontEndsWithOtherLeases, act: strikeUnlessFederated},
 
 	asFrontEnds(crash),
 	asFrontEnds(laggingWatch),
