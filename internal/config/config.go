@@ -28,8 +28,8 @@ type Config struct {
 	RenewDeadline metav1.Duration `json:"renewDeadline,omitzero"`
 	// RetryPeriod is the pause between renewals; a quarter of leaseDuration.
 	RetryPeriod metav1.Duration `json:"retryPeriod,omitzero"`
-	// LeaseNamespace holds flyball's own Leases; kube-system. All processes of a cluster must agree on it.
-	LeaseNamespace string `json:"leaseNamespace,omitempty"`
+	// FallbackLeaseNamespace holds flyball's own Leases if the process may not keep them in kube-system. Its claims then exclude only processes that fall back alike.
+	FallbackLeaseNamespace string `json:"fallbackLeaseNamespace,omitempty"`
 	// StartPatience is how long a start that fails, as for want of a right, is tried again; 0.
 	StartPatience metav1.Duration `json:"startPatience,omitzero"`
 	// WaitForServer waits without limit, at start, for an API server that cannot be reached.

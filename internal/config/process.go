@@ -42,8 +42,8 @@ func validateTiming(timing claim.Timing) error {
 
 func (c *Config) validateProcess() error {
 	switch {
-	case c.LeaseNamespace != "" && len(validation.IsDNS1123Label(c.LeaseNamespace)) > 0:
-		return fmt.Errorf("leaseNamespace: %q cannot name a namespace", c.LeaseNamespace)
+	case c.FallbackLeaseNamespace != "" && len(validation.IsDNS1123Label(c.FallbackLeaseNamespace)) > 0:
+		return fmt.Errorf("fallbackLeaseNamespace: %q cannot name a namespace", c.FallbackLeaseNamespace)
 	case c.StartPatience.Duration < 0:
 		return errors.New("startPatience must not be negative")
 	case c.ShutdownTimeout != nil && c.ShutdownTimeout.Duration < 0:

@@ -18,6 +18,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/flyball-io/flyball/internal/config"
+	"github.com/flyball-io/flyball/internal/engine/claim"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
 	"github.com/flyball-io/flyball/internal/engine/signal"
@@ -178,6 +179,11 @@ func (p Process) Prepare(ctx context.Context) (*loop.Engine, error) {
 	if err := p.prepareCluster(ctx); err != nil {
 		return nil, err
 	}
+	leases, err := p.leaseNamespace(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p.LeaseNamespace = leases
 	engine, err := loop.New(ctx, p.Options)
 	if err != nil {
 		return nil, err
@@ -194,8 +200,32 @@ func (p Process) Prepare(ctx context.Context) (*loop.Engine, error) {
 			return nil, fmt.Errorf("%w; %s", err, p.Remedy)
 		}
 	}
+	if leases != claim.DefaultNamespace {
+		engine.Log.Warn("this process may not keep Leases in kube-system, so only an incumbent's Lease keeps it apart from the processes that do", "namespace", leases)
+	}
 	engine.Log.Info("starting", "version", version.String(), "slice", p.Name, "controllers", len(p.Controllers), "server", p.REST.Host)
 	return engine, nil
+}
+
+// leaseNamespace returns where the process keeps its own Leases. Processes exclude each other only within one
+// namespace, so that is kube-system for every process that has the rights.
+func (p Process) leaseNamespace(ctx context.Context) (string, error) {
+	fallback := cmp.Or(p.Config.FallbackLeaseNamespace, claim.DefaultNamespace)
+	if fallback == claim.DefaultNamespace {
+		return fallback, nil
+	}
+	conn, err := wire.Dial(p.REST)
+	if err != nil {
+		return "", err
+	}
+	missing, err := rbac.Missing(ctx, conn, claim.Rights(claim.DefaultNamespace, nil))
+	if err != nil {
+		return "", err
+	}
+	if len(missing) > 0 {
+		return fallback, nil
+	}
+	return claim.DefaultNamespace, nil
 }
 
 func describe(rights []rbac.Right) string {

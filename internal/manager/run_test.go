@@ -22,7 +22,7 @@ slices:
     incumbents: [{namespace: own, name: other, controllers: [deployment, job], leaseDuration: 1m}]
 leaseDuration: 20s
 retryPeriod: 1s
-leaseNamespace: own
+fallbackLeaseNamespace: own
 workers: {deployment: 3}
 client: {qps: 7, burst: 9}
 `)
@@ -36,7 +36,7 @@ client: {qps: 7, burst: 9}
 	if want := (claim.Timing{Duration: 20 * time.Second, Deadline: 16 * time.Second, Period: time.Second}); p.Timing != want {
 		t.Errorf("timing %+v, want %+v", p.Timing, want)
 	}
-	if p.QPS != 7 || p.Burst != 9 || p.LeaseNamespace != "own" || !p.IgnoreAPIServices || p.Controllers[0].Workers != 3 {
+	if p.QPS != 7 || p.Burst != 9 || p.Config.FallbackLeaseNamespace != "own" || !p.IgnoreAPIServices || p.Controllers[0].Workers != 3 {
 		t.Errorf("got %+v", p.Options)
 	}
 	want := map[string]claim.Incumbent{
@@ -63,7 +63,7 @@ func TestBadProcessSettings(t *testing.T) {
 		slice + "serve: {https: {flags: [--secure-port=99999]}}":                                 "--secure-port 99999",
 		slice + "libraryGates: {Nope: true}":                                                     "unrecognized feature gate: Nope",
 		slice + "renewDeadline: 6s":                                                              "renewDeadline",
-		slice + "leaseNamespace: A":                                                              "cannot name a namespace",
+		slice + "fallbackLeaseNamespace: A":                                                      "cannot name a namespace",
 		slice + "shutdownTimeout: -1s":                                                           "must not be negative",
 		slice + "client: {contentType: xml}":                                                     "contentType must be",
 		slice + "openShift: {defaultNodeSelector: 'a in'}":                                       "defaultNodeSelector",

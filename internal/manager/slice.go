@@ -102,7 +102,7 @@ func resolve(c *config.Config, s config.SliceConfig) (loop.Slice, error) {
 	slice := loop.Slice{
 		Name: s.Name, Controllers: controllers, Shards: s.Shards, Exclude: exclude,
 		Incumbents: leases, Duties: duties(c, catalog), Unwanted: notWanted, Remedies: remedies(catalog),
-		LeaseNamespace: c.LeaseNamespace, IgnoreAPIServices: s.IgnoreAPIServices, StartRights: startRights(c, s, controllers),
+		IgnoreAPIServices: s.IgnoreAPIServices, StartRights: startRights(c, s, controllers),
 	}
 	for _, named := range s.Incumbents {
 		// With no entry, a Lease's duties are exactly the controllers behind it.

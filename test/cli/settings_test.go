@@ -17,14 +17,12 @@ import (
 func TestAFileDoesWhatFrontEndsDo(t *testing.T) {
 	t.Parallel()
 	bed := testbed.Private(t, "--nodes=0")
-	bed.Kubectl(t, "create", "namespace", "leases")
 	const slices = `
 apiVersion: flyball.io/v1alpha1
 kind: Config
 slices:
   - {name: main, controllers: [replicaset, service-ca-cert-publisher], incumbents: [{namespace: other, name: main, controllers: [core], createNamespace: true}]}
   - {name: gc, controllers: [garbagecollector], incumbents: [{namespace: default, name: gc, controllers: [core]}]}
-leaseNamespace: leases
 leaseDuration: 30s
 openShift: {}
 `

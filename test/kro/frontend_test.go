@@ -92,9 +92,8 @@ func TestUnderTheChart(t *testing.T) {
 		in.Apply(t, "kro", "apiVersion: coordination.k8s.io/v1\nkind: Lease\nmetadata: {name: controller.kro.run}\nspec: {holderIdentity: ''}")
 		in.liveAndDie(t)
 		awaitPage(t, in.metrics, "/metrics", `dynamic_controller_reconcile_total{gvr="kro.run/v1alpha1/bundles"}`)
-		if leases, err := in.Client.CoordinationV1().Leases("kro").List(t.Context(), metav1.ListOptions{}); err != nil || len(leases.Items) < 5 {
-			t.Errorf("want kro's Lease, the process's and three claims in the namespace; got %d, %v", len(leases.Items), err)
-		}
+		// There its claims exclude those of every slice.
+		in.Kubectl(t, "get", "lease", "--namespace=kube-system", "flyball-claim-graph-instance")
 		testbed.Must(t, in.Dynamic.Resource(convention.Definition.Source().GroupVersionResource).Delete(t.Context(), "bundle", metav1.DeleteOptions{}))
 		in.awaitGone(t, kind.CustomResourceDefinition.Source().GroupVersionResource, "", "bundles.kro.run")
 		in.awaitGone(t, convention.Definition.Source().GroupVersionResource, "", "bundle")

@@ -101,7 +101,6 @@ func rulesBySetting(t *testing.T, cfg config.Config, plain loop.Slice) map[strin
 	bySetting := map[string]rulesByNamespace{}
 	var stock loop.Slice
 	stock, bySetting["client.stockAccounts"] = added(plain, func(c *config.Config) { c.Client.StockAccounts = true })
-	_, bySetting["leaseNamespace"] = added(plain, func(c *config.Config) { c.LeaseNamespace = "the-lease-namespace" })
 	_, bySetting["serve.https"] = added(plain, func(c *config.Config) { c.Serve.HTTPS = &config.HTTPSSettings{} })
 	_, bySetting["openShift"] = added(plain, func(c *config.Config) { c.OpenShift = &config.OpenShiftSettings{} })
 	// OpenShift's controller has a stock account of its own.

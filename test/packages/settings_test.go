@@ -12,7 +12,6 @@ import (
 
 func TestChartRolesCoverTheSettings(t *testing.T) {
 	bed := testbed.Private(t, "--nodes=0")
-	bed.Kubectl(t, "create", "namespace", "leases")
 	// OpenShift has such a role for the stock account.
 	bed.Kubectl(t, "create", "clusterrole", "service-ca", "--resource=configmaps", "--verb=get,create,update")
 	bed.Kubectl(t, "create", "clusterrolebinding", "service-ca", "--clusterrole=service-ca", "--serviceaccount=kube-system:service-ca-cert-publisher")
@@ -21,7 +20,7 @@ slices:
   gc: {enabled: true}
   core: {enabled: true}
   composition: {incumbents: [{namespace: other, name: other, controllers: [composition], createNamespace: true}]}
-settings: {leaseNamespace: leases, client: {stockAccounts: true}, openShift: {}, serve: {https: {flags: [--secure-port=0]}}}
+settings: {client: {stockAccounts: true}, openShift: {}, serve: {https: {flags: [--secure-port=0]}}}
 `)
 	output(t, helm(bed, "install", "flyball", chart, "--create-namespace", "--values", values))
 	config := save(t, get(t, bed, "deployment/flyball-core", configPath))
@@ -38,9 +37,9 @@ settings: {leaseNamespace: leases, client: {stockAccounts: true}, openShift: {},
 		})
 	}
 	for want, args := range map[string][]string{
-		"openshift-service-ca.crt": {"get", "configmaps", "--namespace=leases"},
-		"flyball-claim-":           {"get", "leases", "--namespace=leases"},
-		"flyball_leases_":          {"get", "leases", "--namespace=other"},
+		"openshift-service-ca.crt": {"get", "configmaps", "--namespace=default"},
+		"flyball-claim-":           {"get", "leases", "--namespace=kube-system"},
+		"flyball_kube-system_":     {"get", "leases", "--namespace=other"},
 	} {
 		testbed.Eventually(t, func() error {
 			return testbed.Equal(fmt.Sprint(args, " shows ", want), strings.Contains(bed.Kubectl(t, args...), want), true)

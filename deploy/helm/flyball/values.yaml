@@ -4,7 +4,7 @@ image: flyball:devel
 # Each slice takes the keys of a slice in flyball's config file, enabled, roles, and the keys for pods below.
 # roles is the output of `flyball rbac` for the slice. Give it for a slice of your own, and when you change a slice's
 # controllers or a setting that needs further rights:  --set-file slices.NAME.roles=FILE
-# The chart itself adds the rights for incumbents, leaseNamespace, client.stockAccounts, openShift and serve.https.
+# The chart itself adds the rights for incumbents, client.stockAccounts, openShift and serve.https.
 slices:
   # These two replace kube-controller-manager together, so they are off until you ask. core then needs keys and
   # ranges: see examples/chart.

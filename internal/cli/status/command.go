@@ -57,7 +57,7 @@ func Command() *cobra.Command {
 
 // AddLeaseNamespace defines --lease-namespace. expected returns the slice of all default controllers, with its Leases there.
 func AddLeaseNamespace(cmd *cobra.Command) (expected func() (loop.Slice, error)) {
-	namespace := cmd.Flags().String("lease-namespace", claim.DefaultNamespace, "namespace of the Leases, if a front end was given another")
+	namespace := cmd.Flags().String("lease-namespace", claim.DefaultNamespace, "namespace of the Leases, for a process that may not keep them in kube-system")
 	return func() (loop.Slice, error) {
 		_, everything, err := new(flags.Slice).One()
 		everything.LeaseNamespace = *namespace

@@ -126,7 +126,7 @@ func (o *options) addElectionFlags(fs *pflag.FlagSet) {
 	fs.DurationVar(&e.RetryPeriod.Duration, "leader-elect-retry-period", claim.IncumbentTiming.Period, "Pause between renewals.")
 	fs.StringVar(&e.ResourceLock, "leader-elect-resource-lock", "leases", "There is no other type of lock.")
 	fs.StringVar(&e.ResourceName, "leader-elect-resource-name", config.CoreLease, "Name of the Lease.")
-	fs.StringVar(&e.ResourceNamespace, "leader-elect-resource-namespace", metav1.NamespaceSystem, "Namespace of the Lease, and of flyball's claims.")
+	fs.StringVar(&e.ResourceNamespace, "leader-elect-resource-namespace", metav1.NamespaceSystem, "Namespace of the Lease, and of flyball's claims if it may not keep them in kube-system.")
 	fs.BoolVar(&o.migrate, "enable-leader-migration", false, "Run the controllers that --leader-migration-config lists under its Lease.")
 	fs.StringVar(&o.migrationFile, "leader-migration-config", "", "File with a LeaderMigrationConfiguration. The default one lists only cloud controllers.")
 }

@@ -116,7 +116,7 @@ func (o *options) elect(cfg *config.Config, controllers []loop.Controller, m mig
 		return fmt.Errorf("--leader-elect-resource-namespace: %q cannot name a namespace", e.ResourceNamespace)
 	}
 	// That is the one namespace in which the identity is known to have rights to Leases.
-	cfg.LeaseNamespace = e.ResourceNamespace
+	cfg.FallbackLeaseNamespace = e.ResourceNamespace
 	cfg.SetTiming(timing)
 	var usual, migrating []string
 	for _, c := range controllers {

@@ -89,7 +89,7 @@ func TestProcess(t *testing.T) {
 		{args: "--leader-elect --leader-election-namespace other", pod: "own", claims: "other", lease: "other/controller.kro.run"},
 	} {
 		p, err := parsed(t, tt.args).process(tt.pod)
-		if err != nil || !p.Config.SkipCRDs || len(p.Controllers) != 3 || p.LeaseNamespace != tt.claims || p.QPS != tt.qps {
+		if err != nil || !p.Config.SkipCRDs || len(p.Controllers) != 3 || p.Config.FallbackLeaseNamespace != tt.claims || p.QPS != tt.qps {
 			t.Errorf("%q: got %+v, %v", tt.args, p, err)
 		}
 		for _, c := range p.Controllers {

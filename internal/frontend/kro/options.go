@@ -74,7 +74,7 @@ func newOptions() *options {
 	fs.DurationVar(&o.shutdownTimeout, "graceful-shutdown-timeout", time.Minute, "how long the controllers get to stop; less than 0 for no limit")
 
 	fs.BoolVar(&o.elect, "leader-elect", false, "hold the Lease "+config.CompositionLease+" while working, and wait while kro holds it")
-	fs.StringVar(&o.electionNamespace, "leader-election-namespace", "", "namespace of that Lease and of flyball's claims; by default the pod's")
+	fs.StringVar(&o.electionNamespace, "leader-election-namespace", "", "namespace of that Lease, and of flyball's claims if it may not keep them in kube-system; by default the pod's")
 	fs.DurationVar(&o.election.Duration, "leader-election-lease-duration", claim.IncumbentTiming.Duration, "how long others wait for a renewal")
 	fs.DurationVar(&o.election.Deadline, "leader-election-renew-deadline", claim.IncumbentTiming.Deadline, "how long the leader works without a renewal")
 	fs.DurationVar(&o.election.Period, "leader-election-retry-period", claim.IncumbentTiming.Period, "pause between renewals")

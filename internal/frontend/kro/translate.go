@@ -126,7 +126,7 @@ func (o *options) addElection(cfg *config.Config, namespace string) error {
 		return fmt.Errorf("--leader-election-namespace: %q cannot name a namespace", namespace)
 	}
 	// That is the one namespace in which any role for kro has rights to Leases.
-	cfg.LeaseNamespace = namespace
+	cfg.FallbackLeaseNamespace = namespace
 	slice := &cfg.Slices[0]
 	if !o.elect {
 		cfg.SetTiming(claim.IncumbentTiming)

@@ -1,8 +1,6 @@
 {{- /* The rights that settings add to a slice's roles. Roles that the user gives must have them already. */}}
 {{- $settings := .Values.settings | default dict }}
-{{- $leaseNamespace := $settings.leaseNamespace | default "kube-system" }}
 {{- $given := dict
-  "leaseNamespace" (ne $leaseNamespace "kube-system")
   "client.stockAccounts" (dig "client" "stockAccounts" false $settings)
   "openShift" (kindIs "map" $settings.openShift)
   "serve.https" (kindIs "map" (dig "serve" "https" false $settings)) }}
@@ -16,14 +14,13 @@
 {{- range $setting, $byNamespace := get $generated $name | default dict }}
 {{- if get $given $setting }}
 {{- range $namespace, $added := $byNamespace }}
-{{- $namespace = replace "the-lease-namespace" $leaseNamespace $namespace }}
 {{- $_ := set $rules $namespace (concat (get $rules $namespace | default list) $added) }}
 {{- end }}
 {{- end }}
 {{- end }}
 {{- $clusterRules := get $rules "" }}
 {{- range $slice.incumbents }}
-{{- if ne .namespace $leaseNamespace }}
+{{- if ne .namespace "kube-system" }}
 {{- $leases := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") }}
 {{- $clusterRules = append $clusterRules (merge (dict "resourceNames" (list .name) "verbs" (list "get" "list" "update" "watch")) $leases) }}
 {{- $clusterRules = append $clusterRules (merge (dict "verbs" (list "create")) $leases) }}

@@ -97,7 +97,7 @@ func (d Deployment) deployment() *appsv1.Deployment {
 // flowSchema gives the slice's Lease requests the API server's priority level for leader election,
 // where they do not queue behind the slice's own work.
 func (d Deployment) flowSchema() *flowcontrolv1.FlowSchema {
-	namespaces := []string{cmp.Or(d.Slice.LeaseNamespace, claim.DefaultNamespace)}
+	namespaces := []string{claim.DefaultNamespace}
 	for _, in := range d.Slice.Incumbents {
 		namespaces = append(namespaces, in.Namespace)
 	}

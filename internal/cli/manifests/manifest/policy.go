@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"cmp"
 	"fmt"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -29,7 +28,7 @@ func sameBut(a, b, keys string) string {
 // isOwnLease is a CEL expression: the request is for one of flyball's Leases, or for that of the collector's incumbent.
 // The names are validated, so they need no escaping.
 func isOwnLease(s loop.Slice) string {
-	own := fmt.Sprintf("(request.namespace == '%s' && request.name.startsWith('flyball-'))", cmp.Or(s.LeaseNamespace, claim.DefaultNamespace))
+	own := fmt.Sprintf("(request.namespace == '%s' && request.name.startsWith('flyball-'))", claim.DefaultNamespace)
 	if in, ok := s.Incumbents[collector]; ok {
 		own += fmt.Sprintf(" || (request.namespace == '%s' && request.name == '%s')", in.Namespace, in.Name)
 	}

@@ -1,0 +1,34 @@
+package cli
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/flyball-io/flyball/internal/config"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/test/testbed"
+)
+
+func TestClaimsLeaveKubeSystemOnlyWithoutTheRightToIt(t *testing.T) {
+	for name, allowed := range map[string]bool{"allowed": true, "refused": false} {
+		t.Run(name, func(t *testing.T) {
+			bed := testbed.Shared(t)
+			ns := bed.Namespace(t)
+			granted := slice(t, config.SliceConfig{Name: "leases-" + name, Controllers: []string{"ttl"}})
+			granted.LeaseNamespace = ns
+			needs := granted.Needs()
+			want := ns
+			if allowed {
+				granted.LeaseNamespace = ""
+				needs.Fixed = append(needs.Fixed, granted.Needs().Fixed...)
+				want = "kube-system"
+			}
+			bed.Grant(t, needs)
+			kubeconfig := testbed.Kubeconfig(t, bed.AsAccount(t, rbac.Namespace, rbac.Account(granted.Name)))
+			process := background(t, linkTo(t, "kube-controller-manager"), "--kubeconfig", kubeconfig, "--secure-port=0", "--controllers=ttl", "--leader-elect-resource-namespace="+ns)
+			process.AwaitLog(t, "took a claim")
+			contains(t, process.Log(t), want+"/flyball-process-")
+			testbed.Must(t, testbed.Equal("warned", strings.Contains(process.Log(t), "may not keep Leases in kube-system"), !allowed))
+		})
+	}
+}
