@@ -69,6 +69,9 @@ func Main(m *testing.M, args ...string) {
 	_ = flag.Set("test.parallel", "6")
 	shared.args = args
 	code := m.Run()
+	for _, s := range shared.snapshots {
+		_ = s.etcd.Close()
+	}
 	if shared.bed != nil {
 		shared.bed.stop()
 	}
