@@ -121,7 +121,8 @@ kind: RoleBinding
 metadata: {name: leases}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: leases}
 subjects: [{kind: Group, name: "system:serviceaccounts:flyball-system"}]`, otherLeases))
-	rd.launch(coreFrontEnd("main", "--leader-elect-resource-namespace="+otherLeases), kroFrontEnd(otherLeases)).awaitReady(rd.t)
+	core := coreFrontEnd("--leader-elect-resource-namespace=" + otherLeases)
+	rd.launch(core, kroFrontEnd(otherLeases)).awaitReady(rd.t)
 }
 
 // strikeUnlessFederated strikes the runs whose controllers those front ends have too.

@@ -41,11 +41,11 @@ var coreControllers = []string{
 	"persistentvolume-binder", "pv-protection", "pvc-protection", "replicaset", "statefulset",
 }
 
-func coreFrontEnd(account string, flags ...string) program {
+func coreFrontEnd(flags ...string) program {
 	return program{
-		account: account,
+		account: stockAccount,
 		args: append([]string{
-			"kube-controller-manager", "--controllers=" + strings.Join(coreControllers, ","),
+			"kube-controller-manager", "--use-service-account-credentials", "--controllers=" + strings.Join(coreControllers, ","),
 			"--allocate-node-cidrs", "--cluster-cidr=10.64.0.0/16",
 			"--cluster-signing-cert-file=pki/ca.crt", "--cluster-signing-key-file=pki/ca.key",
 			"--tls-cert-file=pki/apiserver.crt", "--tls-private-key-file=pki/apiserver.key",
@@ -94,7 +94,7 @@ func (rd *round) launch(programs ...program) replica {
 // launchAll starts a replica with every controller that the scenarios need.
 func (rd *round) launchAll() replica {
 	if rd.frontEnds {
-		return rd.launch(coreFrontEnd(stockAccount, "--use-service-account-credentials"), kroFrontEnd("kube-system"), federationFrontEnd())
+		return rd.launch(coreFrontEnd(), kroFrontEnd("kube-system"), federationFrontEnd())
 	}
 	return rd.launch(slice("main"))
 }
