@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -205,6 +206,27 @@ func TestAKindWhoseWatchIsAnnouncedAndRefused(t *testing.T) {
 		api.remove(p.ns, "malformed")
 		awaitGone(owner)
 	})
+}
+
+func TestAQuotaOnAPolledKindKeepsWhatAdmissionCharged(t *testing.T) {
+	bed := testbed.Shared(t)
+	api := serveReports(t, bed, "create get list watch delete", "get list delete")
+	p := newPlace(t, bed)
+	bed.Run(t, resourcequota.Controller(0))
+	const name = "count/reports.scans.example.com"
+	bed.Apply(t, p.ns, `{apiVersion: v1, kind: ResourceQuota, metadata: {name: reports}, spec: {hard: {`+name+`: 5}}}`)
+	used := func(want int64) func() error {
+		return func() error {
+			quota, err := bed.Client.CoreV1().ResourceQuotas(p.ns).Get(t.Context(), "reports", metav1.GetOptions{})
+			testbed.Must(t, err)
+			count, counted := quota.Status.Used[name]
+			return testbed.Equal(fmt.Sprint("counted as ", want), counted && count.Value() == want, true)
+		}
+	}
+	testbed.Eventually(t, used(0))
+	api.put(p.ns, "new", nil)
+	bed.Kubectl(t, "patch", "resourcequota", "reports", "--namespace", p.ns, "--subresource=status", "--patch", `{"status":{"used":{"`+name+`":"1"}}}`)
+	testbed.Consistently(t, 8*time.Second, used(1))
 }
 
 func TestANamespaceGoesBesideAKindThatCannotBeListed(t *testing.T) {

@@ -1,6 +1,7 @@
 package cli_test
 
 import (
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -31,4 +32,15 @@ func TestClaimsLeaveKubeSystemOnlyWithoutTheRightToIt(t *testing.T) {
 			testbed.Must(t, testbed.Equal("warned", strings.Contains(process.Log(t), "may not keep Leases in kube-system"), !allowed))
 		})
 	}
+}
+
+func TestAnElectionLeaseElsewhereNeedsRightsOnlyThere(t *testing.T) {
+	bed := testbed.Shared(t)
+	ns := bed.Namespace(t)
+	bed.Kubectl(t, "create", "role", "leases", "--namespace", ns, "--resource=leases", "--verb=get,create,update")
+	bed.Kubectl(t, "create", "rolebinding", "leases", "--namespace", ns, "--role=leases", "--user=system:kube-controller-manager")
+	process := background(t, linkTo(t, "kube-controller-manager"), "--kubeconfig", filepath.Join(bed.Dir, "kube-controller-manager.kubeconfig"), "--secure-port=0",
+		"--use-service-account-credentials", "--controllers=ttl", "--leader-elect-resource-namespace="+ns, "--leader-elect-resource-name=own")
+	process.AwaitLog(t, "took a claim")
+	contains(t, process.Log(t), "kube-system/flyball-process-")
 }

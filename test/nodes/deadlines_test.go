@@ -182,3 +182,41 @@ func TestADeadNodeIsMarkedAlthoughTheWatchStumbles(t *testing.T) {
 	c.notBefore("the marking", time.Now(), added.Add(grace))
 	testbed.Must(c, testbed.Equal("the watch was refused meanwhile", watches.Load() > 2, true))
 }
+
+func TestATaintThatTakesAnothersPlace(t *testing.T) {
+	c := emptyCluster(t)
+	ns := c.Namespace(c)
+	const tolerated = 5 * time.Second
+	first, second := drain, drain
+	first.Value, second.Value = "first", "second"
+	limited := bears("drain", new(int64(tolerated.Seconds())))
+	c.add("n", "a", up)
+	c.addPod(ns, "any", "n", limited)
+	c.addPod(ns, "choosy", "n", corev1.Toleration{Key: "drain", Value: "first"}, limited)
+	c.run(config.NodeSettings{}, eviction)
+
+	// Taints that keep replacing each other do not put off a pod that tolerates none of them for ever.
+	testbed.Eventually(c, func() error {
+		c.setTaints("n", second)
+		c.setTaints("n", first)
+		return testbed.Poll(time.Second, c.pods(ns, "any:evicted choosy:unready"))
+	})
+	swapped := time.Now()
+	c.setTaints("n", second)
+	testbed.Eventually(c, c.pods(ns, "any:evicted choosy:evicted"))
+	c.notBefore("the eviction of a pod that tolerated the first taint for ever", time.Now(), swapped.Add(tolerated))
+}
+
+func TestATolerationThatRanOutInAnOutageStartsAgain(t *testing.T) {
+	c := emptyCluster(t)
+	ns := c.Namespace(c)
+	c.add("n", "a", up)
+	c.addPod(ns, "p", "n", bears("drain", new(int64(3))))
+	c.setTaints("n", drain)
+	testbed.Consistently(c, 5*time.Second, c.pods(ns, "p:unready"))
+	c.forgetProcesses()
+	back := time.Now()
+	c.run(config.NodeSettings{}, eviction)
+	testbed.Eventually(c, c.pods(ns, "p:evicted"))
+	c.notBefore("the eviction", time.Now(), back.Add(3*time.Second))
+}

@@ -74,10 +74,15 @@ func Rights(namespace string, incumbents []Incumbent) []rbac.Right {
 	for _, in := range incumbents {
 		if in.Namespace != namespace {
 			// Not a Role, because that namespace need not exist.
-			rights = append(rights, rbac.May(kind.Lease, rbac.Get, rbac.List, rbac.Watch, rbac.Update).Named(in.Name), rbac.May(kind.Lease, rbac.Create))
+			rights = append(rights, in.Rights()...)
 		}
 	}
 	return rights
+}
+
+// Rights returns what a process needs for an incumbent's Lease.
+func (in Incumbent) Rights() []rbac.Right {
+	return []rbac.Right{rbac.May(kind.Lease, rbac.Get, rbac.List, rbac.Watch, rbac.Update).Named(in.Name), rbac.May(kind.Lease, rbac.Create)}
 }
 
 // Process takes part in the division of work on behalf of one flyball process.

@@ -79,6 +79,9 @@ func (d *Dynamic[T]) Err() error {
 	return cache.ErrUnsynced
 }
 
+// Polled reports whether the kind has no watch, so that the view may be some seconds old.
+func (d *Dynamic[T]) Polled() bool { return d.store.Polled() != nil }
+
 // CatchUp blocks until the handler has heard of everything that the server held when it was called.
 // It means that only if Err is nil before and after. It costs a list, or up to two seconds for a large kind.
 func (d *Dynamic[T]) CatchUp(ctx context.Context) error {

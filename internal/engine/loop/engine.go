@@ -207,7 +207,16 @@ func (e *Engine) candidates() []*claim.Candidate {
 // MissingRights returns what the process's identity needs and lacks. It leaves out discovered kinds,
 // which only degrade the controllers that want them, and the rights of controllers that lie dormant.
 func (e *Engine) MissingRights(ctx context.Context) ([]rbac.Right, error) {
-	needed := e.ownRights()
+	// Roles give the incumbents' Leases cluster-wide, but their own namespaces are enough.
+	unguarded := e.Slice
+	unguarded.Incumbents = nil
+	needed := unguarded.ownRights()
+	for _, in := range e.Incumbents {
+		for _, right := range in.Rights() {
+			right.Namespace = in.Namespace
+			needed = append(needed, right)
+		}
+	}
 	for _, r := range e.runners {
 		sources, runnable := r.served(e.home.discovery.Latest())
 		for _, source := range sources {

@@ -148,6 +148,20 @@ func (e *Env) LateWriteWindow() time.Duration {
 	return 2 * time.Minute
 }
 
+// Deadline returns the end of a wait that began at the given time, with the grace of AfterOutage. A wait that ran out during an
+// outage starts again, as under the incumbent: nobody could act on its cause, and after a restore of etcd that cause may be long gone.
+func (t *Timers) Deadline(began time.Time, wait, grace time.Duration) time.Time {
+	end := began.Add(wait)
+	recovered := t.AfterOutage(began, 0)
+	if recovered.After(end) {
+		return recovered.Add(wait)
+	}
+	if graceEnd := recovered.Add(min(grace, wait)); graceEnd.After(end) {
+		return graceEnd
+	}
+	return end
+}
+
 // loadTimers reads the range's timers. It uses the process's identity, since controllers' accounts have no right to Leases.
 func (e *Env) loadTimers(ctx context.Context) (*Timers, error) {
 	home := e.runner.engine.home

@@ -167,7 +167,9 @@ func (c *controller) carryFailures(cluster *v1alpha1.Cluster, p *prober) {
 	}
 	var last time.Time
 	for n := range c.Threshold {
-		if at := c.env.Timers.Get(cluster.Name, id(n)); !at.IsZero() {
+		at := c.env.Timers.Get(cluster.Name, id(n))
+		beforeOutage := at.Before(c.env.Timers.AfterOutage(at, 0))
+		if !at.IsZero() && !beforeOutage {
 			failed[id(n)] = at
 			last = at
 		}

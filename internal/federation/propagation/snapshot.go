@@ -150,18 +150,15 @@ const reprobeGrace = 10 * time.Second
 
 // graceStart returns when the wait before a fail-over begins, for a Ready condition that changed at the given time on
 // the hub's clock. What a Cluster says after an outage, or to a new holder, may be out of date,
-// so the wait then lasts until a new probe.
+// so the wait then leaves time for a new probe.
 func (c *controller) graceStart(transition, noticed time.Time) time.Time {
 	since := c.env.Timers.FromServer(transition)
 	if since.After(noticed) {
 		since = noticed
 	}
-	notBefore := c.env.Timers.AfterOutage(since, min(c.FailoverAfter, reprobeGrace))
-	if probed := noticed.Add(min(c.FailoverAfter, firstProbeWait)); probed.After(notBefore) {
-		notBefore = probed
+	end := c.env.Timers.Deadline(since, c.FailoverAfter, reprobeGrace)
+	if probed := noticed.Add(min(c.FailoverAfter, firstProbeWait)); probed.After(end) {
+		end = probed
 	}
-	if since.Add(c.FailoverAfter).Before(notBefore) {
-		return notBefore.Add(-c.FailoverAfter)
-	}
-	return since
+	return end.Add(-c.FailoverAfter)
 }

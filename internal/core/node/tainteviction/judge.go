@@ -33,19 +33,39 @@ type verdict struct {
 // deadline says when a toleration ends, and is asked only about taints that are not tolerated for ever.
 func judge(tolerations []corev1.Toleration, taints []corev1.Taint, deadline func(corev1.Taint, time.Duration) time.Time) (first verdict, evicts bool) {
 	for _, taint := range taints {
-		var seconds int64
+		var tolerated time.Duration
 		if i := slices.IndexFunc(tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(logr.Discard(), &taint, true) }); i >= 0 {
 			if tolerations[i].TolerationSeconds == nil {
 				continue
 			}
-			// The cap, of 68 years, keeps a huge number from overflowing into the past.
-			seconds = min(max(*tolerations[i].TolerationSeconds, 0), math.MaxInt32)
+			tolerated = limitOf(tolerations[i])
 		}
-		at := deadline(taint, time.Duration(seconds)*time.Second)
+		at := deadline(taint, tolerated)
 		if !evicts || at.Before(first.at) {
 			first = verdict{at, taint}
 			evicts = true
 		}
 	}
 	return first, evicts
+}
+
+func limitOf(t corev1.Toleration) time.Duration {
+	// The cap, of 68 years, keeps a huge number from overflowing into the past.
+	return time.Duration(min(max(*t.TolerationSeconds, 0), math.MaxInt32)) * time.Second
+}
+
+// longestToleration returns how long any taint of a family may be tolerated. limited is false if one may be for ever.
+func longestToleration(tolerations []corev1.Toleration, family string) (longest time.Duration, limited bool) {
+	for _, t := range tolerations {
+		ofFamily := t.Key == "" || familyOf(t.Key) == family
+		ofEffect := t.Effect == "" || t.Effect == corev1.TaintEffectNoExecute
+		if !ofFamily || !ofEffect {
+			continue
+		}
+		if t.TolerationSeconds == nil {
+			return 0, false
+		}
+		longest = max(longest, limitOf(t))
+	}
+	return longest, true
 }

@@ -54,7 +54,7 @@ func TestTaintTimers(t *testing.T) {
 	now := epoch
 	check := func(what string, held []corev1.Taint, want time.Duration) {
 		timers = timers.following(held, taintTimer{since: now})
-		if got := timers[timerOf(held[len(held)-1])].since.Sub(epoch); got != want {
+		if got := timers[familyOf(held[len(held)-1].Key)].since.Sub(epoch); got != want {
 			t.Errorf("%s: timed from %v, want %v", what, got, want)
 		}
 		now = now.Add(time.Minute)

@@ -30,7 +30,7 @@ func nodeKey(name string) loop.Key {
 	return loop.Key{Kind: nodeKind, Namespace: loop.EveryRange, Name: name}
 }
 
-// taintTimers has the timers of one Node's NoExecute taints, by timerOf. It is replaced, never changed.
+// taintTimers has the timers of one Node's NoExecute taints, by their own and their families' ids. It is replaced, never changed.
 type taintTimers map[string]taintTimer
 
 type taintTimer struct {
@@ -39,19 +39,22 @@ type taintTimer struct {
 	inherited bool
 }
 
-// timerOf lets not-ready and unreachable share a timer, or a Node that flaps between them would never lose its pods.
-func timerOf(taint corev1.Taint) string {
-	if taint.Key == corev1.TaintNodeUnreachable {
+// familyOf names the taints that may take each other's place: those of one key, and not-ready with unreachable.
+// A family has a timer too, or a Node that flaps between its members would never lose its pods.
+func familyOf(key string) string {
+	if key == corev1.TaintNodeUnreachable {
 		return corev1.TaintNodeNotReady
 	}
-	return taint.Key
+	return key
 }
 
 // following returns the timers for the taints: those that run already, and otherwise a new one.
 func (old taintTimers) following(taints []corev1.Taint, fresh taintTimer) taintTimers {
 	next := taintTimers{}
 	for _, taint := range taints {
-		next[timerOf(taint)] = cmp.Or(old[timerOf(taint)], fresh)
+		for _, id := range []string{taint.ToString(), familyOf(taint.Key)} {
+			next[id] = cmp.Or(old[id], fresh)
+		}
 	}
 	return next
 }
@@ -197,18 +200,27 @@ const recoveryGrace = time.Minute
 
 // deadline returns when a pod that tolerates the Node's taint for so long must go.
 func (c *controller) deadline(pod *corev1.Pod, node *corev1.Node, taint corev1.Taint, tolerated time.Duration, now time.Time) time.Time {
-	tainted := cmp.Or(c.taints.Get(node.Name)[timerOf(taint)].since, now)
-	since := latest(c.startPodTimer(pod, now), tainted)
-	at := since.Add(tolerated)
-	if timerOf(taint) != corev1.TaintNodeNotReady || tolerated == 0 {
-		return at
+	timers, podSince := c.taints.Get(node.Name), c.startPodTimer(pod, now)
+	if tolerated == 0 {
+		return latest(podSince, cmp.Or(timers[taint.ToString()].since, now))
 	}
-	grace := min(tolerated, recoveryGrace)
+	family := familyOf(taint.Key)
+	var grace time.Duration
+	if family == corev1.TaintNodeNotReady {
+		grace = min(tolerated, recoveryGrace)
+	}
+	end := func(id string, wait time.Duration) time.Time {
+		return c.env.Timers.Deadline(latest(podSince, cmp.Or(timers[id].since, now)), wait, grace)
+	}
+	at := end(taint.ToString(), tolerated)
+	if longest, limited := longestToleration(pod.Spec.Tolerations, family); limited {
+		at = slices.MinFunc([]time.Time{at, end(family, longest)}, time.Time.Compare)
+	}
 	if reconcile.ConditionTrue(node.Status.Conditions, corev1.NodeReady) {
 		// The Node may have come back while no controller was there to lift its taint.
 		at = latest(at, c.started.Add(grace))
 	}
-	return latest(at, c.env.Timers.AfterOutage(since, grace))
+	return at
 }
 
 func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }

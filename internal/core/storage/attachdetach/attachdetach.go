@@ -130,8 +130,7 @@ func (c *controller) timeStranded(key loop.Key, v volume) {
 		since := cmp.Or(before[use.name], c.env.Timers.Get(key.Name, use.timerID()), now)
 		byNode[use.name] = since
 		byTimerID[use.timerID()] = since
-		notBefore := c.env.Timers.AfterOutage(since, min(c.Patience, recoveryGrace))
-		left := max(since.Add(c.Patience).Sub(now), notBefore.Sub(now))
+		left := c.env.Timers.Deadline(since, c.Patience, recoveryGrace).Sub(now)
 		use.waited = c.Patience - left
 		if left > 0 {
 			c.env.WakeAfter(key, left)

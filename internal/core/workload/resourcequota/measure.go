@@ -1,6 +1,7 @@
 package resourcequota
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -100,7 +101,8 @@ func (c *controller) count(q *corev1.ResourceQuota, names []corev1.ResourceName,
 			uncounted = append(uncounted, fmt.Errorf("%s is not counted, since %s are excluded", name, api.Resource))
 		default:
 			watched = append(watched, api.Resource)
-			if watch := c.watchCounted(key, api.Resource); watch.Err() == nil {
+			watch := c.watchCounted(key, api.Resource)
+			if c.isCurrent(watch) {
 				missing := kit.Filter(watch.Missing(), func(obj kind.Object) bool { return obj.GetNamespace() == q.Namespace })
 				used[name] = number(len(watch.In(q.Namespace)) + len(missing))
 			}
@@ -108,6 +110,19 @@ func (c *controller) count(q *corev1.ResourceQuota, names []corev1.ResourceName,
 	}
 	c.counted.KeepOnly(key, watched...)
 	c.env.Degrade(key.String(), errors.Join(uncounted...))
+}
+
+// pollPatience is how long a count waits for a list of a kind that has no watch.
+const pollPatience = 10 * time.Second
+
+// isCurrent reports whether a count can rest on the watch. One from an old list would undo what admission has charged since.
+func (c *controller) isCurrent(watch *loop.Dynamic[kind.Object]) bool {
+	if watch.Err() != nil || !watch.Polled() {
+		return watch.Err() == nil
+	}
+	ctx, cancel := context.WithTimeout(c.env.Context(), pollPatience)
+	defer cancel()
+	return watch.CatchUp(ctx) == nil && watch.Err() == nil
 }
 
 // countedResource returns the resource whose objects a name counts. Four resources have a name without the prefix too.
