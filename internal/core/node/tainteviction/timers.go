@@ -49,11 +49,11 @@ func familyOf(key string) string {
 }
 
 // following returns the timers for the taints: those that run already, and otherwise a new one.
-func (old taintTimers) following(taints []corev1.Taint, fresh taintTimer) taintTimers {
+func (t taintTimers) following(taints []corev1.Taint, fresh taintTimer) taintTimers {
 	next := taintTimers{}
 	for _, taint := range taints {
 		for _, id := range []string{taint.ToString(), familyOf(taint.Key)} {
-			next[id] = cmp.Or(old[id], fresh)
+			next[id] = cmp.Or(t[id], fresh)
 		}
 	}
 	return next
