@@ -103,17 +103,6 @@ func Self(k kind.Any) Watch {
 	return Watch{source: k.Source(), self: true, handle: func(_ Syncer, c Change[kind.Object]) { c.Wake(KeyOf(c.Object())) }}
 }
 
-// Owned declares a kind whose objects wake the owner that controls them.
-func Owned(k, owner kind.Any) Watch {
-	return Watch{source: k.Source(), handle: func(_ Syncer, c Change[kind.Object]) {
-		for _, obj := range c.Both() {
-			if key, ok := OwnerKey(obj, owner); ok {
-				c.Wake(key)
-			}
-		}
-	}}
-}
-
 // OwnerKey returns the key of the object's controller, if that is of the owner's kind.
 func OwnerKey(obj metav1.Object, owner kind.Any) (Key, bool) {
 	ref := metav1.GetControllerOfNoCopy(obj)

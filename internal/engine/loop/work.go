@@ -73,9 +73,12 @@ type worker struct {
 }
 
 type keyState struct {
-	ledger   client.Ledger
-	failures int
-	panicked bool
+	ledger client.Ledger
+	events standingEvents
+	// eventsStand is set while the next sync must know what the last has said.
+	eventsStand bool
+	failures    int
+	panicked    bool
 	// since is when the present sync began. It is zero once that sync's writes have shown.
 	since time.Time
 	// syncing is set until the sync has returned.
@@ -107,7 +110,9 @@ func (w *worker) work(key Key) {
 
 	if w.pass.admits(key) {
 		ctx := state.ledger.Open(context.WithValue(w.ctx, logKey{}, syncLog{w.Log(), key}))
+		ctx = context.WithValue(ctx, standingKey{}, &state.events)
 		err := w.syncBesideOthers(ctx, key)
+		state.eventsStand = state.events.endSync(err != nil)
 		w.runner.metrics.work.Observe(time.Since(started).Seconds())
 		w.conclude(ctx, key, state, err)
 	}
@@ -119,7 +124,7 @@ func (w *worker) work(key Key) {
 	state.ledger.Close(func() {
 		w.mu.Lock()
 		state.since = time.Time{}
-		if state.failures == 0 && state.ledger.Settled() {
+		if state.failures == 0 && !state.eventsStand && state.ledger.Settled() {
 			delete(w.keys, key)
 		}
 		w.mu.Unlock()

@@ -32,8 +32,6 @@ const (
 type serviceState struct {
 	lookups  map[string]lookup
 	failures map[string]failure
-	// reported are the problems that have had their Event.
-	reported []string
 }
 
 // failure is why the last changes of a name failed.
@@ -50,7 +48,7 @@ func (c *controller) syncService(ctx context.Context, key loop.Key) error {
 	t := c.target.Load()
 	state := cmp.Or(c.states.Get(key), &serviceState{})
 	defer func() {
-		c.states.SetOrDelete(key, state, len(state.lookups)+len(state.failures)+len(state.reported) > 0)
+		c.states.SetOrDelete(key, state, len(state.lookups)+len(state.failures) > 0)
 	}()
 	service, exists := c.services.Get(key.Namespace, key.Name)
 	services := client.For(c.env.Client, kind.Service)
@@ -61,7 +59,7 @@ func (c *controller) syncService(ctx context.Context, key loop.Key) error {
 	if wanted {
 		balancers, err := balancersOf(service)
 		if err != nil {
-			c.report(key, service, state, []string{err.Error()})
+			c.report(ctx, key, service, []string{err.Error()})
 			return nil // Only a change of the Service mends it.
 		}
 		if _, err := reconcile.EnsureFinalizer(ctx, services, service, Finalizer); err != nil {
@@ -76,7 +74,7 @@ func (c *controller) syncService(ctx context.Context, key loop.Key) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	c.report(key, service, state, problems)
+	c.report(ctx, key, service, problems)
 	if wanted || !exists || len(state.failures) > 0 {
 		return nil
 	}
@@ -183,16 +181,16 @@ func describe(steps []zone.Step) (verb, summary string) {
 }
 
 // report names the problems in the controller's health, and each new one in an Event. service may be nil.
-func (c *controller) report(key loop.Key, service *corev1.Service, state *serviceState, problems []string) {
+func (c *controller) report(ctx context.Context, key loop.Key, service *corev1.Service, problems []string) {
 	var all error
 	if len(problems) > 0 {
 		all = errors.New(strings.Join(problems, "; "))
 	}
 	c.env.Degrade("Service "+key.String(), all)
-	for _, problem := range problems {
-		if service != nil && !slices.Contains(state.reported, problem) {
-			c.env.Event(service, corev1.EventTypeWarning, reasonIncomplete, problem)
-		}
+	if service == nil {
+		return
 	}
-	state.reported = problems
+	for _, problem := range problems {
+		c.env.EventOnce(ctx, service, corev1.EventTypeWarning, reasonIncomplete, problem)
+	}
 }

@@ -163,6 +163,6 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	if err := s.run(ctx); err != nil {
 		return err
 	}
-	s.recordEvents()
+	s.recordEvents(ctx)
 	return nil
 }

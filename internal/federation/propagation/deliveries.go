@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/reconcile"
@@ -105,8 +104,6 @@ type deliveries struct {
 type objectDeliveries struct {
 	uid      types.UID
 	byMember map[string]delivery
-	// warned has the warnings of the last sync.
-	warned sets.Set[warning]
 }
 
 // track starts to keep the object's deliveries, and drops those of an earlier object of the name.

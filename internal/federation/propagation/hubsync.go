@@ -54,14 +54,13 @@ func (s *hubSync) warn(reason, format string, args ...any) {
 	s.warnings.Insert(warning{reason, fmt.Sprintf(format, args...)})
 }
 
-// recordEvents records the warnings that the last sync did not have.
-func (s *hubSync) recordEvents() {
-	s.deliveries.ifTracked(s.key, func(object *objectDeliveries) {
-		for w := range s.warnings.Difference(object.warned) {
-			s.env.Event(s.obj, corev1.EventTypeWarning, w.reason, w.message)
-		}
-		object.warned = s.warnings
-	})
+func (s *hubSync) recordEvents(ctx context.Context) {
+	if s.obj == nil {
+		return
+	}
+	for w := range s.warnings {
+		s.env.EventOnce(ctx, s.obj, corev1.EventTypeWarning, w.reason, w.message)
+	}
 }
 
 func (s *hubSync) wakeAfter(wait time.Duration) {

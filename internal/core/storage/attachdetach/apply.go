@@ -10,7 +10,6 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/kind"
@@ -108,20 +107,12 @@ func (c *controller) setListed(ctx context.Context, id volumeID, name string, on
 	return true, nil
 }
 
-// reportInUse tells the pods that wait on the refused Nodes why they do, unless they have been told the same.
-func (c *controller) reportInUse(v volume, refused []*nodeUse) {
-	before := c.told.Get(v.id)
-	told := map[types.UID]string{}
-	for _, use := range refused {
-		for _, pod := range use.pods {
-			why := whyInUse(v, use, pod.Namespace)
-			told[pod.UID] = why
-			if before[pod.UID] != why {
-				c.env.Eventf(pod, corev1.EventTypeWarning, "FailedAttachVolume", "Volume %q must be detached first: %s", use.source.name, why)
-			}
-		}
+// reportInUse tells the pods that wait on the refused Node why they do.
+func (c *controller) reportInUse(ctx context.Context, v volume, refused *nodeUse) {
+	for _, pod := range refused.pods {
+		message := fmt.Sprintf("Volume %q must be detached first: %s", refused.source.name, whyInUse(v, refused, pod.Namespace))
+		c.env.EventOnce(ctx, pod, corev1.EventTypeWarning, "FailedAttachVolume", message)
 	}
-	c.told.SetOrDelete(v.id, told, len(told) > 0)
 }
 
 // whyInUse says which pods have the volume, but names only those of the namespace.

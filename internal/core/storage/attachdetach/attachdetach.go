@@ -13,7 +13,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/keymutex"
 
 	"github.com/flyball-io/flyball/internal/engine/cache"
@@ -86,8 +85,6 @@ type controller struct {
 
 	// stranded holds since when each volume has been stranded on each Node.
 	stranded reconcile.Memory[volumeID, map[string]time.Time]
-	// told holds what each pod that waits for a volume was last told, so that looking again costs no Event.
-	told reconcile.Memory[volumeID, map[types.UID]string]
 }
 
 // Sync takes a volume's ID or, with a namespace, a pod that has a volume which cannot be attached at all.
@@ -107,14 +104,12 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	}
 	c.timeStranded(key, v)
 	var failures []error
-	var refused []*nodeUse
 	for i, action := range c.decide(v) {
 		if action == reportInUse {
-			refused = append(refused, v.nodeUses[i])
+			c.reportInUse(ctx, v, v.nodeUses[i])
 		}
 		failures = append(failures, c.apply(ctx, v, v.nodeUses[i], action))
 	}
-	c.reportInUse(v, refused)
 	return errors.Join(failures...)
 }
 

@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flyball-io/flyball/internal/core/workload/internal/jobstate"
 	"github.com/flyball-io/flyball/internal/engine/cache"
@@ -59,14 +58,6 @@ type controller struct {
 	jobs       cache.View[*batchv1.Job]
 	cronJobAPI client.Updater[*batchv1.CronJob]
 	jobAPI     client.Objects[*batchv1.Job]
-
-	// lastEvents holds the Events of each CronJob's last sync, if it had any, so that the next does not repeat them.
-	lastEvents reconcile.Memory[loop.Key, recordedEvents]
-}
-
-type recordedEvents struct {
-	cronJob types.UID
-	list    []event
 }
 
 // byActiveJob finds the CronJob that lists a Job, which it may no longer control.
@@ -100,7 +91,6 @@ func endedOrChangedOwner(old, job *batchv1.Job) bool {
 func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	cj, ok := c.cronJobs.Get(key.Namespace, key.Name)
 	if !ok {
-		c.lastEvents.Delete(key)
 		return nil
 	}
 	jobs, err := c.jobsOf(ctx, cj)
@@ -111,12 +101,8 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	if p.Wait > 0 {
 		c.env.WakeAfter(key, p.Wait)
 	}
-	before := c.lastEvents.Get(key)
-	c.lastEvents.SetOrDelete(key, recordedEvents{cj.UID, p.Events}, len(p.Events) > 0)
-	for _, n := range p.Events {
-		if before.cronJob != cj.UID || !slices.Contains(before.list, n) {
-			c.env.Event(cj, n.eventType, n.reason, n.message)
-		}
+	for _, e := range p.Events {
+		c.env.EventOnce(ctx, cj, e.eventType, e.reason, e.message)
 	}
 	return c.apply(ctx, cj, p)
 }
