@@ -57,19 +57,26 @@ type controller struct {
 
 	// spared holds until when a token is left alone, because a pod refers to it or someone has just made it valid again.
 	spared reconcile.Memory[types.UID, time.Time]
+	// invalid has the tokens that the handler last saw as invalid. The cache shows a change a moment before the handler hears of it.
+	invalid reconcile.Memory[types.UID, bool]
 }
 
 func (c *controller) tokenChanged(change loop.Change[kind.Object]) {
 	secret := change.Object()
-	switch {
-	case change.Deleted():
+	if change.Deleted() {
 		c.spared.Delete(secret.GetUID())
+		c.invalid.Delete(secret.GetUID())
 		return
-	case !change.Added() && change.Old.GetLabels()[invalidLabel] != "" && secret.GetLabels()[invalidLabel] == "":
+	}
+	invalid := isInvalid(secret)
+	if c.invalid.Get(secret.GetUID()) && !invalid {
 		c.spare(secret)
 	}
+	c.invalid.SetOrDelete(secret.GetUID(), true, invalid)
 	change.Wake(loop.Key{Name: secret.GetNamespace()})
 }
+
+func isInvalid(secret kind.Object) bool { return secret.GetLabels()[invalidLabel] != "" }
 
 func (c *controller) accountChanged(change loop.Change[*corev1.ServiceAccount]) {
 	if !change.Deleted() && len(change.New.Secrets) > 0 {
@@ -127,6 +134,9 @@ func (c *controller) due(key loop.Key) map[kind.Object]step {
 		owner, ok := loop.Cached(c.env, kind.ServiceAccount).Get(key.Name, tokensecret.AccountName(secret))
 		if !ok || !generated(secret, owner) || secret.GetDeletionTimestamp() != nil {
 			continue
+		}
+		if c.invalid.Get(secret.GetUID()) && !isInvalid(secret) {
+			continue // The handler is about to spare it.
 		}
 		s, ok := next(secret, tracked, c.period)
 		if !ok {
