@@ -62,8 +62,8 @@ func TestInvariant8ABusyNamespaceLeavesRoomForOthers(t *testing.T) {
 		return send()
 	}, health.Active)
 	defer close(hang)
-	// The namespace has eight of the workers. Its requests prove slow, and then need no place among the quick ones.
-	testbed.Eventually(t, func() error { return testbed.Equal("requests in flight", hanging.Load(), 8*10) })
+	// The requests prove slow, and then hold neither a place among the quick ones nor a worker.
+	testbed.Eventually(t, func() error { return testbed.Equal("more syncs than workers wait", hanging.Load() > 16*10, true) })
 
 	createTemplate(t, bed, quiet, "t")
 	renewals := p.Count("update", "leases", "kube-system")
@@ -72,7 +72,6 @@ func TestInvariant8ABusyNamespaceLeavesRoomForOthers(t *testing.T) {
 			testbed.Equal("syncs served", served.Load(), 1),
 			testbed.Equal("the lease was renewed meanwhile", p.Count("update", "leases", "kube-system") > renewals, true))
 	})
-	testbed.Must(t, testbed.Equal("requests in flight", hanging.Load(), 8*10))
 }
 
 func TestInvariant8RetryAfterIsObeyed(t *testing.T) {

@@ -102,3 +102,25 @@ func TestASoundReplicaGetsTheClaim(t *testing.T) {
 		})
 	}
 }
+
+func TestARecordThatIsNeverRenewedHasNoSayWithANewcomer(t *testing.T) {
+	r := newRivalry(t)
+	c := r.duty(probe(idle, nil))
+	forge(t, r.Bed, r.ns, c.Name, claim.MaxShards)
+	p := start(t, r.Bed, r.slice(c), nil, health.Active)
+	testbed.Eventually(t, r.hasBeen("kept"))
+	testbed.Must(t, testbed.Equal("took its one range", strings.Contains(p.Log(), "range=0 of=1"), true))
+}
+
+func TestALeaseThatCopiesAnIdentityHasNoSay(t *testing.T) {
+	t.Parallel()
+	bed := testbed.Shared(t)
+	ns := bed.Namespace(t)
+	p := start(t, bed, apart(ns, probe(idle, nil)), nil, health.Active)
+	identity := bed.Kubectl(t, "get", "lease", "--namespace", ns, "flyball-process-0", "--output", "jsonpath={.spec.holderIdentity}")
+	bed.Apply(t, ns, `{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: flyball-process-9},
+  spec: {holderIdentity: "`+identity+`", leaseDurationSeconds: 600, acquireTime: "2999-01-01T00:00:00.000000Z"}}`)
+	testbed.Consistently(t, 3*time.Second, func() error {
+		return testbed.Equal("gave way", strings.Contains(p.Log(), "gave up a claim"), false)
+	})
+}

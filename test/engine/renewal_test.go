@@ -90,3 +90,14 @@ func TestRequestsMakeWayForARenewalThatTheyHoldUp(t *testing.T) {
 		return nil
 	})
 }
+
+func TestARenewalThatHangsIsSentAgain(t *testing.T) {
+	t.Parallel()
+	bed := testbed.Shared(t)
+	opts := apart(bed.Namespace(t), probe(idle, nil))
+	opts.Timing = claim.TimingFor(8 * time.Second)
+	p := start(t, bed, opts, nil, health.Active)
+	var renewals atomic.Int32
+	p.Disturb(delay(10*time.Second, func(r testbed.Request) bool { return isRenewal(r) && renewals.Add(1) == 2 }))
+	keepsItsLease(t, p, 6)
+}

@@ -12,6 +12,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/flyball-io/flyball/internal/core/workload/replicaset"
 	"github.com/flyball-io/flyball/internal/engine/claim"
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/health"
@@ -108,4 +109,24 @@ func TestSlowAdmissionInManyNamespacesHoldsUpNoOther(t *testing.T) {
 	testbed.Within(t, 20*time.Second, func() error { return testbed.Equal("slow requests in flight", waiting.Load(), slowNamespaces) })
 	env.Load().Wake(loop.Key{Namespace: quick, Name: "t"})
 	testbed.Within(t, 10*time.Second, func() error { return testbed.Equal("served", served.Load(), true) })
+}
+
+// Each round of creates costs the webhook's whole delay, and the incumbent makes 150 pods in rounds of 1, 2, 4 … 64 and 23.
+func TestAScaleUpBehindASlowWebhookTakesNoMoreRoundsThanTheIncumbents(t *testing.T) {
+	bed := testbed.Shared(t)
+	ns := bed.Namespace(t)
+	var flying, rounds atomic.Int32
+	start(t, bed, alone(replicaset.Controller), func(r testbed.Request, send func() (*http.Response, error)) (*http.Response, error) {
+		if r.Verb == "create" && r.Resource == "pods" {
+			if flying.Add(1) == 1 {
+				rounds.Add(1)
+			}
+			defer flying.Add(-1)
+			time.Sleep(1100 * time.Millisecond)
+		}
+		return send()
+	}, health.Active)
+	createSet(t, bed, ns, 150)
+	awaitCounted(t, bed, ns, 150)
+	testbed.Must(t, testbed.Equal("rounds", rounds.Load(), 8))
 }

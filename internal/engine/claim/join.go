@@ -15,7 +15,6 @@ import (
 
 // join takes a process Lease, and reports false if ctx ends first. last is the term before, or nil.
 func (t *term) join(ctx context.Context, last *term) bool {
-	t.leases.setSelf(t.identity)
 	complained := false
 	for {
 		changed := t.leases.changed.Next()
@@ -48,6 +47,7 @@ func (t *term) takeLease(ctx context.Context, last *term) error {
 	if err != nil {
 		return err
 	}
+	t.leases.setOwn(lease.Name, t.identity)
 	if err := t.renew(ctx, lease, t.Timing.atLeast(longestStretch)); err != nil {
 		return err
 	}

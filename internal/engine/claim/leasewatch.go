@@ -36,10 +36,10 @@ type leaseWatch struct {
 	snapshot snapshot
 	// listed follows the first list, and departed is when a member or a Lease last went.
 	listed, departed time.Time
-	// self is this process's identity.
-	self string
-	// unrenewed names the process Leases that were taken after the first list, and have not been renewed since.
-	// Anyone who may create a Lease can write such a record, so it has no say yet. A real process renews at once.
+	// ownLease and ownIdentity are the Lease that this process takes, and its holder.
+	ownLease, ownIdentity string
+	// unrenewed names the process Leases that show no sign of having been renewed. Anyone who may create a Lease
+	// can write such a record, so it has no say yet. A real process renews at once.
 	unrenewed sets.Set[string]
 }
 
@@ -56,10 +56,28 @@ func newLeaseWatch(ctx context.Context, store *cache.Store) *leaseWatch {
 	return w
 }
 
-func (w *leaseWatch) setSelf(identity string) {
+func (w *leaseWatch) setOwn(lease, identity string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.self = identity
+	w.ownLease = lease
+	w.ownIdentity = identity
+}
+
+// recentRenewal is how old a renewal may be for a Lease in the first list to count as renewed. A clock that is further
+// off only makes the record wait for its next renewal.
+const recentRenewal = 30 * time.Second
+
+// isLive reports whether a process Lease that has a new holder, or is seen for the first time, has a say at once.
+func (w *leaseWatch) isLive(lease *coordinationv1.Lease) bool {
+	if lease.Name == w.ownLease && holderOf(lease) == w.ownIdentity {
+		return true
+	}
+	if !w.listed.IsZero() {
+		return false
+	}
+	m, _ := ReadMember(lease)
+	renewed := !m.Joined.IsZero() && m.Renewed.After(m.Joined)
+	return renewed && m.Duration <= LongestLease && time.Since(m.Renewed).Abs() < recentRenewal
 }
 
 // observe takes in a change, and reports whether it was more than a renewal.
@@ -73,7 +91,7 @@ func (w *leaseWatch) observe(old, current *coordinationv1.Lease, all func() []*c
 	case old == nil || holderOf(old) != holderOf(current):
 		w.byName[current.Name] = observation{current, time.Now()}
 		w.unrenewed.Delete(current.Name)
-		if isProcess(current) && !w.listed.IsZero() && holderOf(current) != w.self {
+		if isProcess(current) && !w.isLive(current) {
 			w.unrenewed.Insert(current.Name)
 		}
 	default:

@@ -31,9 +31,9 @@ func readSnapshot(leases []*coordinationv1.Lease, unheeded sets.Set[string]) sna
 			continue
 		}
 		if unheeded.Has(lease.Name) {
-			m.Record = Record{}
+			m = Member{Identity: m.Identity}
 		}
-		// A join that landed unanswered may have left the identity on a second Lease.
+		// A join that landed unanswered may have left the identity on a second Lease. An unheeded one has no time, and loses.
 		if twin, known := s.members[m.Identity]; !known || m.Joined.After(twin.Joined) {
 			s.members[m.Identity] = m
 		}

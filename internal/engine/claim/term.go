@@ -87,7 +87,7 @@ func (t *term) renew(ctx context.Context, lease *coordinationv1.Lease, timing Ti
 	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, recordAnnotation, string(record))
 	reachable := t.reachableSince(sent)
 	lease.Annotations[reachableAnnotation] = reachable.UTC().Format(time.RFC3339Nano)
-	lease, err = t.putWithin(ctx, timing.Deadline, lease)
+	lease, err = t.putHedged(ctx, timing.Deadline, lease)
 	if err != nil {
 		return err
 	}
@@ -102,6 +102,42 @@ func (t *term) renew(ctx context.Context, lease *coordinationv1.Lease, timing Ti
 	defer t.mu.Unlock()
 	t.renewals = append(t.renewals[max(0, len(t.renewals)-renewalsKept):], renewal{kind.Version(lease.ResourceVersion), sent})
 	return nil
+}
+
+// mostHedges bounds the copies of one renewal that are in flight.
+const mostHedges = 4
+
+// putHedged sends the same swap again whenever it is overdue, since a webhook or an API server may hang for only some
+// requests. At most one copy lands, and the others conflict with it.
+func (t *term) putHedged(ctx context.Context, timeout time.Duration, lease *coordinationv1.Lease) (*coordinationv1.Lease, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	type answer struct {
+		stored *coordinationv1.Lease
+		err    error
+	}
+	answers := make(chan answer, mostHedges)
+	send := func() {
+		stored, err := t.putWithin(ctx, timeout, lease.DeepCopy())
+		answers <- answer{stored, err}
+	}
+	overdue := time.NewTicker(max(t.overdueAfter(), retryPause))
+	defer overdue.Stop()
+	go send()
+	for sent, answered := 1, 0; ; {
+		select {
+		case a := <-answers:
+			answered++
+			if a.err == nil || answered == sent {
+				return a.stored, a.err
+			}
+		case <-overdue.C:
+			if sent < mostHedges {
+				sent++
+				go send()
+			}
+		}
+	}
 }
 
 // sentBefore returns a time that is known to precede the write of the given version, or the zero time.

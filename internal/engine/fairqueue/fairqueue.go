@@ -75,11 +75,17 @@ type entry struct {
 	wanted Priority
 	taken  bool
 	since  time.Time
-	// hasWorker and hasShare say that its sync counts against the workers, and against its namespace's half of them.
-	hasWorker, hasShare bool
-	// isAside says that its sync goes on without a worker.
-	isAside bool
+	sync   syncState
 }
+
+// syncState says whether a key is being synced, and whether that counts against the workers.
+type syncState uint8
+
+const (
+	notSyncing syncState = iota
+	onWorker
+	aside
+)
 
 type timer struct {
 	*time.Timer
@@ -180,7 +186,8 @@ func (q *Queue) take() (Key, bool) {
 			}
 			q.observer.Dequeued(time.Since(e.since))
 			e.wanted = none
-			e.taken, e.hasWorker, e.hasShare = true, true, true
+			e.taken = true
+			e.sync = onWorker
 			q.working[e.key.Namespace]++
 			q.busy++
 			q.turn++
@@ -190,25 +197,17 @@ func (q *Queue) take() (Key, bool) {
 	return Key{}, false
 }
 
-// StepAside lets another key have the worker of a taken key, whose sync goes on but is slow. The key still counts against
-// its namespace if the slowness may be common to that, as a webhook's is.
-func (q *Queue) StepAside(key Key, keepShare bool) {
+// StepAside lets another key have the worker of a taken key, whose sync goes on but is slow.
+func (q *Queue) StepAside(key Key) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	e := q.entries[key]
-	if e == nil {
+	if e == nil || e.sync != onWorker || q.aside >= q.workers*asidePerWorker {
 		return
 	}
-	if e.hasWorker && q.aside < q.workers*asidePerWorker {
-		e.hasWorker = false
-		e.isAside = true
-		q.busy--
-		q.aside++
-	}
-	if e.isAside && !keepShare {
-		q.freeShare(e)
-	}
-	q.signal()
+	e.sync = aside
+	q.aside++
+	q.freeWorker(key)
 }
 
 // Park ends the sync of a taken key. The key is not handed out again until Done.
@@ -219,25 +218,21 @@ func (q *Queue) Park(key Key) {
 	if e == nil {
 		return
 	}
-	if e.isAside {
+	if e.sync == aside {
 		q.aside--
 	} else {
-		q.busy--
+		q.freeWorker(key)
 	}
-	e.hasWorker, e.isAside = false, false
-	q.freeShare(e)
-	q.signal()
+	e.sync = notSyncing
 }
 
-func (q *Queue) freeShare(e *entry) {
-	if !e.hasShare {
-		return
+func (q *Queue) freeWorker(key Key) {
+	q.busy--
+	q.working[key.Namespace]--
+	if q.working[key.Namespace] == 0 {
+		delete(q.working, key.Namespace)
 	}
-	e.hasShare = false
-	q.working[e.key.Namespace]--
-	if q.working[e.key.Namespace] == 0 {
-		delete(q.working, e.key.Namespace)
-	}
+	q.signal()
 }
 
 // Done returns a parked key. If it was added meanwhile, it joins the back of its namespace's line.

@@ -18,13 +18,9 @@ func (d *depth) Dequeued(time.Duration) { *d-- }
 func key(s string) Key { return Key{Namespace: strings.Trim(s[:1], "/"), Name: s[1:]} }
 
 func TestSyncsStepAsideWithinABound(t *testing.T) {
-	for name, tt := range map[string]struct {
-		namespaces, want int
-		keepShare        bool
-	}{
-		"slow ones keep to their namespace's half": {1, 2, true},
-		"hung ones do not":                         {1, 2 + 4*asidePerWorker, false},
-		"slow ones of many namespaces":             {100, 4 + 4*asidePerWorker, true},
+	for name, tt := range map[string]struct{ namespaces, want int }{
+		"one namespace leaves half the workers": {1, 2 + 4*asidePerWorker},
+		"many namespaces":                       {100, 4 + 4*asidePerWorker},
 	} {
 		q := New(4, new(depth))
 		for i := range 100 {
@@ -33,12 +29,12 @@ func TestSyncsStepAsideWithinABound(t *testing.T) {
 		var taken []Key
 		for k, ok := q.take(); ok; k, ok = q.take() {
 			taken = append(taken, k)
-			q.StepAside(k, tt.keepShare)
-			q.StepAside(k, tt.keepShare)
+			q.StepAside(k)
+			q.StepAside(k)
 		}
 		for _, k := range taken {
 			q.Park(k)
-			q.StepAside(k, tt.keepShare) // As from a timer that fires late.
+			q.StepAside(k) // As from a timer that fires late.
 		}
 		if len(taken) != tt.want || q.busy+q.aside+len(q.working) != 0 {
 			t.Errorf("%s: %d ran at once, want %d; left are %d, %d and %v", name, len(taken), tt.want, q.busy, q.aside, q.working)

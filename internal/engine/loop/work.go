@@ -138,9 +138,9 @@ func (w *worker) syncBesideOthers(ctx context.Context, key Key) error {
 	hungAfter := w.runner.engine.StuckAfter
 	if w.runner.WorkerCount() > 1 {
 		hungAfter /= 6
-		ctx = client.OnSlow(ctx, func() { w.queue.StepAside(key, true) })
+		ctx = client.OnSlow(ctx, func() { w.queue.StepAside(key) })
 	}
-	defer time.AfterFunc(hungAfter, func() { w.queue.StepAside(key, false) }).Stop()
+	defer time.AfterFunc(hungAfter, func() { w.queue.StepAside(key) }).Stop()
 	return w.sync(ctx, key)
 }
 

@@ -13,7 +13,8 @@ import (
 )
 
 // maxPerSync is the most pods that one sync creates or deletes, so that a large Job takes turns with others.
-const maxPerSync = 127
+// Each sync starts slowly again, so a number below the incumbent's would make a scale-up behind a slow webhook slower than its.
+const maxPerSync = 500
 
 // wanted returns how many pods should be running.
 func wanted(state jobState) int {

@@ -12,7 +12,8 @@ import (
 )
 
 // maxPerSync is the most pods that one sync creates, and the most that it deletes, so that a large set takes turns with others.
-const maxPerSync = 127
+// Each sync starts slowly again, so a number below the incumbent's would make a scale-up behind a slow webhook slower than its.
+const maxPerSync = 500
 
 // plan names pods by their ordinals.
 type plan struct {
