@@ -238,7 +238,7 @@ func TestGarbageCollectorTakesOver(t *testing.T) {
 		testbed.Equal("requests for settled objects", work(flyball, settled.ns)+flyball.Count("get", "clusterroles", ""), 0),
 		testbed.Equal("looks at the dead owner", flyball.Count("get", "configmaps", dangling.ns), 1),
 		testbed.Equal("requests for 20 dependents", work(flyball, dangling.ns), 21)))
-	// Starting takes up to two lists of each kind, and each census one.
+	// Starting takes up to two lists of each kind, and each catching up one.
 	if lists := flyball.Count("list", "limitranges", ""); lists > 5 {
 		t.Errorf("40 owners that orphan took %d lists of one kind", lists)
 	}

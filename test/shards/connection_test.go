@@ -44,7 +44,7 @@ func TestAClaimLeavesNoConnectionToAMember(t *testing.T) {
 		})
 		return jobttl.Controller.New(env)
 	}
-	p := newCrew(t, visitor).start(t, 1, nil)
+	p := newTestSlice(t, visitor).start(t, 1, nil)
 	<-asked
 	p.Stop()
 	select {

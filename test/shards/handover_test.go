@@ -27,21 +27,21 @@ import (
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
-// crew is a slice whose replicas run inside the test, so that their requests can be disturbed. It
+// testSlice is a slice whose replicas run inside the test, so that their requests can be disturbed. It
 // keeps its Leases in a namespace of its own.
-type crew struct {
+type testSlice struct {
 	*testbed.Bed
 	loop.Options
 }
 
-func newCrew(t *testing.T, controllers ...loop.Controller) *crew {
-	c := &crew{Bed: testbed.Shared(t), Options: loop.Options{Slice: testbed.SliceOf(controllers...)}}
+func newTestSlice(t *testing.T, controllers ...loop.Controller) *testSlice {
+	c := &testSlice{Bed: testbed.Shared(t), Options: loop.Options{Slice: testbed.SliceOf(controllers...)}}
 	c.LeaseNamespace = c.Namespace(t)
 	c.Options.REST = c.Grant(t, c.Needs())
 	return c
 }
 
-func (c *crew) start(t *testing.T, shards int, fault testbed.Fault) *testbed.Process {
+func (c *testSlice) start(t *testing.T, shards int, fault testbed.Fault) *testbed.Process {
 	t.Helper()
 	p, opts := testbed.NewProcess(t), c.Options
 	opts.Shards = shards
@@ -51,7 +51,7 @@ func (c *crew) start(t *testing.T, shards int, fault testbed.Fault) *testbed.Pro
 }
 
 // awaitLayout waits until so many ready replicas share so many ranges of the ReplicaSets evenly.
-func (c *crew) awaitLayout(t *testing.T, replicas, ranges int) {
+func (c *testSlice) awaitLayout(t *testing.T, replicas, ranges int) {
 	t.Helper()
 	testbed.Eventually(t, func() error {
 		report, err := status.Read(t.Context(), c.Bed.REST, c.Slice)
@@ -68,7 +68,7 @@ func (c *crew) awaitLayout(t *testing.T, replicas, ranges int) {
 }
 
 // makeSets makes a namespace with an empty ReplicaSet in each of so many ranges.
-func (c *crew) makeSets(t *testing.T, ranges int) []string {
+func (c *testSlice) makeSets(t *testing.T, ranges int) []string {
 	namespaces := Namespaces(c.LeaseNamespace+"-", ranges)
 	for _, ns := range namespaces {
 		c.Apply(t, ns, `{apiVersion: v1, kind: Namespace, metadata: {name: `+ns+"}}\n---\n{apiVersion: v1, kind: ServiceAccount, metadata: {name: default}}")
@@ -81,14 +81,14 @@ func (c *crew) makeSets(t *testing.T, ranges int) []string {
 	return namespaces
 }
 
-func (c *crew) awaitPods(t *testing.T, namespaces []string, want int) {
+func (c *testSlice) awaitPods(t *testing.T, namespaces []string, want int) {
 	t.Helper()
 	for _, ns := range namespaces {
 		testbed.Eventually(t, func() error { return testbed.Equal("pods in "+ns, len(c.Pods(t, ns)), want) })
 	}
 }
 
-// writers slows the writes of a crew, and fails the test if two processes ever write in one namespace at once.
+// writers slows the writes of the replicas, and fails the test if two processes ever write in one namespace at once.
 type writers struct {
 	mu       sync.Mutex
 	inFlight map[string][]int
@@ -116,7 +116,7 @@ func (w *writers) of(t *testing.T, process int) testbed.Fault {
 }
 
 func TestTheNumberOfShardsChangesUnderLoad(t *testing.T) {
-	c := newCrew(t, replicaset.Controller)
+	c := newTestSlice(t, replicaset.Controller)
 	namespaces := c.makeSets(t, 4)
 	w := &writers{inFlight: map[string][]int{}}
 	var all []*testbed.Process
@@ -172,7 +172,7 @@ func cutOff(on *atomic.Bool) testbed.Fault {
 }
 
 func TestAReplicaThatLosesItsLeaseRejoins(t *testing.T) {
-	c := newCrew(t, replicaset.Controller)
+	c := newTestSlice(t, replicaset.Controller)
 	namespaces := c.makeSets(t, 4)
 	var cut atomic.Bool
 	c.Timing = claim.TimingFor(2 * time.Second)
@@ -204,7 +204,7 @@ func TestAReplicaThatLosesItsLeaseRejoins(t *testing.T) {
 }
 
 func TestASlowRequestHoldsUpOnlyItsOwnController(t *testing.T) {
-	c := newCrew(t, jobttl.Controller, replicaset.Controller)
+	c := newTestSlice(t, jobttl.Controller, replicaset.Controller)
 	ns := c.makeSets(t, 1)[0]
 	sent, hold := make(chan struct{}), make(chan struct{})
 	answer, arrive := sync.OnceFunc(func() { close(hold) }), sync.OnceFunc(func() { close(sent) })
@@ -234,7 +234,7 @@ func TestASlowRequestHoldsUpOnlyItsOwnController(t *testing.T) {
 }
 
 func TestTheIncumbentsLeaseOutlivesItsHolder(t *testing.T) {
-	c := newCrew(t, jobttl.Controller)
+	c := newTestSlice(t, jobttl.Controller)
 	// Neither the process's Lease nor the incumbent's expires in the course of the test.
 	c.Timing = claim.TimingFor(time.Hour)
 	pace := claim.Timing{Duration: time.Hour, Deadline: 2 * time.Second, Period: 500 * time.Millisecond}
