@@ -104,13 +104,16 @@ func growth(f File) string {
 	text := "| Work and flags | CPU, s | Peak memory, MB | Memory an object ÷ usual | CPU an object ÷ usual | The same for the rest of the machine |\n|---|--:|--:|--:|--:|--:|\n"
 	for _, work := range slices.Sorted(maps.Keys(f)) {
 		name, flags, shaped := strings.Cut(work, " ")
-		if !shaped || flags == "-lean=true" {
-			continue // Lean pods alone are no growth.
+		if !shaped || flags == "-lean=true" || flags == "-size=1" {
+			continue // These are only there to be compared with.
 		}
 		usual, size := name, 1.0
 		if smaller, factor, sized := strings.Cut(work, " -size="); sized {
 			usual = smaller
 			size, _ = strconv.ParseFloat(factor, 64) // It comes last, and has been a flag's value.
+		}
+		if _, kept := f[usual+" -size=1"]; kept {
+			usual += " -size=1" // Those runs are of the same day and build as the larger ones.
 		}
 		cpu := func(work string) float64 { return f.median(work, Flyball, "CPU, s") }
 		rest := func(work string) float64 { return f.median(work, Flyball, "CPU of the machine, s") - cpu(work) }
