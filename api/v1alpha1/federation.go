@@ -10,6 +10,8 @@ import (
 const (
 	// FederateLabel, set to "true", opts in an object of a shared hub. On a Namespace it also lets the objects in it opt in.
 	FederateLabel = "flyball.io/federate"
+	// FederateAll, as that label's value on a Namespace, opts in everything in it.
+	FederateAll = "all"
 	// PolicyAnnotation names the object's PlacementPolicy.
 	PolicyAnnotation = "flyball.io/placement-policy"
 	// AdoptAnnotation, set to "true", lets copies take over members' own objects of the same name.

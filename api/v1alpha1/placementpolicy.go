@@ -29,6 +29,12 @@ type PlacementPolicySpec struct {
 	// +listMapKey=name
 	// +kubebuilder:validation:MaxItems=1000
 	Clusters []ClusterShare `json:"clusters,omitempty"`
+	// Pick, if given, takes only so many of those members: the ones with the most free capacity, which then stay.
+	// +kubebuilder:validation:Minimum=1
+	Pick int32 `json:"pick,omitempty"`
+	// Replicas says whether the members share a workload's replicas, or each runs them all. The default is Each
+	// in a Namespace with the label flyball.io/federate=all, and Divide elsewhere.
+	Replicas ReplicaMode `json:"replicas,omitempty"`
 	// Rebalance moves running replicas to keep to the weights. Without it, only new replicas follow them.
 	Rebalance bool `json:"rebalance,omitempty"`
 	// SpreadOverRegions divides replicas evenly between regions first, and by weight within each.
@@ -42,7 +48,26 @@ type PlacementPolicySpec struct {
 	Overrides []Override `json:"overrides,omitempty"`
 	// IncludeDependencies brings along the ConfigMaps, Secrets and ServiceAccount that a workload's pods name.
 	IncludeDependencies bool `json:"includeDependencies,omitempty"`
+	// DeleteData also removes claims, volumes and CRDs from a member that is no longer selected.
+	DeleteData bool `json:"deleteData,omitempty"`
+	// ServiceAccountName, in a Namespace's policy, has the contents written to each member as that account of the
+	// namespace there, so that the member's RBAC decides.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`
+	ServiceAccountName string `json:"serviceAccountName,omitempty"`
 }
+
+// ReplicaMode is how the members share a workload.
+// +kubebuilder:validation:Enum=Divide;Each
+type ReplicaMode string
+
+// The modes.
+const (
+	// Divide shares the replicas out.
+	Divide ReplicaMode = "Divide"
+	// Each gives every member a whole copy.
+	Each ReplicaMode = "Each"
+)
 
 // ClusterShare is one member's part of the replicas.
 //

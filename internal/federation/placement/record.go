@@ -15,6 +15,8 @@ type Record struct {
 	Members map[string]Entry `json:"members"`
 	// Unplaced are the replicas that no member has room for.
 	Unplaced int64 `json:"unplaced,omitempty"`
+	// Each says that every member has a whole copy of a workload that could be divided.
+	Each bool `json:"each,omitempty"`
 	// Needs names the dependencies that follow the object, as "secrets/NAME".
 	Needs []string `json:"needs,omitempty"`
 	// Parallelism is the Job's when it was planned, and nil until then.
@@ -32,6 +34,8 @@ type Entry struct {
 	// Leaving marks a member that is no longer selected, until its copy is known to be gone.
 	Leaving bool `json:"leaving,omitempty"`
 
+	// Stays says why a leaving member still has its copy.
+	Stays Reason `json:"stays,omitempty"`
 	// Min is an autoscaler's minimum, and Traded when it last gave or took a replica.
 	Min    int64     `json:"min,omitempty"`
 	Traded time.Time `json:"traded,omitzero"`
@@ -42,6 +46,21 @@ type Entry struct {
 	Succeeded   int64  `json:"succeeded,omitempty"`
 	Failed      int64  `json:"failed,omitempty"`
 }
+
+// Reason is why a copy stays in a member that is no longer selected.
+type Reason string
+
+// The reasons.
+const (
+	// NowhereToGo means that no other member can take the copy.
+	NowhereToGo Reason = "nowhere"
+	// AwaitsReplacement means that the copies in other members are not available yet.
+	AwaitsReplacement Reason = "replacement"
+	// InUse means that pods in the member need the copy, or that it fronts them.
+	InUse Reason = "pods"
+	// HoldsData means that the copy is a claim, a volume or a CRD.
+	HoldsData Reason = "data"
+)
 
 // ReadRecord reads an object's record. Without one, or with an error, the result is empty.
 func ReadRecord(annotations map[string]string) (Record, error) {

@@ -18,6 +18,10 @@ const anyMember = "*"
 // Rules are what an object's annotations and its policy ask for. The zero value picks every untainted member, evenly.
 type Rules struct {
 	Rebalance, Spread, Dependencies bool
+	// Each gives every member a whole copy. EachByName says that a policy asks for that, rather than a default.
+	Each, EachByName bool
+	// DeleteData lets claims, volumes and CRDs leave a member like anything else.
+	DeleteData bool
 	// IgnoreTaints tolerates every taint.
 	IgnoreTaints bool
 	// Nowhere picks no member.
@@ -65,6 +69,9 @@ func Parse(kind string, annotations map[string]string, policy *v1alpha1.Placemen
 func (r *Rules) addPolicy(kind string, policy *v1alpha1.PlacementPolicy) error {
 	spec := policy.Spec
 	prefix := "PlacementPolicy " + policy.Name + ": spec"
+	r.Each = spec.Replicas == v1alpha1.Each
+	r.EachByName = r.Each
+	r.DeleteData = spec.DeleteData
 	r.Rebalance = spec.Rebalance
 	r.Spread = spec.SpreadOverRegions
 	r.Dependencies = spec.IncludeDependencies

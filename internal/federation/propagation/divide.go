@@ -44,28 +44,6 @@ func (s *hubSync) plan(rules placement.Rules, selection placement.Selection) pla
 // tieKey decides which member gets an odd replica.
 func (s *hubSync) tieKey() string { return s.key.Namespace + "/" + s.key.Name }
 
-// running returns the state of the workload in each member that can be seen.
-func (s *hubSync) running() map[string]placement.Running {
-	running := map[string]placement.Running{}
-	for name, seen := range s.observed {
-		if seen.err != nil {
-			continue
-		}
-		r := placement.Running{Replicas: kinds.Int(seen.copy, "spec", "replicas"), Available: kinds.Int(seen.copy, "status", "availableReplicas")}
-		if r.Available < r.Replicas {
-			stuck, wait := seen.conn.countUnschedulable(seen.copy, s.now.Add(-s.UnschedulableAfter))
-			s.wakeAfter(wait)
-			if stuck > 0 {
-				// Pods and copies come by different watches, and either may be behind. The available replicas have room in any case.
-				pods := max(r.Replicas, kinds.Int(seen.copy, "status", "replicas"))
-				r.Capacity = new(max(pods-stuck, r.Available))
-			}
-		}
-		running[name] = r
-	}
-	return running
-}
-
 // setReplicas gives each member its planned replicas, and those that it has to keep until others have taken over.
 func (s *hubSync) setReplicas(next *plan, total int64, running map[string]placement.Running) {
 	targets := map[string]int64{}
@@ -157,49 +135,6 @@ func (s *hubSync) planBudget(next *plan, selection placement.Selection) {
 			delete(entries, target.Name)
 		} else if !e.Lost {
 			entries[target.Name] = placement.Entry{Leaving: true}
-		}
-	}
-}
-
-// planJob divides a Job once, and afterwards follows its parts.
-func (s *hubSync) planJob(next *plan, rules placement.Rules, selection placement.Selection) {
-	job := kinds.JobOf(s.obj)
-	next.record = placement.Record{Members: maps.Clone(s.oldRecord.Members), Parallelism: s.oldRecord.Parallelism, Unplaced: s.oldRecord.Unplaced}
-	if s.oldRecord.Parallelism == nil {
-		next.record.Members, next.record.Unplaced = rules.Job(s.tieKey(), job, selection)
-		if len(next.record.Members) > 0 {
-			next.record.Parallelism = &job.Parallelism
-		}
-	}
-	// A part's end is recorded, so that it still counts when its member is away, and is not run again if it is deleted.
-	for name, e := range next.record.Members {
-		switch seen, joined := s.observed[name]; {
-		case e.Ended != "":
-		case !joined:
-			e.Ended = kinds.Unjoined
-		case seen.copy != nil && kinds.Ending(seen.copy) != "":
-			e.Ended = kinds.Ending(seen.copy)
-			e.Succeeded = kinds.Int(seen.copy, "status", "succeeded")
-			e.Failed = kinds.Int(seen.copy, "status", "failed")
-		}
-		next.record.Members[name] = e
-	}
-	clear(next.adjust)
-	failing := kinds.FailedPart(next.record) != ""
-	for name, parallelism := range next.record.JobParallelism(s.tieKey(), job.Parallelism) {
-		e := next.record.Members[name]
-		tooLateToStart := failing && s.observed[name].copy == nil
-		if e.Ended != "" || tooLateToStart {
-			continue
-		}
-		next.adjust[name] = func(c *kinds.Object) {
-			kinds.SetSpec(c, "parallelism", parallelism)
-			if job.Completions != nil && !job.Indexed {
-				kinds.SetSpec(c, "completions", e.Completions)
-			}
-			if failing {
-				kinds.SetSpec(c, "suspend", true)
-			}
 		}
 	}
 }

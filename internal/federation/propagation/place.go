@@ -61,25 +61,6 @@ func (s *hubSync) place(ctx context.Context, inItself bool, needed sets.Set[stri
 	return s.publish(ctx, s.dispatch(next, copies))
 }
 
-func (s *hubSync) rules(inItself bool) (placement.Rules, error) {
-	if !inItself {
-		return placement.Rules{Nowhere: true}, nil
-	}
-	var policy *v1alpha1.PlacementPolicy
-	annotations := s.obj.GetAnnotations()
-	if name, named := annotations[v1alpha1.PolicyAnnotation]; named {
-		namespace := policyNamespace(s.key.Namespace)
-		policy, _ = s.policies.Get(namespace, name)
-		if policy == nil {
-			return placement.Rules{}, fmt.Errorf("annotation %s: there is no PlacementPolicy %q in the namespace %s", v1alpha1.PolicyAnnotation, name, namespace)
-		}
-	}
-	rules, err := placement.Parse(s.kind.resource.Kind, annotations, policy)
-	// An object that tolerates a taint needs its namespace there.
-	rules.IgnoreTaints = s.kind.name == kinds.Namespaces
-	return rules, err
-}
-
 // situation gathers what selection depends on. ready is false while a new member awaits its first probe, or an
 // autoscaler's target its placement.
 func (s *hubSync) situation(needed sets.Set[string]) (_ placement.Situation, ready bool) {
