@@ -41,6 +41,9 @@ const (
 	ServiceAccounts = "serviceaccounts"
 	Services        = "services"
 	Autoscalers     = "horizontalpodautoscalers.autoscaling"
+	StatefulSets    = "statefulsets.apps"
+	CronJobs        = "cronjobs.batch"
+	Claims          = "persistentvolumeclaims"
 )
 
 // Kind is a row of the table. The zero value copies objects whole and leaves their status alone.
@@ -51,6 +54,8 @@ type Kind struct {
 
 	// podSpec is the path to a workload's pod spec, and started to a status field that shows that it has pods.
 	podSpec, started []string
+	pods             podFields
+	data             bool
 	hubOnly          func(*Object) bool
 	strip            func(*Object, placement.Record)
 	merge            func(Members) (map[string]any, error)
@@ -68,21 +73,21 @@ var table = map[string]Kind{
 	ServiceAccounts: {hubOnly: named("default"), strip: without("secrets")},
 	Services:        {Conditions: true, hubOnly: isAPIService, strip: stripService, merge: typed(mergeService)},
 
-	"deployments.apps":            {Division: Replicas, Conditions: true, podSpec: template, started: statusReplicas, merge: typed(mergeDeployment)},
-	"replicasets.apps":            {Division: Replicas, Conditions: true, podSpec: template, started: statusReplicas, merge: typed(mergeReplicaSet)},
-	"daemonsets.apps":             {Conditions: true, podSpec: template, started: []string{"status", "currentNumberScheduled"}, merge: typed(mergeDaemonSet)},
-	"jobs.batch":                  {Division: Parts, Conditions: true, podSpec: template, started: []string{"status", "startTime"}, strip: stripJob, merge: typed(mergeJob)},
+	"deployments.apps":            {Division: Replicas, Conditions: true, podSpec: template, started: statusReplicas, pods: replicaFields, merge: typed(mergeDeployment)},
+	"replicasets.apps":            {Division: Replicas, Conditions: true, podSpec: template, started: statusReplicas, pods: replicaFields, merge: typed(mergeReplicaSet)},
+	"daemonsets.apps":             {Conditions: true, podSpec: template, started: []string{"status", "currentNumberScheduled"}, pods: daemonFields, merge: typed(mergeDaemonSet)},
+	"jobs.batch":                  {Division: Parts, Conditions: true, podSpec: template, started: []string{"status", "startTime"}, pods: jobFields, strip: stripJob, merge: typed(mergeJob)},
 	Autoscalers:                   {Division: Budget, Conditions: true, merge: typed(mergeAutoscaler)},
 	"ingresses.networking.k8s.io": {merge: typed(mergeIngress)},
 
-	"statefulsets.apps":      {podSpec: template, started: statusReplicas, merge: mergeAny},
-	"replicationcontrollers": {podSpec: template, started: statusReplicas, merge: mergeAny},
+	"statefulsets.apps":      {podSpec: template, started: statusReplicas, pods: replicaFields, merge: mergeAny},
+	"replicationcontrollers": {podSpec: template, started: statusReplicas, pods: replicaFields, merge: mergeAny},
 	"cronjobs.batch":         {podSpec: []string{"spec", "jobTemplate", "spec", "template", "spec"}, started: []string{"status", "active"}},
-	"persistentvolumeclaims": {strip: without("spec", "volumeName")},
-	"persistentvolumes":      {strip: without("spec", "claimRef")},
+	"persistentvolumeclaims": {data: true, strip: without("spec", "volumeName")},
+	"persistentvolumes":      {data: true, strip: without("spec", "claimRef")},
 	// The hub's API server reads the status of these.
 	"resourcequotas": {},
-	"customresourcedefinitions.apiextensions.k8s.io": {hubOnly: func(crd *Object) bool { return strings.HasSuffix(crd.GetName(), ".flyball.io") }},
+	"customresourcedefinitions.apiextensions.k8s.io": {data: true, hubOnly: func(crd *Object) bool { return strings.HasSuffix(crd.GetName(), ".flyball.io") }},
 	"apiservices.apiregistration.k8s.io":             {},
 }
 
