@@ -1,13 +1,16 @@
 package dns
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
@@ -20,7 +23,7 @@ import (
 
 type azureServer struct {
 	*cloud
-	writes int
+	versions int
 }
 
 type staticToken struct{}
@@ -29,31 +32,30 @@ func (staticToken) GetToken(context.Context, policy.TokenRequestOptions) (azcore
 	return azcore.AccessToken{Token: "static", ExpiresOn: time.Now().Add(time.Hour)}, nil
 }
 
-func startAzure(t *testing.T) subject {
+func startAzure(t *testing.T, via network) subject {
 	const zones = "/subscriptions/sub/resourceGroups/group/providers/Microsoft.Network/dnsZones"
-	s, mux := &azureServer{cloud: newCloud()}, http.NewServeMux()
+	rates := map[string]*allowance{}
+	for operation, most := range map[string]int{"create": 200, "update": 200, "delete": 200, "get": 2000, "list": 60} {
+		rates[operation] = &allowance{most: most, period: time.Minute}
+	}
+	s, mux := &azureServer{cloud: newCloud(rates)}, http.NewServeMux()
 	mux.HandleFunc("GET "+zones, s.listZones)
 	mux.HandleFunc("PUT "+zones+"/{zone}", s.createZone)
 	mux.HandleFunc("GET "+zones+"/{zone}/recordsets", s.in(s.list))
 	mux.HandleFunc(zones+"/{zone}/{type}/{name}", s.in(s.set))
-	server := s.serve(t, func(w http.ResponseWriter, r *http.Request) {
-		operation, budget := r.Method+r.Header.Get("If-None-Match"), 200
-		if strings.HasSuffix(r.URL.Path, "/recordsets") {
-			operation, budget = "list", 60
-		}
-		switch {
-		case r.Header.Get("Authorization") != "Bearer static":
+	url, client := s.serve(t, via, func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != "Bearer static" {
 			s.refuse(w, http.StatusUnauthorized, "InvalidAuthenticationToken")
-		case s.throttles(operation, budget):
-			w.Header().Set("Retry-After", "1")
+		} else if wait := s.throttle(azureOperation(r), 1); wait > 0 {
+			w.Header().Set("Retry-After", strconv.Itoa(int(wait.Seconds())+1))
 			s.refuse(w, http.StatusTooManyRequests, "TooManyRequests")
-		default:
+		} else {
 			mux.ServeHTTP(w, r)
 		}
 	})
 	provider, err := azuredns.New(azuredns.Config{Subscription: "sub", ResourceGroup: "group"}, staticToken{}, azcore.ClientOptions{
-		Transport: server.Client(),
-		Cloud:     azcloud.Configuration{Services: map[azcloud.ServiceName]azcloud.ServiceConfiguration{azcloud.ResourceManager: {Endpoint: server.URL, Audience: server.URL}}},
+		Transport: client,
+		Cloud:     azcloud.Configuration{Services: map[azcloud.ServiceName]azcloud.ServiceConfiguration{azcloud.ResourceManager: {Endpoint: url, Audience: url}}},
 	})
 	testbed.Must(t, err)
 	return s.subject(provider, "example.com")
@@ -73,11 +75,37 @@ func (s *azureServer) in(handle func(http.ResponseWriter, *http.Request, *hosted
 	}
 }
 
-func (s *azureServer) page(w http.ResponseWriter, r *http.Request, all []object) {
+func azureOperation(r *http.Request) string {
+	switch {
+	case strings.HasSuffix(r.URL.Path, "/recordsets"):
+		return "list"
+	case r.Method == http.MethodGet:
+		return "get"
+	case r.Method == http.MethodDelete:
+		return "delete"
+	case r.Header.Get("If-None-Match") != "":
+		return "create"
+	}
+	return "update"
+}
+
+// azurePage answers with one page of all, less the items that show leaves out. So a page can be empty and yet not the last.
+func azurePage[T any](s *azureServer, w http.ResponseWriter, r *http.Request, all []T, show func(T) object) {
 	query := r.URL.Query()
 	from, _ := strconv.Atoi(query.Get("$skipToken"))
-	items, next := page(s.cloud, all, from, 100)
-	body := object{"value": items}
+	size, err := strconv.Atoi(cmp.Or(query.Get("$top"), "100"))
+	if err != nil || size < 1 || size > 1000 {
+		s.refuse(w, http.StatusBadRequest, "BadRequest")
+		return
+	}
+	items, next := page(s.cloud, all, from, size)
+	shown := []object{}
+	for _, item := range items {
+		if o := show(item); o != nil {
+			shown = append(shown, o)
+		}
+	}
+	body := object{"value": shown}
 	if next > 0 {
 		query.Set("$skipToken", strconv.Itoa(next))
 		body["nextLink"] = "https://" + r.Host + r.URL.Path + "?" + query.Encode()
@@ -86,11 +114,9 @@ func (s *azureServer) page(w http.ResponseWriter, r *http.Request, all []object)
 }
 
 func (s *azureServer) listZones(w http.ResponseWriter, r *http.Request) {
-	var all []object
-	for _, z := range s.zones {
-		all = append(all, object{"name": strings.TrimSuffix(z.name, "."), "location": "global"})
-	}
-	s.page(w, r, all)
+	azurePage(s, w, r, s.zones, func(z *hostedZone) object {
+		return object{"name": strings.TrimSuffix(z.name, "."), "location": "global"}
+	})
 }
 
 func (s *azureServer) createZone(w http.ResponseWriter, r *http.Request) {
@@ -134,13 +160,13 @@ func azureJSON(set record, z *hostedZone) object {
 }
 
 func (s *azureServer) list(w http.ResponseWriter, r *http.Request, z *hostedZone) {
-	var all []object
-	for _, set := range z.records.sorted() {
-		if suffix := r.FormValue("$recordsetnamesuffix"); suffix == "" || strings.HasSuffix(azureName(set, z), "."+suffix) {
-			all = append(all, azureJSON(set, z))
+	suffix := r.FormValue("$recordsetnamesuffix")
+	azurePage(s, w, r, z.records.sorted(), func(set record) object {
+		if suffix != "" && !strings.HasSuffix(azureName(set, z), "."+suffix) {
+			return nil
 		}
-	}
-	s.page(w, r, all)
+		return azureJSON(set, z)
+	})
 }
 
 func (s *azureServer) set(w http.ResponseWriter, r *http.Request, z *hostedZone) {
@@ -152,12 +178,15 @@ func (s *azureServer) set(w http.ResponseWriter, r *http.Request, z *hostedZone)
 		answer(w, http.StatusOK, azureJSON(old, z))
 	case r.Method == http.MethodGet:
 		s.refuse(w, http.StatusNotFound, "NotFound")
+	case s.denied[set.name]:
+		s.refuse(w, http.StatusForbidden, "AuthorizationFailed")
 	case match == "" && !absent:
 		s.refuse(w, http.StatusBadRequest, "ThisServerTakesNoChangeWithoutAPrecondition")
 	case absent && exists || match != "" && match != old.etag:
 		s.refuse(w, http.StatusPreconditionFailed, "PreconditionFailed")
 	case r.Method == http.MethodDelete:
 		delete(z.records, set.key())
+		s.commit(z)
 	default:
 		s.put(w, r, z, set)
 	}
@@ -184,8 +213,8 @@ func (s *azureServer) put(w http.ResponseWriter, r *http.Request, z *hostedZone,
 	if p.CNAMERecord != nil {
 		set.data = append(set.data, p.CNAMERecord.CNAME)
 	}
-	s.writes++
-	set.ttl, set.meta, set.etag = p.TTL, p.Metadata, fmt.Sprint("v", s.writes)
+	s.versions++
+	set.ttl, set.meta, set.etag = p.TTL, p.Metadata, fmt.Sprint("v", s.versions)
 	switch {
 	case err != nil || len(set.data) > 20 || len(z.records) >= 10000:
 		s.refuse(w, http.StatusBadRequest, "BadRequest")
@@ -196,6 +225,7 @@ func (s *azureServer) put(w http.ResponseWriter, r *http.Request, z *hostedZone,
 		s.refuse(w, http.StatusGatewayTimeout, "GatewayTimeout")
 	default:
 		z.records[set.key()] = set
+		s.commit(z)
 		answer(w, http.StatusOK, azureJSON(set, z))
 	}
 }
@@ -204,10 +234,43 @@ func (s *azureServer) put(w http.ResponseWriter, r *http.Request, z *hostedZone,
 const lostAnswer = "lost"
 
 func TestAzureKeepsTheMarkOfASetWhoseAnswerWasLost(t *testing.T) {
-	t.Parallel()
-	d := startAzure(t).domain(t, "fed")
-	mark, a := d.set("_mark."+lostAnswer, "TXT", "mine"), d.set(lostAnswer, "A", "192.0.2.1")
-	d.apply(t, create(mark), create(a))
-	d.holds(t, mark, a)
-	d.apply(t, remove(a))
+	synctest.Test(t, func(t *testing.T) {
+		d := startAzure(t, inMemory).domain(t, "fed")
+		mark, a := d.set("_mark."+lostAnswer, "TXT", "mine"), d.set(lostAnswer, "A", "192.0.2.1")
+		d.apply(t, create(mark), create(a))
+		d.holds(t, mark, a)
+		d.apply(t, remove(a))
+	})
+}
+
+func TestAzureReadsAFullZoneInFullPages(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := startAzure(t, inMemory)
+		d := s.domain(t, "ours")
+		const others, ours = 2500, 7499
+		for i := range others + ours {
+			domain := d.name
+			if i < others {
+				domain = "earlier.example.com"
+			}
+			s.cloud.seed(record{name: fmt.Sprintf("web-%d.%s.", i, domain), kind: "A", ttl: 180, data: []string{"192.0.2.1"}})
+		}
+		for i := range 1000 {
+			s.cloud.addZone(fmt.Sprintf("more-%d.test.", i), "")
+		}
+		sets, err := d.List(t.Context(), d.zone, d.name)
+		testbed.Must(t, errors.Join(err, testbed.Equal("sets", len(sets), ours), testbed.Equal("requests", s.cloud.counted(), counts{continued: 9})))
+		zones, err := d.Zones(t.Context())
+		testbed.Must(t, errors.Join(err, testbed.Equal("zones", len(zones), otherZones+1+1000)))
+	})
+}
+
+func TestAzureReadingsKeepToTheirRate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := startAzure(t, inMemory).domain(t, "fed")
+		for range 150 {
+			d.holds(t)
+		}
+		testbed.Must(t, testbed.Equal("throttled requests", d.cloud.counted().throttled, 0))
+	})
 }

@@ -54,10 +54,10 @@ func newWorld(t *testing.T, provider zone.Provider) *world {
 	return w
 }
 
-func (w *world) place(t *testing.T, cluster, region, zone string) {
+func (w *world) place(t *testing.T, cluster, region string, zones ...string) {
 	t.Helper()
 	w.hub.Apply(t, "", fmt.Sprintf("{apiVersion: flyball.io/v1alpha1, kind: Cluster, metadata: {name: %s}, spec: {secretRef: {name: none}}}", cluster))
-	status := fmt.Appendf(nil, `{"status":{"region":%q,"zones":[%q]}}`, region, zone)
+	status := fmt.Appendf(nil, `{"status":{"region":%q,"zones":["%s"]}}`, region, strings.Join(zones, `","`))
 	_, err := w.hub.Dynamic.Resource(member.Cluster.Source().GroupVersionResource).Patch(t.Context(), cluster, types.MergePatchType, status, metav1.PatchOptions{}, "status")
 	testbed.Must(t, err)
 }
@@ -98,8 +98,14 @@ func (p tap) List(ctx context.Context, z zone.Zone, domain string) ([]zone.Set, 
 
 func (p tap) Apply(ctx context.Context, z zone.Zone, steps []zone.Step) error {
 	var refused bool
+	var names []string
 	p.w.locked(func() {
-		p.w.attempts = append(p.w.attempts, steps[0].Subject().Name)
+		for _, step := range steps {
+			if step.Subject().Type != zone.TXT && !slices.Contains(names, step.Subject().Name) {
+				names = append(names, step.Subject().Name)
+			}
+		}
+		p.w.attempts = append(p.w.attempts, names...)
 		refused = slices.ContainsFunc(steps, func(s zone.Step) bool { return p.w.refused[s.Subject().Name] })
 	})
 	if refused {
@@ -143,9 +149,13 @@ func (s service) annotate(t *testing.T, value string) {
 	s.patch(t, fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}}}`, v1alpha1.ServiceIngressesAnnotation, value))
 }
 
-// serve writes the annotation as propagation does. An entry is a member and its addresses, as in "a 192.0.2.1".
 func (s service) serve(t *testing.T, entries ...string) {
 	t.Helper()
+	s.annotate(t, ingresses(entries...))
+}
+
+// ingresses returns the annotation as propagation writes it. An entry is a member and its addresses, as in "a 192.0.2.1".
+func ingresses(entries ...string) string {
 	var members []string
 	for _, entry := range entries {
 		words := strings.Fields(entry)
@@ -159,7 +169,7 @@ func (s service) serve(t *testing.T, entries ...string) {
 		}
 		members = append(members, fmt.Sprintf(`{"cluster":%q,"items":[%s]}`, words[0], strings.Join(items, ",")))
 	}
-	s.annotate(t, `{"items":[`+strings.Join(members, ",")+`]}`)
+	return `{"items":[` + strings.Join(members, ",") + `]}`
 }
 
 // get returns nil if the Service is gone.

@@ -23,14 +23,15 @@ import (
 type cloudDNSServer struct{ *cloud }
 
 // startCloudDNS also serves the file's token-url, whose token is the only one that the API takes.
-func startCloudDNS(t *testing.T) subject {
+// The project's quota is 600 requests a minute.
+func startCloudDNS(t *testing.T, via network) subject {
 	const zones = "/dns/v1/projects/shop/managedZones"
-	s, mux := cloudDNSServer{newCloud()}, http.NewServeMux()
+	s, mux := cloudDNSServer{newCloud(map[string]*allowance{"requests": {most: 600, period: time.Minute}})}, http.NewServeMux()
 	mux.HandleFunc("GET "+zones, s.listZones)
 	mux.HandleFunc("POST "+zones, s.createZone)
 	mux.HandleFunc("GET "+zones+"/{zone}/rrsets", s.in(s.list))
 	mux.HandleFunc("POST "+zones+"/{zone}/changes", s.in(s.change))
-	server := s.serve(t, func(w http.ResponseWriter, r *http.Request) {
+	url, client := s.serve(t, via, func(w http.ResponseWriter, r *http.Request) {
 		switch bearer := r.Header.Get("Authorization"); {
 		case r.URL.Path == "/token":
 			if body, _ := io.ReadAll(r.Body); r.Method != http.MethodPost || string(body) != `{"projectNumber":1}` || bearer != "Bearer instance" {
@@ -40,7 +41,7 @@ func startCloudDNS(t *testing.T) subject {
 			answer(w, http.StatusOK, object{"accessToken": "exchanged", "expireTime": time.Now().Add(time.Hour)})
 		case bearer != "Bearer exchanged":
 			s.refuse(w, http.StatusUnauthorized, "authError")
-		case !s.throttles("any", 100):
+		case s.throttle("requests", 1) == 0:
 			mux.ServeHTTP(w, r)
 		case s.throttled%2 == 0:
 			s.refuse(w, http.StatusTooManyRequests, "rateLimitExceeded")
@@ -48,11 +49,11 @@ func startCloudDNS(t *testing.T) subject {
 			s.refuse(w, http.StatusForbidden, "rateLimitExceeded")
 		}
 	})
-	config, err := clouddns.Load(save(t, "[Global]\nproject-id = shop\ntoken-url = "+server.URL+"/token\ntoken-body = \"{\\\"projectNumber\\\":1}\"\n"))
+	config, err := clouddns.Load(save(t, "[Global]\nproject-id = shop\ntoken-url = "+url+"/token\ntoken-body = \"{\\\"projectNumber\\\":1}\"\n"))
 	testbed.Must(t, err)
-	ctx := context.WithValue(t.Context(), oauth2.HTTPClient, server.Client())
+	ctx := context.WithValue(t.Context(), oauth2.HTTPClient, client)
 	tokens := config.Exchange(ctx, oauth2.StaticTokenSource(&oauth2.Token{AccessToken: "instance"}))
-	provider, err := clouddns.New(ctx, config.Project, option.WithEndpoint(server.URL), option.WithHTTPClient(oauth2.NewClient(ctx, tokens)))
+	provider, err := clouddns.New(ctx, config.Project, option.WithEndpoint(url), option.WithHTTPClient(oauth2.NewClient(ctx, tokens)))
 	testbed.Must(t, err)
 	return s.subject(provider, "1120")
 }
@@ -136,6 +137,8 @@ func (s cloudDNSServer) change(w http.ResponseWriter, r *http.Request, z *hosted
 		switch {
 		case len(in.Deletions) > 1000 || len(in.Additions) > 1000 || size > 100000 || len(set.data) > 100:
 			s.refuse(w, http.StatusForbidden, "quotaExceeded")
+		case s.denied[set.name]:
+			s.refuse(w, http.StatusForbidden, "forbidden")
 		case !strings.HasSuffix(set.name, z.name) || set.kind == "CNAME" && !strings.HasSuffix(set.data[0], "."):
 			s.refuse(w, http.StatusBadRequest, "invalid")
 		case deleting && !exists:
@@ -156,5 +159,6 @@ func (s cloudDNSServer) change(w http.ResponseWriter, r *http.Request, z *hosted
 		return
 	}
 	z.records = next
+	s.commit(z)
 	answer(w, http.StatusOK, object{"id": "1", "status": "pending"})
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/sync/errgroup"
@@ -29,7 +30,7 @@ func (c *cloud) subject(p zone.Provider, zoneID string) subject {
 	return subject{p, zoneID, c, func(name string) {
 		set := record{name: name + ".", kind: "A", ttl: 60, data: []string{"192.0.2.200"}, routed: true}
 		if strings.HasPrefix(zoneID, "Z") {
-			set.id = "blue" // Only Route 53 has set identifiers.
+			set.id = setID // Only Route 53 has set identifiers.
 		}
 		c.seed(set)
 	}}
@@ -106,20 +107,26 @@ func (d domain) holds(t *testing.T, sets ...*zone.Set) []zone.Set {
 	return listed
 }
 
-func TestProviders(t *testing.T) {
-	t.Parallel()
-	for name, start := range map[string]func(*testing.T) subject{
-		"aws-route53": startRoute53, "azure-azuredns": startAzure, "coredns": startCoreDNS, "google-clouddns": startCloudDNS,
-	} {
+var clouds = map[string]func(*testing.T, network) subject{"aws-route53": startRoute53, "azure-azuredns": startAzure, "google-clouddns": startCloudDNS}
+
+// onClouds runs the test on each cloud's server, by the clock of a synctest bubble.
+func onClouds(t *testing.T, test func(*testing.T, subject)) {
+	for name, start := range clouds {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			s := start(t)
-			for label, test := range map[string]func(*testing.T, domain){
-				"life": testLife, "stale": testStale, "taken": testTaken, "special": testSpecial,
-				"neighbours": testNeighbours, "largest": testLargest, "many": testMany, "creation": testZoneCreation,
-			} {
-				t.Run(label, func(t *testing.T) { test(t, s.domain(t, label)) })
-			}
+			synctest.Test(t, func(t *testing.T) { test(t, start(t, inMemory)) })
+		})
+	}
+}
+
+func TestProviders(t *testing.T) {
+	coreDNS := startCoreDNS(t)
+	for label, test := range map[string]func(*testing.T, domain){
+		"life": testLife, "stale": testStale, "taken": testTaken, "special": testSpecial,
+		"neighbours": testNeighbours, "largest": testLargest, "many": testMany, "creation": testZoneCreation,
+	} {
+		t.Run(label, func(t *testing.T) {
+			t.Run("coredns", func(t *testing.T) { test(t, coreDNS.domain(t, label)) })
+			onClouds(t, func(t *testing.T, s subject) { test(t, s.domain(t, label)) })
 		})
 	}
 }
@@ -200,9 +207,9 @@ func testLargest(t *testing.T, d domain) {
 		}
 		return a, aaaa
 	}
-	a, aaaa := sized(d.MaxValues(), 0)
+	a, aaaa := sized(d.Limits().Values, 0)
 	d.apply(t, create(a), create(aaaa))
-	nextA, nextAAAA := sized(d.MaxValues(), 1)
+	nextA, nextAAAA := sized(d.Limits().Values, 1)
 	d.apply(t, zone.Step{Old: a, New: nextA}, zone.Step{Old: aaaa, New: nextAAAA})
 	tooMany, _ := sized(401, 2)
 	if d.Apply(t.Context(), d.zone, []zone.Step{{Old: nextA, New: tooMany}}) == nil {
@@ -211,12 +218,12 @@ func testLargest(t *testing.T, d domain) {
 	d.holds(t, nextA, nextAAAA)
 }
 
-// testMany goes past every service's page size and burst.
+// testMany goes past every service's page size and rate.
 func testMany(t *testing.T, d domain) {
 	var sets []*zone.Set
 	var writers errgroup.Group
-	writers.SetLimit(4)
-	for i := range 210 {
+	writers.SetLimit(d.Limits().Writers)
+	for i := range 510 {
 		a, aaaa := d.set(fmt.Sprint("web-", i), zone.A, "192.0.2.1"), d.set(fmt.Sprint("web-", i), zone.AAAA, "2001:db8::1")
 		sets = append(sets, a, aaaa)
 		writers.Go(func() error { return d.Apply(t.Context(), d.zone, []zone.Step{create(a), create(aaaa)}) })
@@ -229,15 +236,12 @@ func testMany(t *testing.T, d domain) {
 		d.holds(t, sets...)
 		return
 	}
-	counts := func() (throttled, continued int) {
-		d.cloud.mu.Lock()
-		defer d.cloud.mu.Unlock()
-		return d.cloud.throttled, d.cloud.continued
-	}
-	throttled, before := counts()
+	before := d.cloud.counted()
+	testbed.Must(t, testbed.Equal("throttled requests", before.throttled, 0))
+	d.cloud.crowd()
 	d.holds(t, sets...)
-	if _, after := counts(); throttled == 0 || after == before {
-		t.Errorf("the server throttled %d requests and sent %d further pages", throttled, after-before)
+	if after := d.cloud.counted(); after.throttled == 0 || after.continued == before.continued {
+		t.Errorf("with another client, the server's counts went from %+v to %+v", before, after)
 	}
 }
 

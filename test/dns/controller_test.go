@@ -10,6 +10,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/flyball-io/flyball/api/v1alpha1"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/federation/dns"
 	"github.com/flyball-io/flyball/internal/federation/dns/zone"
@@ -38,6 +39,7 @@ func TestController(t *testing.T) {
 		"host names are resolved again":           testHosts,
 		"a malformed annotation changes nothing":  testMalformed,
 		"names follow a Cluster, and go with it":  testClusters,
+		"a wildcard label is refused":             testWildcards,
 		"a Service that opts out loses its names": testOptOut,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -155,6 +157,22 @@ func testClusters(t *testing.T, s service, _ etcd) {
 	s.await(t)
 }
 
+func testWildcards(t *testing.T, s service, _ etcd) {
+	s.place(t, "d", "af", "ANY")
+	s.serve(t, "d 192.0.2.4")
+	s.await(t, "P A 192.0.2.4", "P.af A 192.0.2.4")
+	s.hub.AwaitEvent(t, s.ns, "web", "DNSIncomplete", s.name("P.any.af")+` is not written, because the provider reads the label "any" as a wildcard`)
+	s.place(t, "d", "any", "af-1")
+	s.await(t, "P A 192.0.2.4")
+	s.hub.AwaitEvent(t, s.ns, "web", "DNSIncomplete", s.name("P.any")+" is not written")
+
+	s.hub.Apply(t, s.ns, fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: any, annotations: {%s: %q}}, spec: {type: LoadBalancer, allocateLoadBalancerNodePorts: false, ports: [{port: 80}]}}`,
+		v1alpha1.ServiceIngressesAnnotation, ingresses("a 192.0.2.1")))
+	s.hub.AwaitEvent(t, s.ns, "any", "DNSIncomplete", "any."+s.ns+".fed.svc.example.com is not written")
+	s.awaitReadings(t)
+	testbed.Must(t, s.has(t, "P A 192.0.2.4"))
+}
+
 func testOptOut(t *testing.T, s service, _ etcd) {
 	s.serve(t, "a 192.0.2.1")
 	s.await(t, inEU("192.0.2.1")...)
@@ -201,7 +219,7 @@ func TestRestart(t *testing.T) {
 }
 
 func TestADryPassChangesNothingAndARealOneCreatesTheZone(t *testing.T) {
-	w := newWorld(t, startRoute53(t).Provider)
+	w := newWorld(t, startRoute53(t, loopback).Provider)
 	w.settings.ZoneName = "example.net"
 	s := w.service(t)
 	s.serve(t, "a 192.0.2.1")
@@ -230,8 +248,48 @@ func TestADryPassChangesNothingAndARealOneCreatesTheZone(t *testing.T) {
 	s.await(t, "P.eu CNAME P", "P.eu-1.eu CNAME P.eu")
 }
 
+// The records are spelt out as the last release stored them.
+func TestStoredRecordsStayOwned(t *testing.T) {
+	route53 := startRoute53(t, loopback)
+	w := newWorld(t, route53.Provider)
+	w.settings.Owner = "hub-1"
+	s := w.service(t)
+	s.serve(t, "a 192.0.2.1", "b")
+	for _, stored := range [][3]string{
+		{"P", "A", "192.0.2.1"}, {"P.eu", "A", "192.0.2.1"}, {"P.eu-1.eu", "A", "192.0.2.1"},
+		{"P.us", "CNAME", s.name("P") + "."}, {"P.us-1.us", "CNAME", s.name("P.us") + "."},
+	} {
+		name, kind := s.name(stored[0])+".", stored[1]
+		route53.cloud.seed(record{name: name, kind: kind, ttl: 180, data: stored[2:]})
+		route53.cloud.seed(record{name: "_flyball-" + strings.ToLower(kind) + "." + name, kind: "TXT", ttl: 180, data: []string{`"heritage=flyball,owner=hub-1"`}})
+	}
+	w.flyball = w.hub.Run(t, w.controller())
+	s.awaitReadings(t)
+	provider, _ := s.writes()
+	testbed.Must(t, testbed.Equal("changes", provider, 0))
+	s.serve(t, "a", "b 192.0.2.2")
+	s.await(t, "P A 192.0.2.2", "P.eu CNAME P", "P.eu-1.eu CNAME P.eu", "P.us A 192.0.2.2", "P.us-1.us A 192.0.2.2")
+}
+
+func TestAServiceOutlastsChangesThatAreThrottled(t *testing.T) {
+	route53 := startRoute53(t, loopback)
+	w := newWorld(t, route53.Provider)
+	w.settings.RefreshPeriod.Duration = time.Hour
+	w.flyball = w.hub.Run(t, w.controller())
+	s := w.service(t)
+	s.serve(t, "a 192.0.2.1")
+	s.await(t, inEU("192.0.2.1")...)
+	route53.cloud.locked(func() { route53.cloud.rates["batches"] = &allowance{period: time.Hour} })
+	s.delete(t)
+	w.flyball.AwaitProblem(t, "DNS changes: they wait, because the provider throttles requests")
+	testbed.Must(t, testbed.Equal("gone before its records", s.get(t) == nil, false))
+	route53.cloud.locked(func() { delete(route53.cloud.rates, "batches") })
+	s.awaitGone(t)
+	testbed.Must(t, s.has(t))
+}
+
 func TestAMissingZoneIsNamed(t *testing.T) {
-	w := newWorld(t, startRoute53(t).Provider)
+	w := newWorld(t, startRoute53(t, loopback).Provider)
 	w.settings.ZoneID = "Z999"
 	p := testbed.NewProcess(t)
 	w.hub.Start(t, p, loop.Options{Slice: testbed.SliceOf(w.controller())})

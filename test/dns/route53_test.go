@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
@@ -16,29 +17,27 @@ import (
 	"github.com/flyball-io/flyball/internal/federation/dns/route53"
 )
 
-type route53Server struct {
-	*cloud
-	batches int
-}
+type route53Server struct{ *cloud }
 
-func startRoute53(t *testing.T) subject {
-	s, mux := &route53Server{cloud: newCloud()}, http.NewServeMux()
+// startRoute53 takes five requests a second. A test may add limits on "batches" and on "changes".
+func startRoute53(t *testing.T, via network) subject {
+	s, mux := &route53Server{newCloud(map[string]*allowance{"requests": {most: 5, period: time.Second}})}, http.NewServeMux()
 	mux.HandleFunc("GET /2013-04-01/hostedzone", s.listZones)
 	mux.HandleFunc("POST /2013-04-01/hostedzone", s.createZone)
 	mux.HandleFunc("/2013-04-01/hostedzone/{id}/rrset", s.sets)
 	mux.HandleFunc("/2013-04-01/hostedzone/{id}/rrset/", s.sets)
-	server := s.serve(t, func(w http.ResponseWriter, r *http.Request) {
+	url, client := s.serve(t, via, func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case !strings.Contains(r.Header.Get("Authorization"), "Credential=test-key/"):
 			s.refuse(w, http.StatusForbidden, "InvalidClientTokenId")
-		case s.throttles("any", 50):
+		case s.throttle("requests", 1) > 0:
 			s.refuse(w, http.StatusBadRequest, "Throttling")
 		default:
 			mux.ServeHTTP(w, r)
 		}
 	})
 	return s.subject(route53.New(aws.Config{
-		Region: "us-east-1", BaseEndpoint: &server.URL, HTTPClient: server.Client(), Credentials: credentials.NewStaticCredentialsProvider("test-key", "test-secret", ""),
+		Region: "us-east-1", BaseEndpoint: &url, HTTPClient: client, Credentials: credentials.NewStaticCredentialsProvider("test-key", "test-secret", ""),
 	}), "Z120")
 }
 
@@ -123,8 +122,12 @@ func (s *route53Server) change(w http.ResponseWriter, r *http.Request, z *hosted
 		s.refuse(w, http.StatusBadRequest, "InvalidInput")
 		return
 	}
-	if s.batches++; s.batches%100 == 0 {
+	if s.throttle("batches", 1) > 0 {
 		s.refuse(w, http.StatusBadRequest, "PriorRequestNotComplete")
+		return
+	}
+	if s.throttle("changes", len(in.Changes)) > 0 {
+		s.refuse(w, http.StatusBadRequest, "Throttling")
 		return
 	}
 	next := maps.Clone(z.records)
@@ -133,18 +136,22 @@ func (s *route53Server) change(w http.ResponseWriter, r *http.Request, z *hosted
 		set := record{name: strings.ToLower(strings.TrimSuffix(c.Name, ".")) + ".", kind: c.Type, ttl: c.TTL, data: c.Values}
 		old, exists := next[set.key()]
 		values, characters = values+len(set.data), characters+len(strings.Join(set.data, ""))
+		if s.denied[set.name] {
+			s.refuse(w, http.StatusForbidden, "AccessDenied")
+			return
+		}
 		var problem string
 		switch {
 		case values > 1000 || characters > 32000 || len(set.data) > 400:
 			problem = "Number of records or characters limit exceeded"
 		case c.Action == "DELETE" && (!exists || !old.matches(set)):
-			problem = "Tried to delete resource record set but it was not found or the values do not match"
+			problem = fmt.Sprintf("Tried to delete resource record set [name='%s', type='%s'] but it was not found or the values do not match", set.name, set.kind)
 		case c.Action == "DELETE":
 			delete(next, set.key())
 		case c.Action != "CREATE":
 			problem = "This server takes no change without a precondition"
-		case exists || next.clashes(set) || slices.ContainsFunc(next.sorted(), func(o record) bool { return o.name == set.name && o.kind == set.kind }):
-			problem = "Tried to create resource record set but it or a conflicting one already exists"
+		case next.has(set.name, set.kind) || next.clashes(set):
+			problem = fmt.Sprintf("Tried to create resource record set [name='%s', type='%s'] but it or a conflicting one already exists", set.name, set.kind)
 		case !strings.HasSuffix(set.name, z.name) || set.kind == "TXT" && !strings.HasPrefix(set.data[0], `"`):
 			problem = "Invalid Resource Record"
 		default:
@@ -157,5 +164,6 @@ func (s *route53Server) change(w http.ResponseWriter, r *http.Request, z *hosted
 		}
 	}
 	z.records = next
+	s.commit(z)
 	_, _ = fmt.Fprint(w, `<ChangeResourceRecordSetsResponse><ChangeInfo><Id>/change/C1</Id><Status>PENDING</Status></ChangeInfo></ChangeResourceRecordSetsResponse>`)
 }

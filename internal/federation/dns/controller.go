@@ -1,7 +1,7 @@
 // Package dns gives federated Services names that follow their healthy members. It reads only the hub.
 //
 // One key reads the zone into a cache, on a timer and after a failed change. Each Service's key compares
-// its plan with that cache, and changes one name at a time.
+// its plan with that cache, and queues the difference. Package batch takes it from there to the provider.
 package dns
 
 import (
@@ -69,7 +69,8 @@ type controller struct {
 	target    atomic.Pointer[target]
 	zoneCache *zoneCache
 
-	states reconcile.Memory[loop.Key, *serviceState]
+	// lookups has what is known of each Service's host names.
+	lookups reconcile.Memory[loop.Key, map[string]lookup]
 }
 
 func relevant(service *corev1.Service) bool {

@@ -81,7 +81,7 @@ func mirrorOf(t *testing.T, sets ...zone.Set) *zoneCache {
 }
 
 func content(m *zoneCache) []zone.Set {
-	held, _, _ := m.of(web)
+	held, _ := m.of(web)
 	return held[global]
 }
 
@@ -128,7 +128,7 @@ func TestAReadingDoesNotUndoWhatHappenedDuringIt(t *testing.T) {
 		m.markUnknown(late)
 		return []zone.Set{old}, nil
 	})
-	if _, unknown, _ := m.of(web); err != nil || !slices.EqualFunc(content(m), []zone.Set{current}, zone.Set.Same) || strings.Join(unknown, " ") != late {
+	if _, unknown := m.of(web); err != nil || !slices.EqualFunc(content(m), []zone.Set{current}, zone.Set.Same) || strings.Join(unknown, " ") != late {
 		t.Errorf("got %v, doubting %v: %v", content(m), unknown, err)
 	}
 }

@@ -15,6 +15,8 @@ import (
 
 const (
 	ttl = 180
+	// prefixLabels are those that start every name: the Service, its namespace, the federation and "svc".
+	prefixLabels = 4
 	// longestName leaves room in DNS's 253 characters for the label of an ownership record.
 	longestName = 253 - len(markPrefix+"cname.")
 )
@@ -34,6 +36,8 @@ type memberAddresses struct {
 type layout struct {
 	federation, suffix string
 	maxValues          int
+	// wildcards are the labels that no name may have.
+	wildcards []string
 }
 
 // desiredName is what should be at a name.
@@ -56,8 +60,8 @@ func (l layout) plan(service loop.Key, members []memberAddresses) (desired map[s
 				problems = append(problems, fmt.Sprintf("a zone or region of %s gets no name: %v", s.cluster, err))
 				return "", false
 			}
-			if len(name) > longestName {
-				problems = append(problems, fmt.Sprintf("%s is longer than %d characters", name, longestName))
+			if err := l.checkName(name); err != nil {
+				problems = append(problems, err.Error())
 				return "", false
 			}
 			served[name] = append(served[name], s)
@@ -127,6 +131,18 @@ func typeOf(address netip.Addr) zone.Type {
 	return zone.AAAA
 }
 
+func (l layout) checkName(name string) error {
+	if len(name) > longestName {
+		return fmt.Errorf("%s is longer than %d characters", name, longestName)
+	}
+	for label := range strings.SplitSeq(name, ".") {
+		if slices.Contains(l.wildcards, label) {
+			return fmt.Errorf("%s is not written, because the provider reads the label %q as a wildcard, and would answer with other names' addresses", name, label)
+		}
+	}
+	return nil
+}
+
 func checkLabels(labels ...string) error {
 	for _, label := range labels {
 		if len(validation.IsDNS1123Label(label)) > 0 {
@@ -138,8 +154,8 @@ func checkLabels(labels ...string) error {
 
 // serviceOf returns the Service that a planned name is for.
 func serviceOf(name string) (loop.Key, bool) {
-	labels := strings.SplitN(name, ".", 5)
-	if len(labels) < 5 || labels[3] != "svc" {
+	labels := strings.SplitN(name, ".", prefixLabels+1)
+	if len(labels) <= prefixLabels || labels[prefixLabels-1] != "svc" {
 		return loop.Key{}, false
 	}
 	return loop.Key{Namespace: labels[1], Name: labels[0]}, true

@@ -98,6 +98,36 @@ func TestPlan(t *testing.T) {
 	}
 }
 
+func TestAWildcardLabelIsRefusedWhereverItIs(t *testing.T) {
+	for _, tt := range []struct {
+		name, service, namespace, federation, zone, region, suffix string
+		// names is how many of the three are left.
+		names int
+	}{
+		{"Service", "any", "shop", "fed", "a", "eu", "example.com", 0},
+		{"namespace", "web", "any", "fed", "a", "eu", "example.com", 0},
+		{"federation", "web", "shop", "any", "a", "eu", "example.com", 0},
+		{"suffix", "web", "shop", "fed", "a", "eu", "dns.any.com", 0},
+		{"region", "web", "shop", "fed", "a", "Any", "example.com", 1},
+		{"zone", "web", "shop", "fed", "ANY", "eu", "example.com", 2},
+		{"an asterisk", "web", "shop", "fed", "*", "eu", "example.com", 2},
+		{"only a part of a label", "anyone", "company", "any-fed", "any1", "germany", "many.com", 3},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			l := layout{federation: tt.federation, suffix: tt.suffix, maxValues: 3, wildcards: []string{"any", "*"}}
+			key, members := loop.Key{Namespace: tt.namespace, Name: tt.service}, []memberAddresses{at(tt.region, tt.zone, "192.0.2.1")}
+			desired, problems := l.plan(key, members)
+			if len(desired) != tt.names || len(problems) != min(3-tt.names, 1) {
+				t.Errorf("got %q, with the problems %q", lines(desired), problems)
+			}
+			l.wildcards = nil
+			if desired, _ := l.plan(key, members); len(desired) != 3 && tt.zone != "*" {
+				t.Errorf("a provider without wildcards gets only %q", lines(desired))
+			}
+		})
+	}
+}
+
 func TestLongestNameLeavesRoomForItsMark(t *testing.T) {
 	label := strings.Repeat("x", 63)
 	key := loop.Key{Namespace: label, Name: label}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/federation/dns/batch"
 	"github.com/flyball-io/flyball/internal/federation/dns/zone"
 )
 
@@ -25,6 +25,7 @@ type target struct {
 	layout
 	zone  zone.Zone
 	owner owner
+	queue *batch.Queue
 	// uncreated means that the creation of the zone was only recorded, so there is nothing to list.
 	uncreated bool
 }
@@ -38,6 +39,7 @@ func (c *controller) refresh(ctx context.Context) (err error) {
 		if t, err = c.findTarget(ctx); err != nil {
 			return err
 		}
+		t.queue = c.startWriting(t.zone)
 		c.target.Store(t)
 	}
 	err = c.zoneCache.reload(func() ([]zone.Set, error) {
@@ -51,7 +53,7 @@ func (c *controller) refresh(ctx context.Context) (err error) {
 	}
 	c.wakeServices()
 	// These include Services that were deleted without the finalizer, and left their records behind.
-	for _, key := range slices.AppendSeq(c.zoneCache.keys(), maps.Keys(c.states.All())) {
+	for _, key := range slices.Concat(c.zoneCache.keys(), t.queue.Services()) {
 		c.env.Wake(key)
 	}
 	return nil
@@ -64,8 +66,8 @@ func (c *controller) findTarget(ctx context.Context) (_ *target, err error) {
 		}
 		context.AfterFunc(c.env.Context(), c.provider.Close)
 	}
-	s := c.settings
-	t := &target{owner: owner(s.Owner), layout: layout{federation: strings.ToLower(s.Federation), maxValues: c.provider.MaxValues()}}
+	s, limits := c.settings, c.provider.Limits()
+	t := &target{owner: owner(s.Owner), layout: layout{federation: strings.ToLower(s.Federation), maxValues: limits.Values, wildcards: limits.Wildcards}}
 	if t.owner == "" {
 		system, err := client.For(c.env.Client, kind.Namespace.Metadata()).Get(ctx, "", metav1.NamespaceSystem)
 		if err != nil {

@@ -96,8 +96,15 @@ func (z *zoneCache) markUnknown(name string) {
 	z.unknown[name] = true
 }
 
-// of returns what a Service's names hold, and those that are unknown. ok is false before the first reading.
-func (z *zoneCache) of(service loop.Key) (held setsByName, unknown []string, ok bool) {
+// isRead reports whether there has been a reading.
+func (z *zoneCache) isRead() bool {
+	z.mu.Lock()
+	defer z.mu.Unlock()
+	return z.services != nil
+}
+
+// of returns what a Service's names hold, and those that are unknown.
+func (z *zoneCache) of(service loop.Key) (held setsByName, unknown []string) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
 	for name := range z.unknown {
@@ -105,7 +112,7 @@ func (z *zoneCache) of(service loop.Key) (held setsByName, unknown []string, ok 
 			unknown = append(unknown, name)
 		}
 	}
-	return maps.Clone(z.services[service]), unknown, z.services != nil
+	return maps.Clone(z.services[service]), unknown
 }
 
 // keys returns the Services that have a name in the zone.

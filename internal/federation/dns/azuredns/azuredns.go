@@ -50,24 +50,26 @@ func (c Config) Connect(context.Context) (zone.Provider, error) {
 
 // New returns a provider for the config's resource group.
 func New(c Config, credential azcore.TokenCredential, options azcore.ClientOptions) (zone.Provider, error) {
-	options.Retry.MaxRetries = zone.Attempts - 1
+	options.Retry.MaxRetries = retries
+	options.Retry.MaxRetryDelay = longestRetryAfter
 	clients, err := armdns.NewClientFactory(c.Subscription, credential, &arm.ClientOptions{ClientOptions: options, DisableRPRegistration: true})
 	if err != nil {
 		return nil, err
 	}
-	return &provider{group: c.ResourceGroup, zones: clients.NewZonesClient(), sets: clients.NewRecordSetsClient()}, nil
+	return &provider{group: c.ResourceGroup, zones: clients.NewZonesClient(), sets: clients.NewRecordSetsClient(), rates: newRates()}, nil
 }
 
 type provider struct {
 	group string
 	zones *armdns.ZonesClient
 	sets  *armdns.RecordSetsClient
+	rates rates
 }
 
 func (p *provider) Close() {}
 
-// MaxValues is the service's default limit.
-func (p *provider) MaxValues() int { return 20 }
+// Limits has the service's default for a set.
+func (p *provider) Limits() zone.Limits { return zone.Limits{Values: 20, Writers: writers} }
 
 // brief cuts the SDK's report of many lines down to the code and the status.
 func brief(err error) error {
@@ -87,7 +89,11 @@ func zoneOf(z *armdns.Zone) zone.Zone {
 }
 
 func (p *provider) Zones(ctx context.Context) (zones []zone.Zone, _ error) {
-	for pages := p.zones.NewListByResourceGroupPager(p.group, nil); pages.More(); {
+	options := armdns.ZonesClientListByResourceGroupOptions{Top: new(pageSize)}
+	for pages := p.zones.NewListByResourceGroupPager(p.group, &options); pages.More(); {
+		if err := p.rates.lists.Wait(ctx); err != nil {
+			return nil, err
+		}
 		page, err := pages.NextPage(ctx)
 		if err != nil {
 			return nil, brief(err)
@@ -105,11 +111,14 @@ func (p *provider) Create(ctx context.Context, name string) (zone.Zone, error) {
 }
 
 func (p *provider) List(ctx context.Context, z zone.Zone, domain string) (sets []zone.Set, _ error) {
-	var options armdns.RecordSetsClientListByDNSZoneOptions
+	options := armdns.RecordSetsClientListByDNSZoneOptions{Top: new(pageSize)}
 	if domain != z.Name {
 		options.Recordsetnamesuffix = new(relative(domain, z))
 	}
 	for pages := p.sets.NewListByDNSZonePager(p.group, z.ID, &options); pages.More(); {
+		if err := p.rates.lists.Wait(ctx); err != nil {
+			return nil, err
+		}
 		page, err := pages.NextPage(ctx)
 		if err != nil {
 			return nil, brief(err)
@@ -125,6 +134,9 @@ func (p *provider) List(ctx context.Context, z zone.Zone, domain string) (sets [
 
 // Apply makes one request for each step: the service has no batches.
 func (p *provider) Apply(ctx context.Context, z zone.Zone, steps []zone.Step) error {
+	if err := p.rates.await(ctx, steps); err != nil {
+		return err
+	}
 	for i, step := range steps {
 		err := p.applyStep(ctx, z, step)
 		if step.Old == nil && errors.Is(err, zone.ErrConflict) {

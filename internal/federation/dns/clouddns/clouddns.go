@@ -3,21 +3,20 @@ package clouddns
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"hash/crc32"
-	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 
+	"golang.org/x/time/rate"
 	sdk "google.golang.org/api/dns/v1"
-	"google.golang.org/api/googleapi"
 	"google.golang.org/api/option"
 
-	"github.com/flyball-io/flyball/internal/engine/signal"
 	"github.com/flyball-io/flyball/internal/federation/dns/zone"
 )
+
+// changesPerSecond lets changes gather into batches. The service's own rate is a quota of each project.
+const changesPerSecond = 2
 
 // New returns a provider for the project.
 func New(ctx context.Context, project string, options ...option.ClientOption) (zone.Provider, error) {
@@ -25,40 +24,21 @@ func New(ctx context.Context, project string, options ...option.ClientOption) (z
 	if err != nil {
 		return nil, err
 	}
-	return &provider{api: api, project: project}, nil
+	return &provider{api: api, project: project, changes: rate.NewLimiter(changesPerSecond, 1)}, nil
 }
 
 type provider struct {
 	api     *sdk.Service
 	project string
+	changes *rate.Limiter
 }
 
 func (p *provider) Close() {}
 
-// MaxValues is the default of the quota resourceRecordsPerRrset.
-func (p *provider) MaxValues() int { return 100 }
-
-// withRetries sends a request again while it is throttled, which the SDK leaves to its caller.
-func withRetries[T any](ctx context.Context, send func(...googleapi.CallOption) (T, error)) (T, error) {
-	for attempt := 1; ; attempt++ {
-		result, err := send()
-		if attempt == zone.Attempts || !transient(err) {
-			return result, err
-		}
-		if !signal.Sleep(ctx, zone.Pause(attempt), nil) {
-			return result, err
-		}
-	}
-}
-
-func transient(err error) bool {
-	refusal, refused := errors.AsType[*googleapi.Error](err)
-	return refused && (refusal.Code == http.StatusTooManyRequests || refusal.Code >= http.StatusInternalServerError ||
-		hasReason(refusal, "rateLimitExceeded", "userRateLimitExceeded"))
-}
-
-func hasReason(refusal *googleapi.Error, reasons ...string) bool {
-	return slices.ContainsFunc(refusal.Errors, func(item googleapi.ErrorItem) bool { return slices.Contains(reasons, item.Reason) })
+// Limits are the defaults of the project's quotas. None of them counts a change's values, which have a byte at least.
+func (p *provider) Limits() zone.Limits {
+	const bytes = 100_000
+	return zone.Limits{Values: 100, Batch: zone.Size{Additions: 1000, Deletions: 1000, Values: bytes, Bytes: bytes}, Writers: 1}
 }
 
 func zoneOf(z *sdk.ManagedZone) zone.Zone {
@@ -67,7 +47,7 @@ func zoneOf(z *sdk.ManagedZone) zone.Zone {
 
 func (p *provider) Zones(ctx context.Context) (zones []zone.Zone, _ error) {
 	for call := p.api.ManagedZones.List(p.project).Context(ctx); ; {
-		page, err := withRetries(ctx, call.Do)
+		page, err := patiently(ctx, call.Do)
 		if err != nil {
 			return nil, err
 		}
@@ -85,7 +65,7 @@ func (p *provider) Create(ctx context.Context, name string) (zone.Zone, error) {
 	// A resource name starts with a letter and has at most 63 letters, digits and hyphens.
 	handle := fmt.Sprintf("flyball-%.40s-%08x", strings.ReplaceAll(name, ".", "-"), crc32.ChecksumIEEE([]byte(name)))
 	wanted := &sdk.ManagedZone{Name: handle, DnsName: name + ".", Description: "Federated Services"}
-	made, err := withRetries(ctx, p.api.ManagedZones.Create(p.project, wanted).Context(ctx).Do)
+	made, err := patiently(ctx, p.api.ManagedZones.Create(p.project, wanted).Context(ctx).Do)
 	if err != nil {
 		return zone.Zone{}, err
 	}
@@ -94,7 +74,7 @@ func (p *provider) Create(ctx context.Context, name string) (zone.Zone, error) {
 
 func (p *provider) List(ctx context.Context, z zone.Zone, domain string) (sets []zone.Set, _ error) {
 	for call := p.api.ResourceRecordSets.List(p.project, z.Handle).Context(ctx); ; {
-		page, err := withRetries(ctx, call.Do)
+		page, err := patiently(ctx, call.Do)
 		if err != nil {
 			return nil, err
 		}
@@ -126,9 +106,9 @@ func (p *provider) Apply(ctx context.Context, z zone.Zone, steps []zone.Step) er
 			change.Additions = append(change.Additions, rrset(step.New))
 		}
 	}
-	_, err := withRetries(ctx, p.api.Changes.Create(p.project, z.Handle, &change).Context(ctx).Do)
-	if refusal, refused := errors.AsType[*googleapi.Error](err); refused && hasReason(refusal, "conditionNotMet", "notFound", "alreadyExists", "cnameResourceRecordSetConflict") {
-		return fmt.Errorf("%w: %s", zone.ErrConflict, refusal.Message)
+	if err := p.changes.Wait(ctx); err != nil {
+		return err
 	}
+	_, err := send(ctx, p.api.Changes.Create(p.project, z.Handle, &change).Context(ctx).Do)
 	return err
 }

@@ -76,8 +76,10 @@ type provider struct {
 
 func (p *provider) Close() { _ = p.etcd.Close() }
 
-// MaxValues keeps a transaction within etcd's 128 operations.
-func (p *provider) MaxValues() int { return 30 }
+// Limits keep a transaction within etcd's 128 operations. etcd has no rate to keep to, so batches would gain nothing.
+func (p *provider) Limits() zone.Limits {
+	return zone.Limits{Values: 30, Writers: 16, Wildcards: []string{"any", "*"}}
+}
 
 func (p *provider) Zones(context.Context) ([]zone.Zone, error) { return p.zones, nil }
 

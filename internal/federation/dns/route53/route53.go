@@ -4,15 +4,10 @@ package route53
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
-	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/config"
 	sdk "github.com/aws/aws-sdk-go-v2/service/route53"
 	"github.com/aws/aws-sdk-go-v2/service/route53/types"
@@ -38,45 +33,41 @@ func (Config) Connect(ctx context.Context) (zone.Provider, error) {
 
 // New returns a provider for the account.
 func New(account aws.Config) zone.Provider {
-	return &provider{api: sdk.NewFromConfig(account, func(o *sdk.Options) {
-		o.Retryer = retry.NewStandard(func(r *retry.StandardOptions) {
-			r.MaxAttempts = zone.Attempts
-			r.RateLimiter = ratelimit.None
-			r.Backoff = retry.BackoffDelayerFunc(func(attempt int, _ error) (time.Duration, error) { return zone.Pause(attempt), nil })
-		})
-	})}
+	return &provider{api: sdk.NewFromConfig(account, withinRate)}
 }
 
-type provider struct {
-	api *sdk.Client
-	// writing keeps to one change at a time, as the service refuses a second.
-	writing sync.Mutex
-}
+type provider struct{ api *sdk.Client }
 
 func (p *provider) Close() {}
 
-// MaxValues keeps a batch within 1,000 values and 32,000 characters.
-func (p *provider) MaxValues() int { return 200 }
+// Limits has one writer, as the service refuses a change while it works on the last.
+func (p *provider) Limits() zone.Limits {
+	return zone.Limits{Values: 200, Batch: zone.Size{Additions: 1000, Deletions: 1000, Values: 1000, Bytes: 32000}, Writers: 1}
+}
 
 func zoneOf(z *types.HostedZone) zone.Zone {
 	return zone.Zone{ID: strings.TrimPrefix(aws.ToString(z.Id), "/hostedzone/"), Name: zone.Canonical(aws.ToString(z.Name))}
 }
 
 func (p *provider) Zones(ctx context.Context) (zones []zone.Zone, _ error) {
-	for pages := sdk.NewListHostedZonesPaginator(p.api, &sdk.ListHostedZonesInput{}); pages.HasMorePages(); {
-		page, err := pages.NextPage(ctx)
+	from := &sdk.ListHostedZonesInput{}
+	for {
+		page, err := patiently(ctx, p.api.ListHostedZones, from)
 		if err != nil {
 			return nil, err
 		}
 		for _, z := range page.HostedZones {
 			zones = append(zones, zoneOf(&z))
 		}
+		if !page.IsTruncated {
+			return zones, nil
+		}
+		from.Marker = page.NextMarker
 	}
-	return zones, nil
 }
 
 func (p *provider) Create(ctx context.Context, name string) (zone.Zone, error) {
-	made, err := p.api.CreateHostedZone(ctx, &sdk.CreateHostedZoneInput{Name: &name, CallerReference: new("flyball-" + rand.Text())})
+	made, err := patiently(ctx, p.api.CreateHostedZone, &sdk.CreateHostedZoneInput{Name: &name, CallerReference: new("flyball-" + rand.Text())})
 	if err != nil {
 		return zone.Zone{}, err
 	}
@@ -86,7 +77,7 @@ func (p *provider) Create(ctx context.Context, name string) (zone.Zone, error) {
 func (p *provider) List(ctx context.Context, z zone.Zone, domain string) (sets []zone.Set, _ error) {
 	from := &sdk.ListResourceRecordSetsInput{HostedZoneId: &z.ID, StartRecordName: new(domain + ".")}
 	for {
-		page, err := p.api.ListResourceRecordSets(ctx, from)
+		page, err := patiently(ctx, p.api.ListResourceRecordSets, from)
 		if err != nil {
 			return nil, err
 		}
@@ -134,11 +125,6 @@ func (p *provider) Apply(ctx context.Context, z zone.Zone, steps []zone.Step) er
 			batch.Changes = append(batch.Changes, change(types.ChangeActionCreate, step.New))
 		}
 	}
-	p.writing.Lock()
-	defer p.writing.Unlock()
 	_, err := p.api.ChangeResourceRecordSets(ctx, &sdk.ChangeResourceRecordSetsInput{HostedZoneId: &z.ID, ChangeBatch: &batch})
-	if refusal, refused := errors.AsType[*types.InvalidChangeBatch](err); refused {
-		return fmt.Errorf("%w: %s", zone.ErrConflict, strings.Join(append(refusal.Messages, refusal.ErrorMessage()), " "))
-	}
-	return err
+	return classify(err)
 }

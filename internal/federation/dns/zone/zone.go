@@ -5,12 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
-	"time"
-
-	"github.com/flyball-io/flyball/internal/engine/backoff"
 )
 
 // Type is a record type.
@@ -64,10 +60,18 @@ type Zone struct {
 	Handle string
 }
 
-// ErrConflict means that the zone does not hold what a change expected.
-var ErrConflict = errors.New("the zone has changed")
+// After these errors of an Apply that takes its steps at once, none has been taken. After any other that is not known.
+var (
+	// ErrConflict means that the zone does not hold what a change expected.
+	ErrConflict = errors.New("the zone has changed")
+	// ErrRefused means that the service will not take the request, for another cause.
+	ErrRefused = errors.New("the provider refuses")
+	// ErrThrottled means that the service would take the request later.
+	ErrThrottled = errors.New("the provider throttles requests")
+)
 
-// Provider is a DNS service. It waits out throttling itself, and is safe for concurrent use.
+// Provider is a DNS service. It keeps to the service's rate, and is safe for concurrent use. It waits out throttling
+// itself, except for a batch, which its caller would rather fill anew.
 type Provider interface {
 	Zones(ctx context.Context) ([]Zone, error)
 	Create(ctx context.Context, name string) (Zone, error)
@@ -77,8 +81,7 @@ type Provider interface {
 	// fails with ErrConflict if an Old has changed or a creation's place is taken; in the latter case nothing
 	// that it created stays. On success each New can serve as a later Old.
 	Apply(ctx context.Context, z Zone, steps []Step) error
-	// MaxValues is the most that a set may have if both address sets of a name are to be replaced in one Apply.
-	MaxValues() int
+	Limits() Limits
 	Close()
 }
 
@@ -116,17 +119,6 @@ func Parse(name string, t Type, ttl int64, data []string) Set {
 		}
 	}
 	return s
-}
-
-// Attempts is how often a throttled request is sent.
-const Attempts = 8
-
-var throttled = backoff.Doubling{First: 50 * time.Millisecond, Last: 12800 * time.Millisecond}
-
-// Pause is how long to wait after a request has been throttled so many times.
-func Pause(refusals int) time.Duration {
-	least := throttled.After(refusals + 1)
-	return least + rand.N(least)
 }
 
 // ErrNoZone means that none matches.
