@@ -86,8 +86,7 @@ func (s FederationSettings) Propagation() propagation.Settings {
 	resources, _ := kinds.Choose(s.Kinds) // validate refuses bad kinds.
 	workers := map[string]int{}
 	for name, n := range s.Workers {
-		name, _ = kinds.Default(name)
-		workers[name] = max(n, 0)
+		workers[kinds.FullName(name)] = max(n, 0)
 	}
 	return propagation.Settings{
 		Dedicated: s.Hub == DedicatedHub, HubOnlyNamespace: cmp.Or(s.HubOnlyNamespace, DefaultHubOnlyNamespace),

@@ -7,21 +7,38 @@ import (
 
 	"github.com/flyball-io/flyball/api/v1alpha1"
 	"github.com/flyball-io/flyball/internal/config"
+	"github.com/flyball-io/flyball/internal/core/workload/cronjob"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/federation/cluster"
 	"github.com/flyball-io/flyball/internal/federation/dns"
 	"github.com/flyball-io/flyball/internal/federation/kinds"
 	"github.com/flyball-io/flyball/internal/federation/propagation"
+	"github.com/flyball-io/flyball/internal/federation/unfederated"
 )
 
 func federationControllers(c *config.Config) []loop.Controller {
 	s := c.Federation
 	names := dns.Controller(s.DNS, s.DNS.Connect, net.DefaultResolver)
-	names.Workers = s.Propagation().Workers[kinds.Services]
+	p := s.Propagation()
+	names.Workers = p.Workers[kinds.Services]
 	return []loop.Controller{
 		cluster.Controller(s.Probes()),
-		propagation.Controller(s.Propagation()),
+		propagation.Controller(p),
 		names,
+		hubScheduler(),
+		unfederated.Controller(unfederated.Settings{Federated: p.Resources, Dedicated: p.Dedicated, HubOnly: p.HubOnly}),
+	}
+}
+
+// hubScheduler is the CronJob controller once more, for the federated CronJobs that the other leaves alone.
+func hubScheduler() loop.Controller {
+	core := cronjob.Controller
+	return loop.Controller{
+		Name: "federation-cronjob-controller", Family: loop.Federation, Partition: core.Partition,
+		Summary: "Starts each run of a federated CronJob once, as a Job on the hub",
+		Skip:    loop.Skip{Kind: core.Skip.Kind, If: func(obj metav1.Object) bool { return !kinds.ScheduledOnHub(obj) }},
+		Watches: core.Watches, Rights: core.Rights, Events: core.Events, Timers: core.Timers,
+		New: cronjob.Runs{Mark: kinds.MarkRun, Stranded: kinds.Unplaced}.New,
 	}
 }
 
@@ -33,7 +50,7 @@ func leaveToMembers(c *config.Config, catalog []loop.Controller) {
 		return chosen && !s.HubOnly(obj.GetNamespace())
 	}
 	for i := range catalog {
-		if catalog[i].Skip.Kind != nil {
+		if catalog[i].Skip.Kind != nil && catalog[i].Family != loop.Federation {
 			catalog[i].Skip.If = federated
 		}
 	}

@@ -23,7 +23,7 @@ func TestEachServerWatchesWhatItSkips(t *testing.T) {
 			t.Errorf("%s does not watch %s", c.Name, c.Skip.Kind.Source().Resource)
 		}
 	}
-	const want = "cronjob daemonset deployment disruption endpoints endpointslice horizontal-pod-autoscaler job replicaset replicationcontroller service-lb statefulset volume-growth"
+	const want = "cronjob daemonset deployment disruption endpoints endpointslice federation-cronjob horizontal-pod-autoscaler job persistentvolume-binder replicaset replicationcontroller service-lb statefulset volume-growth"
 	if got := strings.Join(servers, " "); got != want {
 		t.Errorf("these leave objects to the members: %s; want %s", got, want)
 	}

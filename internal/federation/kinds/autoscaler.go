@@ -7,7 +7,9 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/internal/federation/autoscaler"
 )
 
@@ -25,12 +27,18 @@ func ScalerOf(hpa *Object) autoscaler.Scaler {
 	}
 }
 
-func mergeAutoscaler(hub *autoscalingv2.HorizontalPodAutoscaler, parts []part[autoscalingv2.HorizontalPodAutoscaler], _ Members) {
-	s := autoscalingv2.HorizontalPodAutoscalerStatus{Conditions: hub.Status.Conditions, LastScaleTime: hub.Status.LastScaleTime}
+func mergeAutoscaler(hub *autoscalingv2.HorizontalPodAutoscaler, parts []part[autoscalingv2.HorizontalPodAutoscaler], m Members) {
+	s := autoscalingv2.HorizontalPodAutoscalerStatus{Conditions: autoscalerConditions(hub, parts, m), LastScaleTime: hub.Status.LastScaleTime}
 	for _, p := range parts {
 		status := p.copy.Status
-		s.CurrentReplicas += status.CurrentReplicas
-		s.DesiredReplicas += status.DesiredReplicas
+		if m.Record.Each {
+			// The limits are each member's, so the busiest is the one to compare with them.
+			s.CurrentReplicas = max(s.CurrentReplicas, status.CurrentReplicas)
+			s.DesiredReplicas = max(s.DesiredReplicas, status.DesiredReplicas)
+		} else {
+			s.CurrentReplicas += status.CurrentReplicas
+			s.DesiredReplicas += status.DesiredReplicas
+		}
 		if status.LastScaleTime != nil && (s.LastScaleTime == nil || s.LastScaleTime.Before(status.LastScaleTime)) {
 			s.LastScaleTime = status.LastScaleTime
 		}
@@ -43,6 +51,42 @@ func mergeAutoscaler(hub *autoscalingv2.HorizontalPodAutoscaler, parts []part[au
 		}
 	}
 	hub.Status = s
+}
+
+// autoscalerConditions keeps AbleToScale and ScalingActive, in that order, because Argo CD goes by the first that it knows.
+// Each is that of the first member where it fails, or else true once it is so everywhere.
+func autoscalerConditions(hub *autoscalingv2.HorizontalPodAutoscaler, parts []part[autoscalingv2.HorizontalPodAutoscaler], m Members) []autoscalingv2.HorizontalPodAutoscalerCondition {
+	type condition = autoscalingv2.HorizontalPodAutoscalerCondition
+	var merged []condition
+	for _, name := range []autoscalingv2.HorizontalPodAutoscalerConditionType{autoscalingv2.AbleToScale, autoscalingv2.ScalingActive} {
+		var want condition
+		holding := 0
+		for _, p := range parts {
+			switch c := reconcile.FindCondition(p.copy.Status.Conditions, name); {
+			case c == nil || !m.Record.Holds(p.member):
+			case c.Status == corev1.ConditionTrue:
+				holding++
+			case want.Status == "":
+				want = condition{Status: c.Status, Reason: c.Reason, Message: p.member + ": " + c.Message}
+			}
+		}
+		if want.Status == "" && holding > 0 && holding >= len(m.counted()) {
+			want = condition{Status: corev1.ConditionTrue, Reason: "TrueInEveryMember", Message: "Every member's autoscaler says so."}
+		}
+		if want.Status == "" {
+			continue
+		}
+		want.Type = name
+		want.LastTransitionTime = metav1.NewTime(m.Now)
+		if old := reconcile.FindCondition(hub.Status.Conditions, name); old != nil && old.Status == want.Status {
+			want.LastTransitionTime = old.LastTransitionTime
+		}
+		merged = append(merged, want)
+	}
+	if report := reconcile.FindCondition(hub.Status.Conditions, Federated); report != nil {
+		merged = append(merged, *report)
+	}
+	return merged
 }
 
 // averageMetric weighs each member's value by its replicas.

@@ -41,6 +41,10 @@ var (
 		HubLabel, SourceAnnotation, DigestAnnotation, HeldLabel, MembersAnnotation, KeptAnnotation,
 		corev1.LastAppliedConfigAnnotation, corev1.ServiceAccountUIDKey, "deprecated.daemonset.template.generation",
 		"volume.kubernetes.io/selected-node",
+		// By these a member's own Helm, Flux or Argo CD would take a copy for theirs, and prune it.
+		helmRelease, HelmNamespaceAnnotation,
+		"kustomize.toolkit.fluxcd.io/name", "kustomize.toolkit.fluxcd.io/namespace", "helm.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/namespace",
+		"argocd.argoproj.io/tracking-id", "argocd.argoproj.io/installation-id", "argocd.argoproj.io/instance",
 	}
 	hubPrefixes = []string{
 		"federation.kubernetes.io/", "federation.alpha.kubernetes.io/", "applyset.kubernetes.io/", "deployment.kubernetes.io/", "pv.kubernetes.io/",
@@ -62,7 +66,11 @@ func portable(entries map[string]string) map[string]string {
 func (k Kind) Copy(hub *Object, record placement.Record) *Object {
 	c := &Object{Object: content(hub)}
 	c.SetLabels(portable(hub.GetLabels()))
-	c.SetAnnotations(portable(hub.GetAnnotations()))
+	annotations := portable(hub.GetAnnotations())
+	if trackedByLabel(hub) {
+		maps.Copy(annotations, notArgos)
+	}
+	c.SetAnnotations(annotations)
 	if k.strip != nil {
 		c = c.DeepCopy()
 		k.strip(c, record)

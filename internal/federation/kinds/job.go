@@ -20,6 +20,8 @@ const (
 	Failed   = string(batchv1.JobFailed)
 	// Unjoined is the end of a part whose member left first.
 	Unjoined = "Unjoined"
+	// Abandoned is the end of a CronJob's run whose member was lost. Waiting for it could hold up every later run.
+	Abandoned = "Abandoned"
 )
 
 // JobOf returns the fields of a Job's spec that are divided.
@@ -58,7 +60,7 @@ func mergeJob(hub *batchv1.Job, parts []part[batchv1.Job], m Members) {
 	}
 	s := &hub.Status
 	now := metav1.NewTime(m.Now)
-	running, last := countParts(s, parts, m.Record)
+	last := countParts(s, parts, m)
 	end := func(interim, final batchv1.JobConditionType, reason, message string) {
 		setJobCondition(s, interim, corev1.ConditionTrue, reason, message, now)
 		if s.Active == 0 && ptr.Deref(s.Terminating, 0) == 0 {
@@ -72,7 +74,7 @@ func mergeJob(hub *batchv1.Job, parts []part[batchv1.Job], m Members) {
 	case failed != "":
 		reason, message := whyFailed(failed, parts, m.Record)
 		end(batchv1.JobFailureTarget, batchv1.JobFailed, reason, message)
-	case running == 0:
+	case allComplete(m):
 		end(batchv1.JobSuccessCriteriaMet, batchv1.JobComplete, batchv1.JobReasonCompletionsReached, "Every member's part is complete")
 		s.CompletionTime = &now
 		if !last.IsZero() {
@@ -88,23 +90,52 @@ func mergeJob(hub *batchv1.Job, parts []part[batchv1.Job], m Members) {
 	}
 }
 
-// countParts sets the counts and the start time. It returns how many parts have not ended, and the latest completion seen.
-func countParts(s *batchv1.JobStatus, parts []part[batchv1.Job], record placement.Record) (running int, last metav1.Time) {
-	var succeeded, failed, ready, terminating int32
-	for _, e := range record.Members {
-		succeeded += int32(e.Succeeded)
-		failed += int32(e.Failed)
-		if e.Ended == "" {
-			running++
+// allComplete reports whether every part is complete. Of whole copies, one in a lost member is not waited for.
+func allComplete(m Members) bool {
+	some := false
+	for name, e := range m.Record.Members {
+		if e.Ended == "" && !m.Lost.Has(name) {
+			return false
+		}
+		some = some || e.Ended == Complete
+	}
+	return some
+}
+
+// podsEnded returns how many pods have succeeded and failed: in all of the parts, or in the worst of whole copies,
+// which is what compares with the spec's completions and backoffLimit.
+func podsEnded(parts []part[batchv1.Job], m Members) (succeeded, failed int32) {
+	var successes []int32
+	for name, e := range m.Record.Members {
+		good, bad := int32(e.Succeeded), int32(e.Failed)
+		if i := slices.IndexFunc(parts, func(p part[batchv1.Job]) bool { return p.member == name }); i >= 0 && e.Ended == "" {
+			good = parts[i].copy.Status.Succeeded
+			bad = parts[i].copy.Status.Failed
+		}
+		switch {
+		case !m.Record.Each:
+			succeeded += good
+			failed += bad
+		case !m.Lost.Has(name):
+			successes = append(successes, good)
+			failed = max(failed, bad)
 		}
 	}
+	if len(successes) > 0 {
+		succeeded = slices.Min(successes)
+	}
+	return succeeded, failed
+}
+
+// countParts sets the counts and the start time. It returns the latest completion seen.
+func countParts(s *batchv1.JobStatus, parts []part[batchv1.Job], m Members) (last metav1.Time) {
+	record := m.Record
+	var ready, terminating int32
 	s.Active = 0
 	started := s.StartTime != nil
 	for _, p := range parts {
 		status := p.copy.Status
 		if record.Members[p.member].Ended == "" {
-			succeeded += status.Succeeded
-			failed += status.Failed
 			s.Active += status.Active
 			ready += ptr.Deref(status.Ready, 0)
 			terminating += ptr.Deref(status.Terminating, 0)
@@ -115,24 +146,29 @@ func countParts(s *batchv1.JobStatus, parts []part[batchv1.Job], record placemen
 		if status.CompletionTime != nil && last.Before(status.CompletionTime) {
 			last = *status.CompletionTime
 		}
-		if status.CompletedIndexes != "" {
+		// The indexes of whole copies differ by member, and could contradict each other.
+		if status.CompletedIndexes != "" && !record.Each {
 			s.CompletedIndexes = status.CompletedIndexes
 		}
-		if status.FailedIndexes != nil {
+		if status.FailedIndexes != nil && !record.Each {
 			s.FailedIndexes = status.FailedIndexes
 		}
 	}
-	// These two sums fall while a member is away, which the API server would refuse.
+	// These two fall while a member is away, which the API server would refuse.
+	succeeded, failed := podsEnded(parts, m)
 	s.Succeeded = max(s.Succeeded, succeeded)
 	s.Failed = max(s.Failed, failed)
 	s.Ready = new(min(ready, s.Active))
 	s.Terminating = &terminating
-	return running, last
+	return last
 }
 
 func whyFailed(member string, parts []part[batchv1.Job], record placement.Record) (reason, message string) {
-	if record.Members[member].Ended == Unjoined {
+	switch record.Members[member].Ended {
+	case Unjoined:
 		return "MemberUnjoined", member + " was unjoined before its part ended"
+	case Abandoned:
+		return "MemberLost", member + " was lost during the run, which may still go on there"
 	}
 	for _, p := range parts {
 		for _, c := range p.copy.Status.Conditions {

@@ -58,12 +58,12 @@ func DropReport(status map[string]any) {
 
 // Summary words the state of a copy that is as it should be.
 func (k Kind) Summary(c *Object) string {
-	switch k.Division {
-	case Replicas:
+	switch {
+	case slices.Equal(k.pods.wanted, replicaFields.wanted):
 		return fmt.Sprintf("%d of %d available", Int(c, "status", "availableReplicas"), Int(c, "spec", "replicas"))
-	case Budget:
+	case k.Division == Budget:
 		return fmt.Sprintf("%d replicas within %d-%d", Int(c, "status", "currentReplicas"), Int(c, "spec", "minReplicas"), Int(c, "spec", "maxReplicas"))
-	case Parts:
+	case k.Division == Parts:
 		return fmt.Sprintf("%d active, %d succeeded", Int(c, "status", "active"), Int(c, "status", "succeeded"))
 	default:
 		return "in place"

@@ -14,23 +14,11 @@ import (
 	"github.com/flyball-io/flyball/internal/federation/placement"
 )
 
-// Allocation is a value of a Service that the hub fills in unless the user gives it. It is copied only if given.
-type Allocation struct {
-	// Key names it in the record.
-	Key string
-
-	parent map[string]any
-	field  string
-	// owned is its path in managedFields.
-	owned []string
-}
-
-// Allocations returns the values of a Service that the hub may have filled in.
-func Allocations(service *Object) []Allocation {
+func serviceAllocations(service *Object) []Allocation {
 	var found []Allocation
 	add := func(parent map[string]any, field string, path ...string) {
-		if value, ok := parent[field]; ok {
-			found = append(found, Allocation{Key: fmt.Sprintf("%s=%v", field, value), parent: parent, field: field, owned: append(path, "f:"+field)})
+		if _, ok := parent[field]; ok {
+			found = append(found, allocation(parent, field, path...))
 		}
 	}
 	spec, _ := service.Object["spec"].(map[string]any)
@@ -41,15 +29,6 @@ func Allocations(service *Object) []Allocation {
 		add(port, "nodePort", "f:spec", "f:ports", fmt.Sprintf(`k:{"port":%v,"protocol":%q}`, port["port"], port["protocol"]))
 	}
 	return found
-}
-
-// Given reports whether a user set the value. The Service must have its managedFields: what the server allocates has no manager.
-func (a Allocation) Given(service *Object) bool {
-	entries, _, _ := unstructured.NestedFieldNoCopy(service.Object, "metadata", "managedFields")
-	return slices.ContainsFunc(items(entries), func(entry map[string]any) bool {
-		_, found, _ := unstructured.NestedFieldNoCopy(entry, append([]string{"fieldsV1"}, a.owned...)...)
-		return found
-	})
 }
 
 // items returns the objects of a list.
@@ -65,11 +44,7 @@ func items(list any) []map[string]any {
 }
 
 func stripService(c *Object, record placement.Record) {
-	for _, a := range Allocations(c) {
-		if !record.Given[a.Key] {
-			delete(a.parent, a.field)
-		}
-	}
+	dropAllocated(serviceAllocations(c), record)
 	unstructured.RemoveNestedField(c.Object, "spec", "clusterIPs")
 	if Text(c, "spec", "clusterIP") != corev1.ClusterIPNone {
 		unstructured.RemoveNestedField(c.Object, "spec", "clusterIP")
@@ -79,6 +54,12 @@ func stripService(c *Object, record placement.Record) {
 // Balanced reports whether the Service asks for a load balancer.
 func Balanced(service *Object) bool {
 	return Text(service, "spec", "type") == string(corev1.ServiceTypeLoadBalancer)
+}
+
+// SelectsPods reports whether a member finds the Service's endpoints among its own pods.
+func SelectsPods(service *Object) bool {
+	selector, _, _ := unstructured.NestedFieldNoCopy(service.Object, "spec", "selector")
+	return selector != nil && Text(service, "spec", "type") != string(corev1.ServiceTypeExternalName)
 }
 
 func mergeService(hub *corev1.Service, parts []part[corev1.Service], _ Members) {

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flyball-io/flyball/internal/federation/placement"
 )
@@ -21,19 +22,23 @@ type Members struct {
 	Record placement.Record
 	// Copies are those that can be seen, by member.
 	Copies map[string]*Object
+	// Lost are the members that have been unreachable past the grace period.
+	Lost sets.Set[string]
+	// Idle are the members in which no pod is meant to mount a claim that others' pods do.
+	Idle sets.Set[string]
 	// Current means that each member that is not lost holds the present spec.
 	Current bool
 	Now     time.Time
 }
 
-// observed reports whether the members' controllers have all acted on the present spec.
+// observed reports whether the members' controllers have all acted on the present spec. Without a copy, none has.
 func (m Members) observed() bool {
 	for _, c := range m.Copies {
 		if Int(c, "status", "observedGeneration") < c.GetGeneration() {
 			return false
 		}
 	}
-	return m.Current
+	return m.Current && len(m.Copies) > 0
 }
 
 // generation returns the observedGeneration that the hub's object should show.

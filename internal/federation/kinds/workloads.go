@@ -3,6 +3,7 @@ package kinds
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -14,26 +15,65 @@ import (
 )
 
 func mergeReplicaSet(hub *appsv1.ReplicaSet, parts []part[appsv1.ReplicaSet], m Members) {
-	s := appsv1.ReplicaSetStatus{ObservedGeneration: m.generation(), Conditions: hub.Status.Conditions}
+	f := figures{m, m.Record.Each}
+	s := appsv1.ReplicaSetStatus{
+		ObservedGeneration: m.generation(), Conditions: hub.Status.Conditions, Replicas: f.replicas(),
+		FullyLabeledReplicas: f.count("fullyLabeledReplicas"), ReadyReplicas: f.count("readyReplicas"), AvailableReplicas: f.count("availableReplicas"),
+	}
+	var failure *appsv1.ReplicaSetCondition
 	for _, p := range parts {
-		s.Replicas += p.copy.Status.Replicas
-		s.FullyLabeledReplicas += p.copy.Status.FullyLabeledReplicas
-		s.ReadyReplicas += p.copy.Status.ReadyReplicas
-		s.AvailableReplicas += p.copy.Status.AvailableReplicas
+		if c := reconcile.FindCondition(p.copy.Status.Conditions, appsv1.ReplicaSetReplicaFailure); c != nil && c.Status == corev1.ConditionTrue {
+			c.Message = p.member + ": " + c.Message
+			failure = cmp.Or(failure, c)
+		}
+	}
+	if failure == nil {
+		reconcile.RemoveCondition(&s.Conditions, appsv1.ReplicaSetReplicaFailure)
+	} else {
+		reconcile.ReplaceCondition(&s.Conditions, *failure)
 	}
 	hub.Status = s
 }
 
-func mergeDaemonSet(hub *appsv1.DaemonSet, parts []part[appsv1.DaemonSet], m Members) {
-	s := appsv1.DaemonSetStatus{ObservedGeneration: m.generation(), Conditions: hub.Status.Conditions, CollisionCount: hub.Status.CollisionCount}
-	for _, p := range parts {
-		s.CurrentNumberScheduled += p.copy.Status.CurrentNumberScheduled
-		s.NumberMisscheduled += p.copy.Status.NumberMisscheduled
-		s.DesiredNumberScheduled += p.copy.Status.DesiredNumberScheduled
-		s.NumberReady += p.copy.Status.NumberReady
-		s.UpdatedNumberScheduled += p.copy.Status.UpdatedNumberScheduled
-		s.NumberAvailable += p.copy.Status.NumberAvailable
-		s.NumberUnavailable += p.copy.Status.NumberUnavailable
+func mergeReplicationController(hub *corev1.ReplicationController, _ []part[corev1.ReplicationController], m Members) {
+	f := figures{m, true}
+	hub.Status = corev1.ReplicationControllerStatus{
+		ObservedGeneration: m.generation(), Replicas: f.replicas(),
+		FullyLabeledReplicas: f.count("fullyLabeledReplicas"), ReadyReplicas: f.count("readyReplicas"), AvailableReplicas: f.count("availableReplicas"),
+	}
+}
+
+func mergeStatefulSet(hub *appsv1.StatefulSet, _ []part[appsv1.StatefulSet], m Members) {
+	f := figures{m, true}
+	s := appsv1.StatefulSetStatus{
+		ObservedGeneration: m.generation(), Conditions: hub.Status.Conditions, CollisionCount: hub.Status.CollisionCount, Replicas: f.replicas(),
+		ReadyReplicas: f.count("readyReplicas"), AvailableReplicas: f.count("availableReplicas"),
+		CurrentReplicas: f.count("currentReplicas"), UpdatedReplicas: f.count("updatedReplicas"),
+	}
+	// Tools only ask whether the two revisions differ. Overrides give each member names of its own for them.
+	for _, c := range m.counted() {
+		current, update := Text(c, "status", "currentRevision"), Text(c, "status", "updateRevision")
+		firstRolling := current != update && s.CurrentRevision == s.UpdateRevision
+		if s.UpdateRevision == "" || firstRolling {
+			s.CurrentRevision = current
+			s.UpdateRevision = update
+		}
+	}
+	hub.Status = s
+}
+
+// mergeDaemonSet adds up, since the spec has no number to compare with. Sums cannot show that a member's copy is
+// missing, so the generation counts as unobserved meanwhile.
+func mergeDaemonSet(hub *appsv1.DaemonSet, _ []part[appsv1.DaemonSet], m Members) {
+	f := figures{m, false}
+	s := appsv1.DaemonSetStatus{
+		ObservedGeneration: m.generation(), Conditions: hub.Status.Conditions, CollisionCount: hub.Status.CollisionCount,
+		DesiredNumberScheduled: f.count("desiredNumberScheduled"), CurrentNumberScheduled: f.count("currentNumberScheduled"),
+		UpdatedNumberScheduled: f.count("updatedNumberScheduled"), NumberMisscheduled: f.count("numberMisscheduled"),
+		NumberReady: f.count("numberReady"), NumberAvailable: f.count("numberAvailable"), NumberUnavailable: f.count("numberUnavailable"),
+	}
+	if slices.ContainsFunc(m.counted(), func(c *Object) bool { return Int(c, "status", "observedGeneration") == 0 }) {
+		s.ObservedGeneration = max(0, min(s.ObservedGeneration, hub.Generation-1))
 	}
 	hub.Status = s
 }
@@ -42,14 +82,18 @@ func mergeDaemonSet(hub *appsv1.DaemonSet, parts []part[appsv1.DaemonSet], m Mem
 const deadlineExceeded = "ProgressDeadlineExceeded"
 
 func mergeDeployment(hub *appsv1.Deployment, parts []part[appsv1.Deployment], m Members) {
-	s := appsv1.DeploymentStatus{ObservedGeneration: m.generation(), Conditions: hub.Status.Conditions, CollisionCount: hub.Status.CollisionCount}
+	f := figures{m, m.Record.Each}
+	s := appsv1.DeploymentStatus{
+		ObservedGeneration: m.generation(), Conditions: hub.Status.Conditions, CollisionCount: hub.Status.CollisionCount, Replicas: f.replicas(),
+		UpdatedReplicas: f.count("updatedReplicas"), ReadyReplicas: f.count("readyReplicas"), AvailableReplicas: f.count("availableReplicas"),
+		UnavailableReplicas: f.count("unavailableReplicas"),
+	}
+	wanted := ptr.Deref(hub.Spec.Replicas, 1)
+	if f.whole {
+		s.UnavailableReplicas = max(0, wanted-s.AvailableReplicas)
+	}
 	var stalled, failure *appsv1.DeploymentCondition
 	for _, p := range parts {
-		s.Replicas += p.copy.Status.Replicas
-		s.UpdatedReplicas += p.copy.Status.UpdatedReplicas
-		s.ReadyReplicas += p.copy.Status.ReadyReplicas
-		s.AvailableReplicas += p.copy.Status.AvailableReplicas
-		s.UnavailableReplicas += p.copy.Status.UnavailableReplicas
 		for _, c := range p.copy.Status.Conditions {
 			c.Message = p.member + ": " + c.Message
 			if c.Type == appsv1.DeploymentProgressing && c.Reason == deadlineExceeded {
@@ -60,7 +104,6 @@ func mergeDeployment(hub *appsv1.Deployment, parts []part[appsv1.Deployment], m 
 		}
 	}
 
-	wanted := ptr.Deref(hub.Spec.Replicas, 1)
 	available := appsv1.DeploymentCondition{Status: corev1.ConditionFalse, Reason: "MinimumReplicasUnavailable", Message: "The members have too few available replicas."}
 	if s.AvailableReplicas >= wanted-maxUnavailable(hub) {
 		available = appsv1.DeploymentCondition{Status: corev1.ConditionTrue, Reason: "MinimumReplicasAvailable", Message: "The members have enough available replicas."}

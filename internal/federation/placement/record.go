@@ -17,6 +17,8 @@ type Record struct {
 	Unplaced int64 `json:"unplaced,omitempty"`
 	// Each says that every member has a whole copy of a workload that could be divided.
 	Each bool `json:"each,omitempty"`
+	// Scheduled says that the hub starts a CronJob's runs, and that its copies are suspended.
+	Scheduled bool `json:"scheduled,omitempty"`
 	// Needs names the dependencies that follow the object, as "secrets/NAME".
 	Needs []string `json:"needs,omitempty"`
 	// Parallelism is the Job's when it was planned, and nil until then.

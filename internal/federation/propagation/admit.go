@@ -37,6 +37,9 @@ func (s *hubSync) federatedInItself() bool {
 	if s.kind.dependencyOnly {
 		return false
 	}
+	if s.isRun() {
+		return true
+	}
 	if !s.Dedicated {
 		return v1alpha1.OptsIn(s.obj)
 	}
@@ -57,15 +60,15 @@ func (s *hubSync) refusal(ctx context.Context) (string, error) {
 	if s.kind.Division == kinds.Parts && !hasFinalizer(s.obj) && kinds.Ending(s.obj) != "" {
 		return "the Job has already ended", nil
 	}
-	if s.Dedicated {
-		return "", nil
+	if why := s.kindRefusal(); why != "" || s.Dedicated {
+		return why, nil
 	}
 	if s.kind.resource.Namespaced {
 		if ns, ok := s.namespaces.Get("", s.key.Namespace); !ok || ns.GetLabels()[v1alpha1.FederateLabel] != "true" {
 			return fmt.Sprintf("the namespace is not enabled; an administrator can run `kubectl label namespace %s %s=true`", s.key.Namespace, v1alpha1.FederateLabel), nil
 		}
 	}
-	if hasFinalizer(s.obj) || !s.kind.Workload() {
+	if hasFinalizer(s.obj) || !s.kind.Contested() {
 		return "", nil
 	}
 	if other, err := s.otherManagerWouldRun(ctx); other || err != nil {

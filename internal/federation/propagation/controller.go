@@ -79,7 +79,7 @@ func Controller(s Settings) loop.Controller {
 			loop.On(member.Policy, (*controller).policyChanged).ToleratesMissing(),
 			loop.On(kind.Namespace.Metadata(), (*controller).namespaceChanged),
 		},
-		Rights: append(orphanPolicyRights(),
+		Rights: append(slices.Concat(orphanPolicyRights(), s.grantRights()),
 			rbac.ToWatch(member.Credentials),
 			rbac.May(kind.Namespace, rbac.Get),
 			rbac.May(kind.Lease.Only(kind.Scope{Namespace: metav1.NamespaceSystem}), rbac.Get).Named(managerLease),

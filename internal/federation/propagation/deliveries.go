@@ -51,6 +51,8 @@ type delivery struct {
 	// untried means that the object has just been placed in the member, and nothing has been sent there.
 	untried  bool
 	leftover leftover
+	// unservedSince is since when a Service has had a ready endpoint only in other members, or zero.
+	unservedSince time.Time
 }
 
 // attempt is the part of a delivery that starts afresh with each desired state.

@@ -100,7 +100,7 @@ func (s *hubSync) requestCopy(out *outcome, member string, desired *desiredState
 	case seen.copy != nil && seen.copy.GetDeletionTimestamp() != nil:
 		status = memberStatus{text: "the old copy is being deleted", reason: reasonPending, behind: true}
 	case s.deliveries.upToDate(s.key, member, seen.copy, desired.copy):
-		status = memberStatus{text: s.kind.Summary(seen.copy)}
+		status = s.summary(seen)
 	case seen.copy == nil && !desired.adopt && seen.conn.nameTaken(s.kind, s.key):
 		status = s.conflictStatus(member)
 	default:
@@ -172,6 +172,6 @@ func describeFailure(err error) string {
 	if !answered {
 		return "no answer"
 	}
-	text := status.Error()
+	text := grantRemedy(status) + status.Error()
 	return strings.ToValidUTF8(text[:min(len(text), longest)], "")
 }

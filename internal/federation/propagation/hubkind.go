@@ -24,6 +24,7 @@ type hubKind struct {
 	hasStatus bool
 	// dependencyOnly marks a kind whose objects are federated only when a workload needs them.
 	dependencyOnly bool
+	byClaim        *cache.Index[*kinds.Object]
 	// watches select different objects. An object whose labels change is in two of them for a moment.
 	watches []*loop.Dynamic[*kinds.Object]
 	// metadata watches all objects of the kind, from when a dependency is first looked for. It is nil if watches has them all.
@@ -37,6 +38,7 @@ func (c *controller) watchKind(api discovery.API) *hubKind {
 		Kind: kinds.For(name), name: name, resource: api.Resource, api: client.For(c.env.Client, whole),
 		hasStatus: slices.Contains(api.Subresources, "status"), dependencyOnly: !slices.Contains(c.Resources, name),
 	}
+	k.byClaim = k.indexByClaim()
 	var selectors []string
 	switch {
 	case k.dependencyOnly:

@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/flyball-io/flyball/api/v1alpha1"
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/federation/kinds"
@@ -87,7 +86,7 @@ func (s *hubSync) run(ctx context.Context) error {
 	s.oldRecord = recordOf(s.obj)
 
 	inItself := s.federatedInItself()
-	wanted := !s.hubOnly() && (inItself || len(dependents) > 0)
+	wanted := !s.hubOnly() && (inItself || len(dependents) > 0) && !s.withheld()
 	if !hasFinalizer(s.obj) && !s.mayBegin(wanted) {
 		return nil
 	}
@@ -142,9 +141,7 @@ func (s *hubSync) load(ctx context.Context, isNeeded bool) (err error) {
 func (s *hubSync) mayBegin(wanted bool) bool {
 	switch {
 	case !wanted:
-		if v1alpha1.OptsIn(s.obj) && s.HubOnly(s.key.Namespace) {
-			s.warn(reasonRefused, "nothing in the namespace %s is ever federated", s.key.Namespace)
-		}
+		s.explainLabel()
 		return false
 	case len(s.snapshot.members) == 0:
 		if !s.Dedicated {

@@ -37,7 +37,7 @@ type plan struct {
 const firstProbeWait = 3 * time.Second
 
 func (s *hubSync) place(ctx context.Context, inItself bool, needed sets.Set[string]) error {
-	rules, err := s.rules(inItself)
+	rules, err := s.placementRules(inItself)
 	if err != nil {
 		return s.freeze(ctx, reasonInvalid, err.Error())
 	}
@@ -46,6 +46,7 @@ func (s *hubSync) place(ctx context.Context, inItself bool, needed sets.Set[stri
 		return nil
 	}
 	next := s.plan(rules, rules.Select(situation))
+	s.planKind(&next, rules)
 	if next.record.Given, err = s.given(ctx); err != nil {
 		return err
 	}
@@ -86,15 +87,22 @@ func (s *hubSync) situation(needed sets.Set[string]) (_ placement.Situation, rea
 	return situation, true
 }
 
-// given asks the hub which of a Service's allocated values are the user's, once for each value.
-func (s *hubSync) given(ctx context.Context) (map[string]bool, error) {
-	if s.kind.name != kinds.Services {
-		return nil, nil
+// planKind changes the copies of the kinds that are neither divided nor the same in every member as on the hub.
+func (s *hubSync) planKind(next *plan, rules placement.Rules) {
+	switch s.kind.name {
+	case kinds.CronJobs:
+		s.planSchedule(next, rules)
+	case kinds.DisruptionBudgets:
+		s.planDisruptions(next)
 	}
+}
+
+// given asks the hub which of the values that it may have filled in are the user's, once for each value.
+func (s *hubSync) given(ctx context.Context) (map[string]bool, error) {
 	given := map[string]bool{}
 	var live *kinds.Object
-	for _, a := range kinds.Allocations(s.obj) {
-		if was, known := s.oldRecord.Given[a.Key]; known {
+	for _, a := range s.kind.Allocations(s.obj) {
+		if was, known := a.Recorded(s.oldRecord); known {
 			given[a.Key] = was
 			continue
 		}
@@ -116,6 +124,9 @@ func (s *hubSync) render(rules placement.Rules, next plan) (map[string]*kinds.Ob
 	copies := map[string]*kinds.Object{}
 	for _, name := range slices.Sorted(maps.Keys(next.adjust)) {
 		c, err := overridden(base, rules, s.observed[name].Cluster)
+		if err == nil {
+			err = s.kind.CheckGrant(base, c)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("the copy for %s: %w", name, err)
 		}

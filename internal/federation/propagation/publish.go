@@ -15,7 +15,7 @@ import (
 
 // publish writes the merged status and the report, unless they would be out of date in a moment.
 func (s *hubSync) publish(ctx context.Context, out outcome) (err error) {
-	members := kinds.Members{Hub: s.obj, Record: out.record, Copies: map[string]*kinds.Object{}, Current: out.current, Now: s.now}
+	members := kinds.Members{Hub: s.obj, Record: out.record, Copies: map[string]*kinds.Object{}, Lost: out.lost, Idle: s.idle(), Current: out.current, Now: s.now}
 	for name := range out.record.Members {
 		seen := s.observed[name]
 		if seen.startingUntil.After(s.now) {
@@ -38,7 +38,10 @@ func (s *hubSync) publish(ctx context.Context, out outcome) (err error) {
 	if s.kind.name == kinds.Services {
 		annotations = withEntry(annotations, v1alpha1.ServiceIngressesAnnotation, s.ingresses(out))
 	}
-	if !s.kind.Conditions && !underway {
+	if s.kind.Conditions {
+		// An earlier release may have reported there.
+		delete(annotations, kinds.MembersAnnotation)
+	} else if !underway {
 		annotations = withEntry(annotations, kinds.MembersAnnotation, out.report.Message)
 	}
 	if s.obj, err = s.edit(ctx, func(obj *kinds.Object) { obj.SetAnnotations(annotations) }); err != nil {

@@ -19,6 +19,9 @@ func (c *controller) hubChanged(k *hubKind, change loop.Change[*kinds.Object]) {
 		for _, key := range dependencies(obj) {
 			change.Wake(key)
 		}
+		for _, key := range k.claimsOf(obj) {
+			change.Wake(key)
+		}
 		for _, hpa := range snap.autoscalersOf(obj) {
 			change.Wake(snap.kinds[kinds.Autoscalers].key(hpa))
 		}

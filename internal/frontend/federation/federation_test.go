@@ -12,7 +12,9 @@ import (
 )
 
 func TestFederationSwitches(t *testing.T) {
-	const allButJobs = "-namespaces -configmaps -secrets -services -horizontalpodautoscalers.autoscaling -deployments.apps -replicasets.apps -daemonsets.apps -ingresses.networking.k8s.io"
+	const allButJobs = "-namespaces -configmaps -secrets -services -horizontalpodautoscalers.autoscaling -deployments.apps -replicasets.apps -daemonsets.apps -ingresses.networking.k8s.io" +
+		" -serviceaccounts -roles.rbac.authorization.k8s.io -rolebindings.rbac.authorization.k8s.io -networkpolicies.networking.k8s.io" +
+		" -statefulsets.apps -persistentvolumeclaims -cronjobs.batch -poddisruptionbudgets.policy"
 	for _, tt := range []struct {
 		value, without, demanded string
 		dns                      bool

@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/storage/volume"
 
 	"github.com/flyball-io/flyball/internal/engine/cache"
@@ -37,6 +38,7 @@ func Controller(opts Options) loop.Controller {
 		Name: "persistentvolume-binder-controller", Aliases: []string{"persistentvolume-binder"}, Account: "persistent-volume-binder", Queue: "claims",
 		Summary: "Binds claims to volumes, asks for new volumes and releases old ones",
 		Family:  loop.Core, Partition: loop.Singleton, Events: true, EventSource: "persistentvolume-controller",
+		Skip: loop.Skip{Kind: kind.PersistentVolumeClaim, Unless: begun},
 		Watches: []loop.Watch{
 			loop.On(kind.PersistentVolumeClaim, (*controller).claimChanged), loop.On(kind.PersistentVolume, (*controller).volumeChanged),
 			loop.On(kind.StorageClass, (*controller).classChanged), loop.On(kind.Pod, (*controller).podChanged),
@@ -81,6 +83,12 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 		return c.syncClaim(ctx, claim)
 	}
 	return nil
+}
+
+// begun reports whether a claim has a volume in this cluster, or has asked for one.
+func begun(claim metav1.Object) bool {
+	annotations := claim.GetAnnotations()
+	return annotations[volume.AnnBindCompleted] != "" || annotations[volume.AnnStorageProvisioner] != ""
 }
 
 // completed reports whether the claim has been bound once. It then never gets another volume.

@@ -39,12 +39,37 @@ var Controller = loop.Controller{
 		rbac.May(kind.CronJob, rbac.Update).Sub("finalizers"),
 		rbac.May(kind.Job, rbac.Get, rbac.Create, rbac.Delete),
 	},
-	New: func(env *loop.Env) (loop.Syncer, error) {
-		return &controller{
-			env: env, cronJobs: loop.Cached(env, kind.CronJob), jobs: loop.Cached(env, kind.Job),
-			cronJobAPI: client.Updating(env.Client, kind.CronJob), jobAPI: client.For(env.Client, kind.Job),
-		}, nil
-	},
+	New: Runs{}.New,
+}
+
+// Runs adapts the controller to Jobs that run in another cluster. The zero value changes nothing.
+type Runs struct {
+	// Mark changes a Job before it is created.
+	Mark func(*batchv1.Job)
+	// Stranded picks a Job that has nowhere to run yet. Later runs wait for it, so that they do not pile up and all start at once.
+	Stranded func(*batchv1.Job) bool
+}
+
+// New builds an instance of the controller.
+func (r Runs) New(env *loop.Env) (loop.Syncer, error) {
+	return &controller{
+		runs: r, env: env, cronJobs: loop.Cached(env, kind.CronJob), jobs: loop.Cached(env, kind.Job),
+		cronJobAPI: client.Updating(env.Client, kind.CronJob), jobAPI: client.For(env.Client, kind.Job),
+	}, nil
+}
+
+// adapt changes the run that a plan is to start.
+func (r Runs) adapt(p *plan, jobs []*batchv1.Job) {
+	if p.Create == nil || r.Mark == nil {
+		return
+	}
+	i := slices.IndexFunc(jobs, func(job *batchv1.Job) bool { return jobstate.Ending(job) == nil && r.Stranded(job) })
+	if i >= 0 && len(p.Replace) == 0 {
+		p.warn("JobNotPlaced", "The run for %s waits for Job %s, which has nowhere to run", p.Due.Format(time.RFC3339), jobs[i].Name)
+		p.Create = nil
+		return
+	}
+	r.Mark(p.Create)
 }
 
 var skew = metrics.New.NewHistogram(prometheus.HistogramOpts{
@@ -53,6 +78,7 @@ var skew = metrics.New.NewHistogram(prometheus.HistogramOpts{
 })
 
 type controller struct {
+	runs       Runs
 	env        *loop.Env
 	cronJobs   cache.View[*batchv1.CronJob]
 	jobs       cache.View[*batchv1.Job]
@@ -110,6 +136,7 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 		return err
 	}
 	p := decide(cj, jobs, known, time.Now())
+	c.runs.adapt(&p, jobs)
 	if p.Wait > 0 {
 		c.env.WakeAfter(key, p.Wait)
 	}

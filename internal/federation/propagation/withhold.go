@@ -1,0 +1,75 @@
+package propagation
+
+import (
+	"slices"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/flyball-io/flyball/api/v1alpha1"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+	"github.com/flyball-io/flyball/internal/federation/kinds"
+)
+
+// withheld reports whether an object that would be federated belongs to the hub's users or tools, and says so on it.
+func (s *hubSync) withheld() bool {
+	w := s.kind.Withheld(s.obj, s.HubOnly)
+	if w.Why != "" && (!w.Expected || v1alpha1.OptsIn(s.obj)) {
+		s.warn(reasonRefused, "%s", w.Why)
+	}
+	return w.Why != ""
+}
+
+// explainLabel says why the label has no effect on an object that is not to be federated.
+func (s *hubSync) explainLabel() {
+	if s.obj.GetLabels()[v1alpha1.FederateLabel] != "true" || s.kind.dependencyOnly {
+		return
+	}
+	switch owner := metav1.GetControllerOf(s.obj); {
+	case owner != nil:
+		// Kubernetes' workloads pass on the labels of their templates, and nobody means those to opt in.
+		if group := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).Group; group != "apps" && group != "batch" {
+			s.warn(reasonRefused, "it is controlled by the %s %s, and the label does not count on such an object", owner.Kind, owner.Name)
+		}
+	case s.HubOnly(s.key.Namespace):
+		s.warn(reasonRefused, "nothing in the namespace %s is ever federated", s.key.Namespace)
+	case s.hubOnly() && s.kind.name != kinds.Namespaces: // On the Namespace default, the label enables the contents.
+		s.warn(reasonRefused, "every cluster has its own, so it is never copied")
+	}
+}
+
+// kindRefusal says why an object of its kind cannot be federated as it is, on any hub, or is "".
+func (s *hubSync) kindRefusal() string {
+	if s.kind.name == kinds.Claims && !hasFinalizer(s.obj) && kinds.HasHubVolume(s.obj) {
+		return "it has a volume on the hub, whose data the members would not get; create a new claim"
+	}
+	return ""
+}
+
+// grantRights are what it takes to annotate the roles and bindings that are federated. The API server checks any
+// change to one but its finalizers as if the writer granted it anew.
+func (s Settings) grantRights() (rights []rbac.Right) {
+	may := func(federated, verb string, resources ...string) {
+		if !slices.Contains(s.Resources, federated) {
+			return
+		}
+		for _, resource := range resources {
+			rights = append(rights, rbac.Right{Group: rbacv1.GroupName, Resource: resource, Verbs: []string{verb}}.IfGranted())
+		}
+	}
+	may(kinds.Roles, "escalate", "roles")
+	may(kinds.RoleBindings, "bind", "roles", "clusterroles")
+	may(kinds.ClusterRoles, "escalate", "clusterroles")
+	may(kinds.ClusterRoleBindings, "bind", "clusterroles")
+	return rights
+}
+
+// grantRemedy returns what to put before a member's refusal of a role or a binding, or "".
+func grantRemedy(refusal *apierrors.StatusError) string {
+	if details := refusal.Status().Details; apierrors.IsForbidden(refusal) && details != nil && details.Group == rbacv1.GroupName {
+		return "the account there must hold the rights that it grants, or have the verbs escalate and bind: "
+	}
+	return ""
+}
