@@ -50,7 +50,9 @@ func Split(b Budget) (entries map[string]placement.Entry, wait time.Duration) {
 	for _, m := range maxes.Members {
 		if split[m.Name] > 0 {
 			share := placement.Share{Min: max(1, min(m.Min, split[m.Name])), Max: split[m.Name], Weight: m.Weight}
-			mins.Members = append(mins.Members, placement.Member{Name: m.Name, Share: share, Current: b.Old.Members[m.Name].Min, Capacity: placement.Unbounded})
+			mins.Members = append(mins.Members, placement.Member{
+				Name: m.Name, Share: share, Current: b.Old.Members[m.Name].Min, Capacity: placement.Unbounded, Returning: m.Returning,
+			})
 			mins.Total += share.Min
 		}
 	}
@@ -82,6 +84,29 @@ func Split(b Budget) (entries map[string]placement.Entry, wait time.Duration) {
 		}
 	}
 	return entries, wait
+}
+
+// Whole gives every member that is not lost all of the limits.
+func Whole(b Budget) map[string]placement.Entry {
+	entries := b.Selection.Entries()
+	for _, target := range b.Selection.Targets {
+		entries[target.Name] = placement.Entry{Min: b.Min, Replicas: b.Max}
+		if target.Lost {
+			entries[target.Name] = placement.Entry{Lost: true}
+		}
+	}
+	return entries
+}
+
+// Limits returns what a member's autoscaler is set to, given its part of the budget and its target's record. While replicas
+// move between members, the minimum makes it start those that come, and the maximum lets it keep those that have yet to go.
+func Limits(member string, part placement.Entry, target placement.Record) (low, high int64) {
+	runs := target.Members[member]
+	low, high = part.Min, max(part.Replicas, runs.Replicas+runs.Surplus)
+	if target.Moving() {
+		low = max(low, runs.Replicas)
+	}
+	return low, high
 }
 
 // trader is a member that may give or take a replica of its limits now.

@@ -12,7 +12,11 @@ import (
 const Unbounded = math.MaxInt32
 
 // Share is what a member is to get. Weight divides what is left after the minimums.
-type Share struct{ Min, Max, Weight int64 }
+type Share struct {
+	Min    int64 `json:"min,omitempty"`
+	Max    int64 `json:"max,omitempty"`
+	Weight int64 `json:"weight,omitempty"`
+}
 
 // Member is what Divide knows of one member.
 type Member struct {
@@ -20,11 +24,13 @@ type Member struct {
 	Share
 	// Current is what the member was given before, and Capacity what it has room for.
 	Current, Capacity int64
+	// Returning gives the member what a rebalance would, at the cost of those that have more.
+	Returning bool
 }
 
 // Request asks for a division of Total.
 type Request struct {
-	// Key breaks ties, so that not every object's odd replica goes to the same member.
+	// Key breaks ties, so that not every namespace's odd replicas go to the same member.
 	Key     string
 	Total   int64
 	Members []Member
@@ -92,6 +98,9 @@ func (r Request) divide(members []Member, limit func(Member) int64) []int64 {
 	kept := make([]int64, len(members))
 	for i, m := range members {
 		kept[i] = min(max(m.Current, shares[i].Min), shares[i].Max)
+		if m.Returning {
+			kept[i] = max(kept[i], ideal[i])
+		}
 	}
 	return approach(kept, ideal, r.Total)
 }

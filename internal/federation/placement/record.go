@@ -3,6 +3,7 @@ package placement
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -19,6 +20,12 @@ type Record struct {
 	Each bool `json:"each,omitempty"`
 	// Scheduled says that the hub starts a CronJob's runs, and that its copies are suspended.
 	Scheduled bool `json:"scheduled,omitempty"`
+	// Drained are the members that a taint took replicas from. Each takes its share again when it is next selected.
+	Drained []string `json:"drained,omitempty"`
+	// Shares are the members' weights and limits, unless the rules give none. Fail-over keeps to them while the rules cannot be read.
+	Shares map[string]Share `json:"shares,omitempty"`
+	// CommonTies says that a rebalanced workload breaks ties as the rest of its namespace does.
+	CommonTies bool `json:"commonTies,omitempty"`
 	// Needs names the dependencies that follow the object, as "secrets/NAME".
 	Needs []string `json:"needs,omitempty"`
 	// Parallelism is the Job's when it was planned, and nil until then.
@@ -31,7 +38,9 @@ type Record struct {
 type Entry struct {
 	// Replicas is also a Job's parallelism and an autoscaler's maximum.
 	Replicas int64 `json:"replicas,omitempty"`
-	// Lost marks a member whose share was started elsewhere.
+	// Surplus are the replicas that the member keeps beyond those, until others are available in their place.
+	Surplus int64 `json:"surplus,omitempty"`
+	// Lost marks a member whose share was started elsewhere or, of whole copies, that is no longer waited for.
 	Lost bool `json:"lost,omitempty"`
 	// Leaving marks a member that is no longer selected, until its copy is known to be gone.
 	Leaving bool `json:"leaving,omitempty"`
@@ -75,11 +84,16 @@ func ReadRecord(annotations map[string]string) (Record, error) {
 		return Record{}, fmt.Errorf("annotation %s: %w", RecordAnnotation, err)
 	}
 	for name, e := range r.Members {
-		if min(e.Replicas, e.Min, e.Completions) < 0 || max(e.Replicas, e.Min, e.Completions) > Unbounded {
+		share := r.Shares[name]
+		if !inRange(e.Replicas, e.Surplus, e.Min, e.Completions, share.Min, share.Max, share.Weight) {
 			return Record{}, fmt.Errorf("annotation %s: a number of %s is out of range", RecordAnnotation, name)
 		}
 	}
 	return r, nil
+}
+
+func inRange(numbers ...int64) bool {
+	return slices.Min(numbers) >= 0 && slices.Max(numbers) <= Unbounded
 }
 
 func (r Record) String() string {
@@ -91,4 +105,16 @@ func (r Record) String() string {
 func (r Record) Holds(member string) bool {
 	e, ok := r.Members[member]
 	return ok && !e.Leaving
+}
+
+// Holders returns the members that are meant to have a copy, sorted. The result is never nil.
+func (r Record) Holders() []string {
+	holders := []string{}
+	for name, e := range r.Members {
+		if !e.Leaving {
+			holders = append(holders, name)
+		}
+	}
+	slices.Sort(holders)
+	return holders
 }

@@ -1,17 +1,14 @@
 package placement
 
-import (
-	"maps"
-	"slices"
-
-	"k8s.io/utils/ptr"
-)
+import "k8s.io/utils/ptr"
 
 // Running is a workload's copy in a member that can be seen. It is zero where there is no copy.
 type Running struct {
 	Replicas, Available int64
 	// Capacity is nil unless some of its pods have long been unschedulable.
 	Capacity *int64
+	// Unobserved means that the status is of an earlier spec, and Updating that it shows pods of an earlier template.
+	Unobserved, Updating bool
 }
 
 // Member returns the target as input to Divide, given what the member runs, if that is known. Members
@@ -25,7 +22,11 @@ func (s Target) Member(old Record, running Running, known bool) (m Member, lost 
 	}
 	if entry.Lost || !old.Holds(s.Name) {
 		m.Current = running.Replicas
+		if !known {
+			m.Current = entry.Surplus
+		}
 	}
+	m.Returning = s.Returning
 	if s.Closed {
 		m.Max = min(m.Max, m.Current)
 	}
@@ -49,21 +50,40 @@ func (r Rules) Replicas(key string, total int64, s Selection, old Record, runnin
 	return entries, d.Unplaced
 }
 
-// Retain returns what each member is to run for now. It keeps available replicas above a member's
-// target for as long as they stand in for ones that another member has yet to make available.
-func Retain(total int64, targets map[string]int64, running map[string]Running) map[string]int64 {
-	var planned, available int64
-	for name, target := range targets {
-		planned += target
-		available += min(target, running[name].Replicas, running[name].Available)
+// Workload is what the division of a workload's replicas depends on, beside the rules.
+type Workload struct {
+	Namespace, Name string
+	Total           int64
+	Selection       Selection
+	Old             Record
+	// Running has the members that can be seen.
+	Running map[string]Running
+}
+
+// Divided returns the record of a workload whose replicas the members share. Ties are broken by namespace, so that
+// an application's single pods land together.
+func (r Rules) Divided(w Workload) Record {
+	record := Record{Drained: w.Selection.Drained, Shares: r.Shares(w.Selection)}
+	key := w.Namespace
+	if r.Rebalance {
+		record.CommonTies = w.Old.CommonTies || !r.settledByName(w)
+		if !record.CommonTies {
+			key = w.Namespace + "/" + w.Name
+		}
 	}
-	lacking := max(0, min(total, planned)-available)
-	result := maps.Clone(targets)
-	for _, name := range slices.Sorted(maps.Keys(targets)) {
-		surplus := min(running[name].Replicas, running[name].Available) - targets[name]
-		kept := min(max(0, surplus), lacking)
-		result[name] += kept
-		lacking -= kept
+	record.Members, record.Unplaced = r.Replicas(key, w.Total, w.Selection, w.Old, w.Running)
+	record.HandOver(w.Total, w.Old, w.Running)
+	return record
+}
+
+// settledByName reports whether the record is what breaking ties by the workload's name gives, as records without
+// CommonTies were made. Such a workload is not rebalanced until something else changes.
+func (r Rules) settledByName(w Workload) bool {
+	entries, _ := r.Replicas(w.Namespace+"/"+w.Name, w.Total, w.Selection, w.Old, w.Running)
+	for name, e := range entries {
+		if e.Replicas != w.Old.Members[name].Replicas {
+			return false
+		}
 	}
-	return result
+	return len(w.Old.Members) > 0
 }

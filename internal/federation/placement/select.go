@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -27,6 +28,8 @@ type Target struct {
 	Closed bool
 	// Lost means that the member has been unreachable past the grace period.
 	Lost bool
+	// Returning means that a taint had emptied the member, and has gone.
+	Returning bool
 }
 
 // Selection is the members that are meant to hold an object.
@@ -34,6 +37,8 @@ type Selection struct {
 	Targets []Target
 	// Leaving are the members that may hold a copy and should not.
 	Leaving []string
+	// Drained is for the next record of an object that is divided.
+	Drained []string
 	// Wait, unless zero, is the time until the next grace period ends.
 	Wait time.Duration
 }
@@ -42,6 +47,8 @@ type Selection struct {
 type Situation struct {
 	Clusters []Cluster
 	Old      Record
+	// Copies are the members in which a copy is seen. The record may lack one, as when a member joins again.
+	Copies sets.Set[string]
 	// Needed are members that get the object whatever the rules say, because a workload there names it.
 	Needed sets.Set[string]
 	// Within, unless nil, are the only members that may be picked.
@@ -61,12 +68,20 @@ func (r Rules) Select(in Situation) Selection {
 		closed := !cluster.Ready || repels
 		allowed := in.Within == nil || in.Within.Has(cluster.Name)
 		picked := needed || (allowed && r.picks(cluster))
-		if picked && (!closed || in.Old.Holds(cluster.Name)) {
-			s.Targets = append(s.Targets, Target{Cluster: cluster, Share: r.share(cluster.Name), Closed: closed})
+		entry, recorded := in.Old.Members[cluster.Name]
+		hasCopy := in.Old.Holds(cluster.Name) || entry.Stays != "" || in.Copies.Has(cluster.Name)
+		hadShare := entry.Replicas > 0 || entry.Lost
+		drained := slices.Contains(in.Old.Drained, cluster.Name) || (hadShare && !picked && r.tainted(cluster, v1alpha1.NoExecute))
+		returning := drained && picked && !closed
+		if drained && !returning {
+			s.Drained = append(s.Drained, cluster.Name)
+		}
+		if picked && (!closed || hasCopy) {
+			s.Targets = append(s.Targets, Target{Cluster: cluster, Share: r.share(cluster.Name), Closed: closed, Returning: returning})
 			if !closed && (takeoverSince.IsZero() || cluster.Since.Before(takeoverSince)) {
 				takeoverSince = cluster.Since
 			}
-		} else if _, recorded := in.Old.Members[cluster.Name]; recorded {
+		} else if recorded || hasCopy {
 			s.Leaving = append(s.Leaving, cluster.Name)
 		}
 	}
@@ -88,6 +103,32 @@ func (r Rules) Select(in Situation) Selection {
 		}
 	}
 	return s
+}
+
+// SelectRecorded stands in for rules that cannot be read. It keeps to the members and the shares of the record, so that
+// fail-over goes on between them. Nobody knows which taints are tolerated, so each closes its member, and none drains it.
+func SelectRecorded(in Situation) (Rules, Selection) {
+	r := Rules{Each: in.Old.Each, listed: in.Old.Holders(), shares: in.Old.Shares}
+	in.Needed, in.Copies = nil, nil
+	in.Clusters = slices.Clone(in.Clusters)
+	for i, cluster := range in.Clusters {
+		if len(cluster.Taints) > 0 {
+			in.Clusters[i].Taints = []v1alpha1.Taint{{Effect: v1alpha1.NoSchedule}}
+		}
+	}
+	return r, r.Select(in)
+}
+
+// Shares returns the record's shares.
+func (r Rules) Shares(s Selection) map[string]Share {
+	if r.shares == nil {
+		return nil
+	}
+	shares := map[string]Share{}
+	for _, target := range s.Targets {
+		shares[target.Name] = target.Share
+	}
+	return shares
 }
 
 // Entries returns the record's members for an object that is copied whole.

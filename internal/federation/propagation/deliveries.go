@@ -2,6 +2,7 @@ package propagation
 
 import (
 	"fmt"
+	"maps"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -19,6 +20,12 @@ type desiredState struct {
 	adopt bool
 	// scaled leaves the replicas of a running copy to the member's autoscaler.
 	scaled bool
+	// blind means that the replicas were planned without sight of a copy. If there is one, it keeps any more that it has.
+	blind bool
+	// only, unless nil, has the only fields of the spec to write. copy is then the member's, as it was seen.
+	only map[string]any
+	// departure is zero unless the copy is to go by a change of placement.
+	departure departure
 }
 
 // equal is false if other is nil.
@@ -27,9 +34,10 @@ func (d *desiredState) equal(other *desiredState) bool {
 		return false
 	}
 	if d.copy == nil || other.copy == nil {
-		return d.copy == other.copy
+		return d.copy == other.copy && d.departure == other.departure
 	}
-	return d.adopt == other.adopt && d.scaled == other.scaled && version(d.copy) == version(other.copy)
+	sameManner := d.adopt == other.adopt && d.scaled == other.scaled && d.blind == other.blind
+	return sameManner && maps.Equal(d.only, other.only) && version(d.copy) == version(other.copy)
 }
 
 // version identifies the content of a copy that has its digest.
@@ -53,6 +61,9 @@ type delivery struct {
 	leftover leftover
 	// unservedSince is since when a Service has had a ready endpoint only in other members, or zero.
 	unservedSince time.Time
+	// adoptable is the member's own workload, and reduction what was last taken from its copy.
+	adoptable adoptable
+	reduction reduction
 }
 
 // attempt is the part of a delivery that starts afresh with each desired state.
@@ -65,6 +76,8 @@ type attempt struct {
 	err error
 	// gone means that a live read has shown that there is no copy.
 	gone bool
+	// inUse means that a live read has shown pods that use a copy which is to leave.
+	inUse bool
 }
 
 // overdueAt returns from when the attempt's delay is worth reporting. A queued attempt is not overdue while the

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -39,29 +40,35 @@ type memberStatus struct {
 // dispatch sets each member's desired state, and sums up how far they have come.
 func (s *hubSync) dispatch(next plan, copies map[string]*kinds.Object) outcome {
 	out := outcome{record: next.record, lost: next.lost, current: true}
-	adopt := s.Adopt || s.obj.GetAnnotations()[v1alpha1.AdoptAnnotation] == "true"
+	adopt := s.adopts()
 	var lines []string
 	for _, m := range s.snapshot.members {
 		entry, recorded := next.record.Members[m.Name]
-		unrecordedCopy := !recorded && s.hasCopy(m.Name)
+		rescale, untouched := next.untouched[m.Name]
 		var status memberStatus
 		switch want := copies[m.Name]; {
 		case want != nil:
 			if !s.oldRecord.Holds(m.Name) {
 				s.deliveries.update(s.key, m.Name, func(d *delivery) { d.untried = true })
 			}
-			status = s.requestCopy(&out, m.Name, &desiredState{copy: want, adopt: adopt, scaled: next.scaled.Has(m.Name)})
-		case entry.Leaving || unrecordedCopy:
-			status = s.requestRemoval(&out, m.Name)
-			status.behind = false
+			blind := s.kind.Serves() && s.observed[m.Name].copy == nil
+			status = s.requestCopy(&out, m.Name, &desiredState{copy: want, adopt: adopt, scaled: next.scaled.Has(m.Name), blind: blind})
+		case untouched:
+			status = s.requestScale(&out, m.Name, rescale)
+		case entry.Leaving:
+			status = s.requestDeparture(&out, m.Name, next.deleteData)
 		default:
 			s.deliveries.setDesired(s.key, m.Name, nil)
 			status = memberStatus{text: strings.ToLower(cmp.Or(entry.Ended, "not started"))}
 		}
+		if entry.Leaving {
+			status = leavingStatus(status, entry.Stays)
+			status.behind = next.outdated.Has(m.Name)
+		}
 		if next.lost.Has(m.Name) || entry.Lost {
 			status = memberStatus{text: errUnreachable.Error(), reason: reasonUnreachable}
 		}
-		if entry.Lost {
+		if entry.Lost && (next.divided || s.kind.Division == kinds.Budget) && !next.record.Each {
 			status.text += ", failed over"
 			s.warn(reasonFailover, "%s has been unreachable for %v; its share starts elsewhere", m.Name, s.FailoverAfter)
 		}
@@ -71,18 +78,45 @@ func (s *hubSync) dispatch(next plan, copies map[string]*kinds.Object) outcome {
 			out.current = out.current && !status.behind
 		}
 	}
-	if unplaced := describeUnplaced(next.record); unplaced != "" {
+	if unplaced := describeUnplaced(next.record); unplaced != "" && !next.handedBack {
 		s.warn(reasonUnplaced, "%s", unplaced)
-		lines = append(lines, unplaced)
+		if len(next.record.Holders()) == 0 {
+			lines = slices.Insert(lines, 0, unplaced)
+		} else {
+			lines = append(lines, unplaced)
+		}
 		out.report.Reason = reasonUnplaced
 	}
 	out.report = kinds.Report{OK: out.report.Reason == "", Reason: cmp.Or(out.report.Reason, reasonPlaced), Message: strings.Join(lines, "; ")}
 	return out
 }
 
+// adopts reports whether the copies may take over members' own objects.
+func (s *hubSync) adopts() bool {
+	return s.Adopt || s.obj.GetAnnotations()[v1alpha1.AdoptAnnotation] == "true"
+}
+
+// leavingStatus adds to the line of a member that is no longer selected why it still has its copy.
+func leavingStatus(status memberStatus, stays placement.Reason) memberStatus {
+	switch stays {
+	case placement.NowhereToGo:
+		status.text += ", stays since it has nowhere to go"
+		status.reason = cmp.Or(status.reason, reasonUnplaced)
+	case placement.AwaitsReplacement:
+		status.text += ", stays until its replacement is available"
+		status.reason = cmp.Or(status.reason, reasonPending)
+	case placement.InUse:
+		status.text += ", stays while pods may need it"
+		status.reason = cmp.Or(status.reason, reasonPending)
+	case placement.HoldsData:
+		status.text += ", stays since it holds data"
+	}
+	return status
+}
+
 func describeUnplaced(record placement.Record) string {
 	switch {
-	case len(record.Members) == 0:
+	case len(record.Holders()) == 0:
 		return "no ready member is selected and has room"
 	case record.Unplaced > 0:
 		return fmt.Sprintf("no member has room for %d of the replicas", record.Unplaced)
@@ -110,13 +144,47 @@ func (s *hubSync) requestCopy(out *outcome, member string, desired *desiredState
 	return status
 }
 
-// requestRemoval asks for the copy to be deleted. That needs no watch, since only a live read proves it.
+// requestScale asks for a copy to stay as it is, but for what rescale, unless nil, makes of its scaleFields.
+func (s *hubSync) requestScale(out *outcome, member string, rescale func(*kinds.Object)) memberStatus {
+	seen := s.observed[member]
+	var status memberStatus
+	switch changed := rescaled(seen.copy, rescale); {
+	case seen.err != nil:
+		status = s.unobservedStatus(seen)
+	case seen.copy == nil:
+		status = memberStatus{text: "has no copy", reason: reasonPending, behind: true}
+	case len(changed) == 0:
+		status = memberStatus{text: s.kind.Summary(seen.copy)}
+	default:
+		return s.request(out, member, &desiredState{copy: seen.copy, only: changed}, "scaling")
+	}
+	s.deliveries.setDesired(s.key, member, nil)
+	return status
+}
+
+// requestRemoval asks for the copy of a deleted object to be deleted.
 func (s *hubSync) requestRemoval(out *outcome, member string) memberStatus {
+	return s.requestAbsence(out, member, &desiredState{})
+}
+
+// requestDeparture asks for the copy to leave a member that is no longer to hold it.
+func (s *hubSync) requestDeparture(out *outcome, member string, deleteData bool) memberStatus {
+	seen := s.observed[member]
+	d := departure{asked: true, unseen: seen.err == nil && seen.copy == nil, deleteData: deleteData}
+	status := s.requestAbsence(out, member, &desiredState{departure: d})
+	if status.reason == reasonPending && s.deliveries.get(s.key, member).inUse {
+		return memberStatus{text: "in place"}
+	}
+	return status
+}
+
+// requestAbsence needs no watch, since only a live read proves that there is no copy.
+func (s *hubSync) requestAbsence(out *outcome, member string, desired *desiredState) memberStatus {
 	if seen := s.observed[member]; seen.conn == nil {
-		s.deliveries.setDesired(s.key, member, &desiredState{})
+		s.deliveries.setDesired(s.key, member, desired)
 		return s.unobservedStatus(seen)
 	}
-	return s.request(out, member, &desiredState{}, "deleting")
+	return s.request(out, member, desired, "deleting")
 }
 
 func (s *hubSync) unobservedStatus(seen observation) memberStatus {
@@ -155,7 +223,7 @@ func (s *hubSync) request(out *outcome, member string, desired *desiredState, ac
 	switch {
 	case errors.Is(d.err, errNameTaken):
 		return s.conflictStatus(member)
-	case hopeful && overdueAt.After(s.now):
+	case hopeful && overdueAt.After(s.now) && !d.inUse:
 		if overdueAt.After(out.quietUntil) {
 			out.quietUntil = overdueAt
 		}

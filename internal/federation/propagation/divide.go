@@ -1,7 +1,6 @@
 package propagation
 
 import (
-	"cmp"
 	"maps"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -11,107 +10,145 @@ import (
 	"github.com/flyball-io/flyball/internal/federation/placement"
 )
 
+func newPlan(record placement.Record, deleteData bool) plan {
+	return plan{
+		record: record, deleteData: deleteData, lost: sets.New[string](),
+		adjust: map[string]func(*kinds.Object){}, untouched: map[string]func(*kinds.Object){},
+	}
+}
+
 // plan gathers what the members run and has the kind's planner divide the object.
 func (s *hubSync) plan(rules placement.Rules, selection placement.Selection) plan {
 	s.wakeAfter(selection.Wait)
-	next := plan{record: placement.Record{Members: selection.Entries()}, adjust: map[string]func(*kinds.Object){}, lost: sets.New[string]()}
+	next := newPlan(placement.Record{Members: selection.Entries()}, rules.DeleteData)
 	for _, target := range selection.Targets {
 		next.adjust[target.Name] = nil
 		if target.Lost && s.kind.Division != kinds.Parts {
 			next.lost.Insert(target.Name)
 		}
 	}
-	switch limits, scaled := s.autoscaling(); {
+	switch scaler, scaled := s.autoscaling(); {
 	case scaled:
-		s.planScaled(&next, selection, limits)
-	case s.kind.Division == kinds.Replicas:
-		running := s.running()
-		total := kinds.Int(s.obj, "spec", "replicas")
-		next.record.Members, next.record.Unplaced = rules.Replicas(s.tieKey(), total, selection, s.oldRecord, running)
-		s.setReplicas(&next, total, running)
+		s.planScaled(&next, rules, selection, scaler)
+	case s.kind.Division == kinds.Replicas && !rules.Each:
+		next.record = rules.Divided(s.workload(selection))
+		s.setReplicas(&next)
+	case s.kind.Serves():
+		s.planWhole(&next, rules, selection)
 	case s.kind.Division == kinds.Budget:
-		s.planBudget(&next, selection)
+		s.planBudget(&next, rules, selection)
 	case s.kind.Division == kinds.Parts:
 		s.planJob(&next, rules, selection)
 	}
-	maps.DeleteFunc(next.record.Members, func(name string, e placement.Entry) bool {
-		_, kept := next.adjust[name]
-		return e.Leaving && !kept && s.deliveries.get(s.key, name).gone
-	})
 	return next
 }
 
-// tieKey decides which member gets an odd replica.
-func (s *hubSync) tieKey() string { return s.key.Namespace + "/" + s.key.Name }
+// tieKey decides which member gets an odd replica. It is the same for all of a namespace.
+func (s *hubSync) tieKey() string { return s.key.Namespace }
+
+func (s *hubSync) workload(selection placement.Selection) placement.Workload {
+	return placement.Workload{
+		Namespace: s.key.Namespace, Name: s.key.Name, Total: kinds.Int(s.obj, "spec", "replicas"),
+		Selection: selection, Old: s.oldRecord, Running: s.dependable(),
+	}
+}
+
+func replicasSetTo(n int64) func(*kinds.Object) {
+	return func(c *kinds.Object) { kinds.SetSpec(c, "replicas", n) }
+}
 
 // setReplicas gives each member its planned replicas, and those that it has to keep until others have taken over.
-func (s *hubSync) setReplicas(next *plan, total int64, running map[string]placement.Running) {
-	targets := map[string]int64{}
+func (s *hubSync) setReplicas(next *plan) {
+	next.divided = true
 	for name, e := range next.record.Members {
-		targets[name] = e.Replicas
-	}
-	for name, replicas := range placement.Retain(total, targets, running) {
-		if replicas > 0 || !next.record.Members[name].Leaving {
-			next.adjust[name] = func(c *kinds.Object) { kinds.SetSpec(c, "replicas", replicas) }
+		// Scaling a StatefulSet down may delete claims, so one that leaves goes in one piece.
+		switch seen := s.observed[name].copy; {
+		case !e.Leaving:
+			next.adjust[name] = replicasSetTo(e.Replicas + e.Surplus)
+		case e.Stays != "" && seen != nil && !kinds.MayOwnClaims(seen):
+			next.untouched[name] = replicasSetTo(e.Surplus)
 		}
 	}
 }
 
-// autoscaling returns the record of the federated autoscaler that scales the object, if one does.
-func (s *hubSync) autoscaling() (placement.Record, bool) {
+// planWhole gives every member all of a workload's pods.
+func (s *hubSync) planWhole(next *plan, rules placement.Rules, selection placement.Selection) {
+	next.record.Each = rules.Each
+	for _, target := range selection.Targets {
+		e := placement.Entry{Lost: target.Lost}
+		if rules.Each && !e.Lost {
+			e.Replicas = kinds.Int(s.obj, "spec", "replicas")
+		}
+		next.record.Members[target.Name] = e
+	}
+}
+
+// autoscaling returns the federated autoscaler that scales the object, if one does.
+func (s *hubSync) autoscaling() (placement.Autoscaler, bool) {
 	// As in one cluster, scaling to 0 switches the autoscaler off.
 	if kinds.Int(s.obj, "spec", "replicas") == 0 {
-		return placement.Record{}, false
+		return placement.Autoscaler{}, false
 	}
 	for _, hpa := range s.snapshot.autoscalersOf(s.obj) {
-		if record := recordOf(hpa); len(record.Members) > 0 && hpa.GetDeletionTimestamp() == nil {
-			return record, true
+		record := recordOf(hpa)
+		// An autoscaler is placed after its target. Meanwhile an adopted workload must not be cut to the manifest's replicas.
+		coming := !hasFinalizer(hpa) && s.adopts() && s.runsSomewhere()
+		if (len(record.Members) > 0 || coming) && hpa.GetDeletionTimestamp() == nil {
+			return placement.Autoscaler{Record: record, Max: kinds.Int(hpa, "spec", "maxReplicas")}, true
 		}
 	}
-	return placement.Record{}, false
+	return placement.Autoscaler{}, false
 }
 
-// planScaled lets the members that have an autoscaler keep their own replicas, and empties the others.
-func (s *hubSync) planScaled(next *plan, selection placement.Selection, limits placement.Record) {
-	running := s.running()
-	allKnown := true
-	next.scaled = sets.New[string]()
-	var total int64
-	for _, target := range selection.Targets {
-		state, known := running[target.Name]
-		_, lost := target.Member(s.oldRecord, state, known)
-		entry := placement.Entry{Lost: lost}
-		if limit := limits.Members[target.Name]; limit.Replicas > 0 && !lost {
-			if !known {
-				state.Replicas = s.oldRecord.Members[target.Name].Replicas
-				allKnown = false
-			}
-			// An autoscaler does not start a workload that is at 0.
-			entry.Replicas = cmp.Or(state.Replicas, limit.Min)
-			next.scaled.Insert(target.Name)
-		}
-		next.record.Members[target.Name] = entry
-		total += entry.Replicas
-	}
-	// The hub's spec follows the sum, as under any autoscaler, or its rollout would never count as complete.
-	if allKnown {
-		next.total = total
-	}
-	// While no member has an autoscaler yet, each keeps the replicas that it has.
-	if total == 0 {
-		for _, target := range selection.Targets {
-			next.record.Members[target.Name] = placement.Entry{Replicas: s.oldRecord.Members[target.Name].Replicas, Lost: next.record.Members[target.Name].Lost}
-			total += s.oldRecord.Members[target.Name].Replicas
+func (s *hubSync) runsSomewhere() bool {
+	for _, r := range s.dependable() {
+		if r.Replicas > 0 {
+			return true
 		}
 	}
-	s.setReplicas(next, total, running)
+	return false
 }
 
-// planBudget divides an autoscaler's limits.
-func (s *hubSync) planBudget(next *plan, selection placement.Selection) {
+// planScaled lets the members that have an autoscaler keep their own replicas.
+func (s *hubSync) planScaled(next *plan, rules placement.Rules, selection placement.Selection, scaler placement.Autoscaler) {
+	divide := scaler.Divided
+	if rules.Each {
+		divide = scaler.Each
+	}
+	scaled := divide(s.workload(selection))
+	next.record, next.scaled = scaled.Record, scaled.Members
+	// The hub's spec follows the members, as under any autoscaler, or its rollout would never count as complete.
+	next.total = scaled.Total
+	if !rules.Each {
+		s.setReplicas(next)
+		return
+	}
+	for name, e := range next.record.Members {
+		if e.Replicas > 0 {
+			next.adjust[name] = replicasSetTo(e.Replicas)
+		}
+	}
+}
+
+// planBudget divides an autoscaler's limits or, if its target is copied whole, gives them to every member.
+func (s *hubSync) planBudget(next *plan, rules placement.Rules, selection placement.Selection) {
 	budget := autoscaler.Budget{
 		Key: s.tieKey(), Min: kinds.Int(s.obj, "spec", "minReplicas"), Max: kinds.Int(s.obj, "spec", "maxReplicas"),
 		Selection: selection, Old: s.oldRecord, Scalers: map[string]autoscaler.Scaler{}, Now: s.now, Window: s.AutoscalerWindow,
+	}
+	workload := placement.Record{Each: rules.Each}
+	if _, target := s.snapshot.targetOf(s.obj); target != nil {
+		workload = recordOf(target)
+	}
+	if workload.Each {
+		next.record.Each = true
+		next.record.Members = autoscaler.Whole(budget)
+		for name, e := range next.record.Members {
+			if e.Replicas > 0 {
+				next.adjust[name] = limitsSetTo(e.Min, e.Replicas)
+			}
+		}
+		return
 	}
 	for name, seen := range s.observed {
 		if seen.err == nil {
@@ -120,21 +157,26 @@ func (s *hubSync) planBudget(next *plan, selection placement.Selection) {
 	}
 	entries, wait := autoscaler.Split(budget)
 	s.wakeAfter(wait)
-	next.record.Members = entries
-	for _, target := range selection.Targets {
-		e := entries[target.Name]
+	next.record = placement.Record{Members: entries, Drained: selection.Drained, Shares: rules.Shares(selection)}
+	for name, e := range maps.Clone(entries) {
 		if e.Replicas > 0 {
-			next.adjust[target.Name] = func(c *kinds.Object) {
-				kinds.SetSpec(c, "minReplicas", e.Min)
-				kinds.SetSpec(c, "maxReplicas", e.Replicas)
-			}
+			next.adjust[name] = limitsSetTo(autoscaler.Limits(name, e, workload))
 			continue
 		}
-		delete(next.adjust, target.Name)
-		if _, recorded := s.oldRecord.Members[target.Name]; !recorded {
-			delete(entries, target.Name)
-		} else if !e.Lost {
-			entries[target.Name] = placement.Entry{Leaving: true}
+		delete(next.adjust, name)
+		_, recorded := s.oldRecord.Members[name]
+		switch {
+		case !recorded && !s.hasCopy(name):
+			delete(entries, name)
+		case !e.Lost:
+			entries[name] = placement.Entry{Leaving: true}
 		}
+	}
+}
+
+func limitsSetTo(low, high int64) func(*kinds.Object) {
+	return func(c *kinds.Object) {
+		kinds.SetSpec(c, "minReplicas", low)
+		kinds.SetSpec(c, "maxReplicas", high)
 	}
 }

@@ -8,13 +8,15 @@
 // The hub's sync (hubsync.go) reads the members only from watches. It takes these steps:
 //
 //  1. Admit. Is the object federated, in itself or because a workload needs it? (admit.go)
-//  2. Plan. Which members hold it, and with what share? (place.go and divide.go, with package placement)
+//  2. Plan. Which members hold it, with what share, and which copies must stay where they are no longer selected?
+//     (place.go, divide.go and leave.go, with package placement)
 //  3. Record the plan on the object, together with the finalizer. (place.go)
 //  4. Dispatch. Set each member's desired copy, and wake the keys of those that lack it. (dispatch.go)
 //  5. Publish the merged status, and a line about each member. (publish.go)
 //
-// For an object that is being deleted or has opted out, it has the copies removed instead, and then takes the
-// finalizer off. (release.go)
+// For an object that is being deleted, it has the copies removed instead, and then takes the finalizer off. (release.go)
+// One that has opted out leaves every member, and the hub is its replacement. (handback.go)
+// While an object's rules cannot be read, its record stands in for them, and only numbers of replicas change. (recorded.go)
 //
 // A member's sync (membersync.go) applies or deletes one copy, notes the result, and wakes the hub's key if the
 // result is new. A member gets only a few workers (limits.go), so a member that hangs delays no other.
@@ -26,6 +28,17 @@
 //
 // The two kinds of sync talk through deliveries (deliveries.go), which are only in memory. A new holder of the
 // claim rebuilds them by syncing every object.
+//
+// # Unselected is not deleted
+//
+// A member that is no longer selected is Leaving in the record. Its copy is not written to again, but to scale it down,
+// and Stays says why it is still there. Two checks come before it goes. The hub's sync waits for the replacement, and for
+// the workloads that may need the copy (leave.go and inuse.go). The member's sync then reads the pods live, and
+// frees any claims that the copy owns (depart.go). A workload's entry lasts until its last pod has stopped, so the
+// records alone say when a member is empty.
+//
+// Replicas are given up against what the watches show, less what this process has already taken away (reduction.go).
+// A workload that is to be adopted is read before it is planned. (adoptable.go)
 //
 // # Unknown is not absent
 //

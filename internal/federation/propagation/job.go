@@ -20,7 +20,7 @@ func (s *hubSync) planJob(next *plan, rules placement.Rules, selection placement
 	clear(next.adjust)
 	// A whole copy does not depend on the others, and may do harm if it is stopped half-way.
 	failing := kinds.FailedPart(next.record) != "" && !next.record.Each
-	for name, parallelism := range next.record.JobParallelism(s.tieKey(), job.Parallelism) {
+	for name, parallelism := range next.record.JobParallelism(s.key.Namespace+"/"+s.key.Name, job.Parallelism) {
 		e := next.record.Members[name]
 		tooLateToStart := failing && s.observed[name].copy == nil
 		if e.Ended != "" || tooLateToStart {

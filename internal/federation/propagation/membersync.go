@@ -48,6 +48,9 @@ func (s memberSync) run(ctx context.Context) error {
 	if err := s.checkLeftover(ctx, before.leftover); err != nil {
 		return err
 	}
+	if err := s.readAdoptable(ctx, before.adoptable); err != nil {
+		return err
+	}
 	if before.desired == nil || before.gone {
 		return nil
 	}
@@ -62,9 +65,14 @@ func (s memberSync) run(ctx context.Context) error {
 	})
 	var gone bool
 	var err error
-	if before.desired.copy == nil {
+	switch {
+	case before.desired.departure.asked:
+		gone, err = s.depart(ctx, before.attempt)
+	case before.desired.copy == nil:
 		gone, err = s.remove(ctx)
-	} else {
+	case before.desired.only != nil:
+		err = s.rescale(ctx, before.desired.only)
+	default:
 		err = s.apply(ctx, before.desired, before.untried)
 	}
 	if err == nil {
@@ -72,6 +80,9 @@ func (s memberSync) run(ctx context.Context) error {
 	}
 	s.update(func(d *delivery) {
 		d.untried = false
+		if err != nil {
+			d.reduction = reduction{}
+		}
 		if d.desired == before.desired {
 			d.gone = gone
 			d.err = err
@@ -168,13 +179,14 @@ func (s memberSync) apply(ctx context.Context, desired *desiredState, untried bo
 // write brings the member's object to the desired state. If have is nil it can only create.
 func (s memberSync) write(ctx context.Context, desired *desiredState, have *kinds.Object) error {
 	want := kinds.Draft(desired.copy)
-	if replicas := kinds.Int(have, "spec", "replicas"); desired.scaled && replicas > 0 {
+	if replicas := kinds.Int(have, "spec", "replicas"); desired.leavesReplicas(replicas) {
 		kinds.SetSpec(want, "replicas", replicas)
 	}
 	terminating := have != nil && have.GetDeletionTimestamp() != nil
 	if terminating || s.deliveries.upToDate(s.key, s.member.Name, have, want) {
 		return nil
 	}
+	s.noteReduction(have, kinds.Int(want, "spec", "replicas"))
 	stored, err := s.send(ctx, want, have, desired.scaled)
 	if err != nil {
 		return err

@@ -59,8 +59,9 @@ func orphanPolicyObjects(snap *snapshot) []kind.Object {
 				Expression: "has(oldObject.metadata.deletionTimestamp) && has(oldObject.metadata.finalizers) && 'orphan' in oldObject.metadata.finalizers",
 			}},
 			Validations: []admissionv1.Validation{{
-				Expression: fmt.Sprintf("!has(object.metadata.finalizers) || 'orphan' in object.metadata.finalizers || !(%q in object.metadata.finalizers)", v1alpha1.FederationFinalizer),
-				Message:    "the finalizer orphan stays until federation has seen it and left the copies in place",
+				Expression: fmt.Sprintf("!has(object.metadata.finalizers) || 'orphan' in object.metadata.finalizers || !object.metadata.finalizers.exists(f, f in [%q, %q])",
+					v1alpha1.FederationFinalizer, handbackFinalizer),
+				Message: "the finalizer orphan stays until federation has seen it and left the copies in place",
 			}},
 		}},
 		&admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: meta, Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{

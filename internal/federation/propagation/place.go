@@ -17,7 +17,6 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/internal/federation/kinds"
 	"github.com/flyball-io/flyball/internal/federation/placement"
-	"github.com/flyball-io/flyball/kit"
 )
 
 // plan is what the members are to hold.
@@ -25,11 +24,21 @@ type plan struct {
 	record placement.Record
 	// adjust has an entry for each member that is to hold a copy: the change that gives that copy its share, or nil.
 	adjust map[string]func(*kinds.Object)
+	// untouched is adjust for the members whose copy stays as it is, but for its replicas, its limits or being suspended.
+	untouched map[string]func(*kinds.Object)
+	// divided means that the replicas are shared, so that the planner has said which leaving members keep some.
+	divided bool
+	// outdated has the members whose copy has nowhere to go, and is not of the present spec.
+	outdated sets.Set[string]
+	// deleteData lets claims go with a copy that leaves.
+	deleteData bool
+	// handedBack means that no member is meant to hold the object, which is the hub's own again.
+	handedBack bool
 	// lost has the members whose share runs elsewhere.
 	lost sets.Set[string]
 	// scaled has the members in which an autoscaler sets the replicas. It is nil if no autoscaler targets the object.
 	scaled sets.Set[string]
-	// total is the sum of the scaled members' replicas, or 0 while that is not known.
+	// total is what the hub's replicas become, to follow those of the scaled members. It is 0 while that is not known.
 	total int64
 }
 
@@ -39,22 +48,29 @@ const firstProbeWait = 3 * time.Second
 func (s *hubSync) place(ctx context.Context, inItself bool, needed sets.Set[string]) error {
 	rules, err := s.placementRules(inItself)
 	if err != nil {
-		return s.freeze(ctx, reasonInvalid, err.Error())
+		return s.followRecord(ctx, err)
 	}
 	situation, ready := s.situation(needed)
 	if !ready {
 		return nil
 	}
-	next := s.plan(rules, rules.Select(situation))
+	selection := rules.Select(situation)
+	if wait := s.awaitAdoptable(selection); wait > 0 {
+		s.wakeAfter(wait)
+		return nil
+	}
+	next := s.plan(rules, selection)
 	s.planKind(&next, rules)
 	if next.record.Given, err = s.given(ctx); err != nil {
 		return err
 	}
 	copies, err := s.render(rules, next)
 	if err != nil {
-		return s.freeze(ctx, reasonInvalid, err.Error())
+		return s.followRecord(ctx, err)
 	}
-	next.record.Needs = s.needs(rules, copies)
+	s.holdLeaving(&next, s.awaited(next, selection, copies))
+	next.outdated = s.outdated(rules, next)
+	next.record.Needs = s.needs(rules, next, copies)
 	// The record goes first, so that no copy is ever made that a deletion would not wait for.
 	if err := s.writeRecord(ctx, next); err != nil {
 		return fmt.Errorf("record the placement: %w", err)
@@ -65,7 +81,7 @@ func (s *hubSync) place(ctx context.Context, inItself bool, needed sets.Set[stri
 // situation gathers what selection depends on. ready is false while a new member awaits its first probe, or an
 // autoscaler's target its placement.
 func (s *hubSync) situation(needed sets.Set[string]) (_ placement.Situation, ready bool) {
-	situation := placement.Situation{Old: s.oldRecord, Needed: needed, Now: s.now, Grace: s.FailoverAfter}
+	situation := placement.Situation{Old: s.oldRecord, Copies: s.copyHolders(), Needed: needed, Now: s.now, Grace: s.FailoverAfter}
 	firstDivision := !hasFinalizer(s.obj) && s.kind.Division != kinds.Whole
 	for _, m := range s.snapshot.members {
 		situation.Clusters = append(situation.Clusters, m.Cluster)
@@ -80,7 +96,7 @@ func (s *hubSync) situation(needed sets.Set[string]) (_ placement.Situation, rea
 	if s.kind.name == kinds.Autoscalers {
 		if _, target := s.snapshot.targetOf(s.obj); target != nil {
 			record := recordOf(target)
-			situation.Within = sets.New(kit.Filter(slices.Collect(maps.Keys(record.Members)), record.Holds)...)
+			situation.Within = sets.New(record.Holders()...)
 			return situation, hasFinalizer(target)
 		}
 	}
@@ -159,11 +175,14 @@ func overridden(base *kinds.Object, rules placement.Rules, member placement.Clus
 }
 
 // needs returns what the copies' pods name. What they named before stays until no old pod is left.
-func (s *hubSync) needs(rules placement.Rules, copies map[string]*kinds.Object) []string {
+func (s *hubSync) needs(rules placement.Rules, next plan, copies map[string]*kinds.Object) []string {
 	if !rules.Dependencies {
 		return nil
 	}
 	needs := sets.New(s.kind.Dependencies(s.obj)...)
+	if len(next.untouched) > 0 {
+		needs.Insert(s.oldRecord.Needs...)
+	}
 	for name, want := range copies {
 		needs.Insert(s.kind.Dependencies(want)...)
 		if have := s.observed[name].copy; have == nil || digestOf(have) != digestOf(want) || !kinds.RolledOut(have) {
@@ -180,9 +199,11 @@ func (s *hubSync) writeRecord(ctx context.Context, next plan) (err error) {
 		text, _ := json.Marshal(struct{ Names []string }{sets.List(next.scaled)}) // Plain fields cannot fail to encode.
 		scaled = string(text)
 	}
+	s.warnOfHubPods()
 	before := s.obj
 	s.obj, err = s.edit(ctx, func(obj *kinds.Object) {
 		reconcile.AddFinalizer(obj, v1alpha1.FederationFinalizer)
+		reconcile.RemoveFinalizer(obj, handbackFinalizer)
 		if s.kind.metadata != nil {
 			obj.SetLabels(withEntry(obj.GetLabels(), kinds.HeldLabel, "true"))
 		}

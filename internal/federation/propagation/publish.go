@@ -67,7 +67,7 @@ func sameFigures(a, b map[string]any) bool {
 }
 
 func (s *hubSync) writeStatus(ctx context.Context, status map[string]any) error {
-	if !s.kind.hasStatus || !s.kind.Merges() || equality.Semantic.DeepEqual(kinds.Status(s.obj), status) {
+	if !s.kind.hasStatus || !s.kind.Merges() || handedBack(s.obj) || equality.Semantic.DeepEqual(kinds.Status(s.obj), status) {
 		return nil
 	}
 	written, err := s.kind.api.Sub("status").Edit(ctx, s.obj, func(obj *kinds.Object) { obj.Object["status"] = status })
@@ -90,14 +90,15 @@ func (s *hubSync) ingresses(out outcome) string {
 	var backends []kinds.Backend
 	for _, name := range slices.Sorted(maps.Keys(out.record.Members)) {
 		seen, joined := s.observed[name]
-		if !joined || !out.record.Holds(name) {
+		if !joined {
 			continue
 		}
-		b := kinds.Backend{Member: name, Copy: seen.copy, Lost: out.lost.Has(name)}
+		b := kinds.Backend{Member: name, Copy: seen.copy}
 		if seen.err == nil {
 			b.Serving, b.Known = seen.conn.serving(s.key)
 		}
 		backends = append(backends, b)
 	}
+	s.markReplaced(backends, out)
 	return kinds.Ingresses(s.obj, backends)
 }

@@ -14,8 +14,9 @@ import (
 	"github.com/flyball-io/flyball/internal/federation/placement"
 )
 
+// hasFinalizer reports whether the object may have copies.
 func hasFinalizer(obj kind.Object) bool {
-	return reconcile.HasFinalizer(obj, v1alpha1.FederationFinalizer)
+	return reconcile.HasFinalizer(obj, v1alpha1.FederationFinalizer) || handedBack(obj)
 }
 
 // recordOf returns the record of an object that has the finalizer. On any other object, a record was pasted from elsewhere.

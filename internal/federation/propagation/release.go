@@ -61,7 +61,7 @@ func (s *hubSync) withdraw(ctx context.Context) error {
 	case !s.snapshot.healthy:
 		return nil // A workload that cannot be seen may need it.
 	}
-	return s.removeCopies(ctx)
+	return s.handBack(ctx)
 }
 
 // kept reports whether the object's copies outlast the need for them. Deleting a member's namespace would
@@ -132,6 +132,7 @@ func (s *hubSync) release(ctx context.Context) (err error) {
 	}
 	_, err = s.edit(ctx, func(obj *kinds.Object) {
 		reconcile.RemoveFinalizer(obj, v1alpha1.FederationFinalizer)
+		reconcile.RemoveFinalizer(obj, handbackFinalizer)
 		if !stays {
 			return
 		}

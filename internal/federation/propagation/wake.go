@@ -15,6 +15,12 @@ import (
 func (c *controller) hubChanged(k *hubKind, change loop.Change[*kinds.Object]) {
 	snap := c.snapshot.Load()
 	change.Wake(k.key(change.Object()))
+	if k.holdsOthers() {
+		snap.wakeInUse(change)
+	}
+	if k.Serves() {
+		snap.wakeFronts(k, change)
+	}
 	for _, obj := range change.Both() {
 		for _, key := range dependencies(obj) {
 			change.Wake(key)
