@@ -27,6 +27,8 @@ type Scaled struct {
 	Members sets.Set[string]
 	// Total is what the hub's spec is to say, or 0 while that is not known.
 	Total int64
+	// RoomComing means that the autoscaler has yet to share out the part of a member that is lost or leaving.
+	RoomComing bool
 }
 
 // Divided lets each member keep the replicas that it has, within its part of the autoscaler's maximum. What a member has
@@ -81,6 +83,16 @@ func (a Autoscaler) Divided(w Workload) Scaled {
 	plan.Record.HandOver(request.Total, w.Old, w.Running)
 	if allKnown {
 		plan.Total = request.Total
+	}
+	for name, e := range plan.Record.Members {
+		givenUp := e.Lost || e.Leaving
+		plan.RoomComing = plan.RoomComing || (givenUp && a.Members[name].Replicas > 0 && len(request.Members) > 0)
+	}
+	for name, e := range plan.Record.Members {
+		if plan.RoomComing && e.Stays == NowhereToGo {
+			e.Stays = AwaitsReplacement
+			plan.Record.Members[name] = e
+		}
 	}
 	return plan
 }

@@ -44,6 +44,7 @@ func (s *hubSync) dispatch(next plan, copies map[string]*kinds.Object) outcome {
 	var lines []string
 	for _, m := range s.snapshot.members {
 		entry, recorded := next.record.Members[m.Name]
+		_, wasRecorded := s.oldRecord.Members[m.Name]
 		rescale, untouched := next.untouched[m.Name]
 		var status memberStatus
 		switch want := copies[m.Name]; {
@@ -57,6 +58,8 @@ func (s *hubSync) dispatch(next plan, copies map[string]*kinds.Object) outcome {
 			status = s.requestScale(&out, m.Name, rescale)
 		case entry.Leaving:
 			status = s.requestDeparture(&out, m.Name, next.deleteData)
+		case wasRecorded && !recorded && s.deliveries.get(s.key, m.Name).gone:
+			// The proof that the copy is gone is kept until the hub stores a record without the member.
 		default:
 			s.deliveries.setDesired(s.key, m.Name, nil)
 			status = memberStatus{text: strings.ToLower(cmp.Or(entry.Ended, "not started"))}
@@ -78,7 +81,7 @@ func (s *hubSync) dispatch(next plan, copies map[string]*kinds.Object) outcome {
 			out.current = out.current && !status.behind
 		}
 	}
-	if unplaced := describeUnplaced(next.record); unplaced != "" && !next.handedBack {
+	if unplaced := describeUnplaced(next.record); unplaced != "" && !next.unplacedIsFine {
 		s.warn(reasonUnplaced, "%s", unplaced)
 		if len(next.record.Holders()) == 0 {
 			lines = slices.Insert(lines, 0, unplaced)

@@ -1,8 +1,6 @@
 package propagation
 
 import (
-	"maps"
-
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flyball-io/flyball/internal/federation/autoscaler"
@@ -119,6 +117,7 @@ func (s *hubSync) planScaled(next *plan, rules placement.Rules, selection placem
 	next.record, next.scaled = scaled.Record, scaled.Members
 	// The hub's spec follows the members, as under any autoscaler, or its rollout would never count as complete.
 	next.total = scaled.Total
+	next.unplacedIsFine = scaled.RoomComing
 	if !rules.Each {
 		s.setReplicas(next)
 		return
@@ -158,7 +157,7 @@ func (s *hubSync) planBudget(next *plan, rules placement.Rules, selection placem
 	entries, wait := autoscaler.Split(budget)
 	s.wakeAfter(wait)
 	next.record = placement.Record{Members: entries, Drained: selection.Drained, Shares: rules.Shares(selection)}
-	for name, e := range maps.Clone(entries) {
+	for name, e := range entries {
 		if e.Replicas > 0 {
 			next.adjust[name] = limitsSetTo(autoscaler.Limits(name, e, workload))
 			continue
@@ -166,7 +165,7 @@ func (s *hubSync) planBudget(next *plan, rules placement.Rules, selection placem
 		delete(next.adjust, name)
 		_, recorded := s.oldRecord.Members[name]
 		switch {
-		case !recorded && !s.hasCopy(name):
+		case !recorded && !s.copyHolders().Has(name):
 			delete(entries, name)
 		case !e.Lost:
 			entries[name] = placement.Entry{Leaving: true}

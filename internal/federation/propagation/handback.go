@@ -38,7 +38,7 @@ func (s *hubSync) handBack(ctx context.Context) error {
 		return s.removeCopies(ctx) // On a dedicated hub, the workload's new owner makes its own.
 	}
 	next := newPlan(s.oldRecord, rules.DeleteData)
-	next.handedBack = true
+	next.unplacedIsFine = true
 	next.record.Members, next.record.Unplaced = map[string]placement.Entry{}, 0
 	holders := s.copyHolders()
 	for _, m := range s.snapshot.members {

@@ -71,14 +71,14 @@ func (s *hubSync) whyStays(member string, awaited placement.Reason, deleteData b
 func (s *hubSync) awaited(next plan, selection placement.Selection, copies map[string]*kinds.Object) func(string) placement.Reason {
 	return func(member string) placement.Reason {
 		switch {
+		case s.kind.Division == kinds.Budget:
+			return s.awaitedAutoscaler(member, next.record)
 		case len(selection.Targets) == 0:
 			return placement.NowhereToGo
 		case s.kind.Serves() && next.divided:
 			return ""
 		case s.kind.Serves():
 			return s.awaitedPods(member, next.record, copies)
-		case s.kind.Division == kinds.Budget:
-			return s.awaitedAutoscaler(member, next.record)
 		case s.kind.HasPods():
 			return s.awaitedRuns(member)
 		}
@@ -138,11 +138,15 @@ func (s *hubSync) awaitedRuns(member string) placement.Reason {
 	return ""
 }
 
-// awaitedAutoscaler lets an autoscaler go as soon as another member has one, since it would resist the move of its target.
+// awaitedAutoscaler lets an autoscaler go as soon as its target has somewhere to move, since it would resist that.
 // That of a whole copy stays with it.
 func (s *hubSync) awaitedAutoscaler(member string, record placement.Record) placement.Reason {
-	if _, target := s.snapshot.targetOf(s.obj); target != nil && record.Each && recordOf(target).Members[member].Stays != "" {
+	switch _, target := s.snapshot.targetOf(s.obj); {
+	case target == nil:
+	case record.Each && recordOf(target).Members[member].Stays != "":
 		return placement.InUse
+	case handedBack(target):
+		return ""
 	}
 	for _, e := range record.Members {
 		if e.Replicas > 0 {

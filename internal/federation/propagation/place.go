@@ -32,8 +32,8 @@ type plan struct {
 	outdated sets.Set[string]
 	// deleteData lets claims go with a copy that leaves.
 	deleteData bool
-	// handedBack means that no member is meant to hold the object, which is the hub's own again.
-	handedBack bool
+	// unplacedIsFine means that what no member takes is no problem: the hub takes it, or room is on its way.
+	unplacedIsFine bool
 	// lost has the members whose share runs elsewhere.
 	lost sets.Set[string]
 	// scaled has the members in which an autoscaler sets the replicas. It is nil if no autoscaler targets the object.
