@@ -139,6 +139,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              deleteData:
+                description: DeleteData also removes claims, volumes and CRDs from
+                  a member that is no longer selected.
+                type: boolean
               includeDependencies:
                 description: IncludeDependencies brings along the ConfigMaps, Secrets
                   and ServiceAccount that a workload's pods name.
@@ -245,10 +249,31 @@ spec:
                 maxItems: 100
                 type: array
                 x-kubernetes-list-type: atomic
+              pick:
+                description: 'Pick, if given, takes only so many of those members:
+                  the ones with the most free capacity, which then stay.'
+                format: int32
+                minimum: 1
+                type: integer
               rebalance:
                 description: Rebalance moves running replicas to keep to the weights.
                   Without it, only new replicas follow them.
                 type: boolean
+              replicas:
+                description: |-
+                  Replicas says whether the members share a workload's replicas, or each runs them all. The default is Each
+                  in a Namespace with the label flyball.io/federate=all, and Divide elsewhere.
+                enum:
+                - Divide
+                - Each
+                type: string
+              serviceAccountName:
+                description: |-
+                  ServiceAccountName, in a Namespace's policy, has the contents written to each member as that account of the
+                  namespace there, so that the member's RBAC decides.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
               spreadOverRegions:
                 description: SpreadOverRegions divides replicas evenly between regions
                   first, and by weight within each.
