@@ -7,14 +7,15 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// lacking returns how many of the total are not yet available where they are meant to be.
+// available returns the available replicas that the member's spec lets it keep.
+func (r Running) available() int64 { return min(r.Replicas, r.Available) }
+
+// lacking returns how many of the total are not known to be available where they are meant to be. A status that is of an
+// earlier spec proves nothing: a member that was scaled down and up again may still show pods that have gone.
 func lacking(total int64, targets map[string]int64, running map[string]Running) int64 {
 	for name, target := range targets {
-		r := running[name]
-		// A member that was scaled down and up again may still show pods that have gone.
-		doubtful := r.Unobserved && r.Replicas <= target
-		if !doubtful {
-			total -= min(target, r.Replicas, r.Available)
+		if r := running[name]; !r.Unobserved {
+			total -= min(target, r.available())
 		}
 	}
 	return max(0, total)
@@ -25,21 +26,28 @@ func lacking(total int64, targets map[string]int64, running map[string]Running) 
 func Retain(total int64, targets map[string]int64, running map[string]Running) map[string]int64 {
 	names := slices.Sorted(maps.Keys(targets))
 	result := maps.Clone(targets)
-	needed := lacking(total, targets, running)
+	uncovered := lacking(total, targets, running)
 	for _, name := range names {
-		r := running[name]
-		available := min(r.Replicas, r.Available)
-		kept := min(max(0, available-targets[name]), needed)
-		needed -= kept
-		result[name] += kept
+		r, target := running[name], targets[name]
+		needed := uncovered
+		if r.Unobserved {
+			// Whatever it has above its target, it has only if it has its target too.
+			needed = max(0, needed-min(target, r.available()))
+		}
+		extra := max(0, r.available()-target)
+		kept := min(extra, needed)
+		if !r.Unobserved {
+			uncovered -= kept
+		}
 		// A Deployment that is scaled down during a rollout loses pods of both templates, so it may go down by no more
 		// than it can spare.
 		switch {
-		case kept == 0 || !r.Updating:
+		case !r.Updating || needed == 0 || r.available() == 0:
+			result[name] = target + kept
 		case r.Unobserved:
-			result[name] = r.Replicas
+			result[name] = max(target, r.Replicas)
 		default:
-			result[name] += r.Replicas - available
+			result[name] = max(target, r.Replicas-(extra-kept))
 		}
 	}
 	homeless := total
@@ -68,6 +76,9 @@ func (r Record) HandOver(total int64, old Record, running map[string]Running) {
 			allStranded += stranded[name]
 		}
 	}
+	if total < old.planned() {
+		running = r.ignoringRollouts(running)
+	}
 	retained := Retain(total, targets, running)
 	missing := lacking(total, targets, running)
 	noneReplaced := missing > 0 && missing >= min(allStranded, total)
@@ -92,6 +103,24 @@ func (r Record) HandOver(total int64, old Record, running map[string]Running) {
 		}
 		r.Members[name] = e
 	}
+}
+
+// planned returns the sum of the members' replicas.
+func (r Record) planned() (total int64) {
+	for _, e := range r.Members {
+		total += e.Replicas
+	}
+	return total
+}
+
+// ignoringRollouts is for a workload that its owner scales down. As in one cluster, no rollout holds that up.
+func (r Record) ignoringRollouts(running map[string]Running) map[string]Running {
+	running = maps.Clone(running)
+	for name, state := range running {
+		state.Updating = state.Updating && !r.Holds(name)
+		running[name] = state
+	}
+	return running
 }
 
 // Moving reports whether some member keeps replicas until others have taken over.

@@ -127,11 +127,7 @@ func (w Workload) planned() int64 {
 	if len(w.Old.Members) == 0 {
 		return w.present()
 	}
-	total := w.Old.Unplaced
-	for _, e := range w.Old.Members {
-		total += e.Replicas
-	}
-	return total
+	return w.Old.planned() + w.Old.Unplaced
 }
 
 // Each lets every member keep the replicas that it has. A new one starts with the hub's. The hub's spec follows the

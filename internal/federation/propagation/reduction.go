@@ -73,7 +73,7 @@ func (s *hubSync) dependable() map[string]placement.Running {
 		switch {
 		case c != nil:
 			r.Replicas = d.replicasLeft(c)
-		case d.adoptable.obj != nil && d.err == nil:
+		case d.adoptable.obj != nil && d.err == nil && seen.Ready:
 			c = d.adoptable.obj
 			r = placement.Running{Replicas: kinds.Int(c, "spec", "replicas"), Available: kinds.Int(c, "status", "availableReplicas")}
 		default:

@@ -27,21 +27,49 @@ func (s *hubSync) finalize(ctx context.Context) error {
 	if s.kind.name == kinds.Namespaces && (!s.snapshot.healthy || s.holdsContents()) {
 		return nil
 	}
-	orphan := orphaning(s.obj)
-	if ns, ok := s.namespaces.Get("", s.key.Namespace); ok && hasFinalizer(ns) && !orphan {
-		live, err := client.For(s.env.Client, kind.Namespace.Metadata()).Get(ctx, "", s.key.Namespace)
-		if err != nil {
-			return fmt.Errorf("read the namespace: %w", err)
-		}
-		orphan = orphaning(live)
+	ns, err := s.liveNamespace(ctx)
+	if err != nil {
+		return err
 	}
-	if !orphan {
+	orphanedWithNamespace := ns != nil && hasFinalizer(ns) && orphaning(ns)
+	if !orphaning(s.obj) && !orphanedWithNamespace && !s.detached(ns) {
 		return s.removeCopies(ctx)
 	}
 	if err := s.keepDependencies(ctx); err != nil {
 		return err
 	}
 	return s.release(ctx)
+}
+
+// liveNamespace returns the Namespace that the object is, or is in, or nil. It is read live, since a cache that has yet
+// to show its detachment would have copies deleted.
+func (s *hubSync) liveNamespace(ctx context.Context) (kind.Object, error) {
+	switch {
+	case s.kind.name == kinds.Namespaces:
+		return s.obj, nil
+	case s.key.Namespace == "":
+		return nil, nil
+	}
+	ns, err := client.For(s.env.Client, kind.Namespace.Metadata()).Get(ctx, "", s.key.Namespace)
+	if err != nil {
+		if client.IgnoreGone(err) == nil {
+			return nil, nil
+		}
+		return nil, fmt.Errorf("read the namespace: %w", err)
+	}
+	return ns, nil
+}
+
+// detached reports whether the object's Namespace has lost its label, so that nothing done on the hub reaches the members.
+// ns is what liveNamespace returns.
+func (s *hubSync) detached(ns kind.Object) bool {
+	switch {
+	case s.Dedicated:
+		return false
+	case ns == nil:
+		return s.key.Namespace != ""
+	}
+	return ns.GetLabels()[v1alpha1.FederateLabel] != "true"
 }
 
 func (s *hubSync) holdsContents() bool {
@@ -60,6 +88,14 @@ func (s *hubSync) withdraw(ctx context.Context) error {
 		return s.release(ctx)
 	case !s.snapshot.healthy:
 		return nil // A workload that cannot be seen may need it.
+	}
+	ns, err := s.liveNamespace(ctx)
+	if err != nil {
+		return err
+	}
+	if s.detached(ns) {
+		s.warn(reasonRefused, "the namespace is not enabled, so the copies are left in the members")
+		return s.release(ctx)
 	}
 	return s.handBack(ctx)
 }
