@@ -39,7 +39,15 @@ func TestSharedHub(t *testing.T) {
 
 		hub.patch(t, `{"metadata":{"labels":{"flyball.io/federate":null}}}`)
 		testbed.Eventually(t, func() error { return pods(t, ns, "web", 2) })
-		testbed.Must(t, cmp.Or(a.is(t, replicas, gone), hub.is(t, report, "")))
+		f.hub.AwaitEvent(t, ns, "web", "WaitingForMembers", "copies stay while they are needed")
+		testbed.Must(t, cmp.Or(a.is(t, replicas, "1"), hub.is(t, report, "")))
+
+		// The copy goes once the hub's own pods are available.
+		for _, pod := range f.hub.Pods(t, ns) {
+			at(f.hub, kind.Pod, ns, pod.Name).setStatus(t, `{"phase":"Running","conditions":[{"type":"Ready","status":"True"}]}`)
+		}
+		a.awaitGone(t)
+		hub.await(t, "{.metadata.finalizers}", "")
 	})
 
 	refused := func(t *testing.T, ns, name, why string) {

@@ -53,8 +53,12 @@ func TestOutages(t *testing.T) {
 		a.await(t, replicas, "6")
 		hub.await(t, report, "a: 3 of 6 available; b: unreachable, failed over")
 		f.hub.AwaitEvent(t, ns, "web", "FailedOver", "b has been unreachable")
-		service.await(t, addresses, `{"items":[{"cluster":"a","items":[{"ip":"192.0.2.1"}]},{"cluster":"b"}]}`)
+		// Its address stays until its pods have begun to be replaced.
+		a.setStatus(t, `{"observedGeneration":`+a.read(t, generation)+`}`)
+		f.awaitQuiet(t, ns)
+		testbed.Must(t, service.is(t, addresses, bothHealthy))
 		a.run(t, 6)
+		service.await(t, addresses, `{"items":[{"cluster":"a","items":[{"ip":"192.0.2.1"}]},{"cluster":"b"}]}`)
 		hub.await(t, "{.status.availableReplicas} {.status.observedGeneration}", "6 "+hub.read(t, "{.metadata.generation}"))
 	})
 
@@ -85,7 +89,8 @@ func TestOutages(t *testing.T) {
 		a.run(t, 6)
 		b.awaitGone(t)
 		cluster.patch(t, `{"spec":{"taints":null}}`)
-		b.await(t, replicas, "0")
+		b.run(t, 3)
+		a.run(t, 3)
 	})
 
 	t.Run("an object that a member makes just after flyball has looked is not overwritten", func(t *testing.T) {
@@ -128,7 +133,7 @@ func TestOutages(t *testing.T) {
 		}
 		awaitAll(f.a)
 		a.await(t, "{.spec.minReadySeconds}", "5")
-		a.setStatus(t, `{"readyReplicas":4,"availableReplicas":4}`)
+		a.setStatus(t, `{"readyReplicas":1,"availableReplicas":1}`)
 		hub.await(t, "{.status.availableReplicas}", "4")
 		testbed.Must(t, testbed.Equal("requests that the hung member holds", held.Load(), 8))
 		release()
@@ -141,7 +146,7 @@ func TestOutages(t *testing.T) {
 		f.flyball.Stop()
 		before := f.writes(ns) - len(f.flyball.Requests(func(r testbed.Request) bool { return r.IsWrite() && r.Namespace == ns && r.Resource != "namespaces" }))
 		f.start(t)
-		a.setStatus(t, `{"readyReplicas":5,"availableReplicas":5}`)
+		a.setStatus(t, `{"readyReplicas":2,"availableReplicas":2}`)
 		hub.await(t, "{.status.availableReplicas}", "5")
 		f.awaitQuiet(t, ns)
 		testbed.Must(t, testbed.Equal("writes, but for that one status", f.writes(ns)-before, 1))

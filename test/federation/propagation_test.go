@@ -193,7 +193,7 @@ func testMalformed(t *testing.T, f *federation, ns string) {
 
 	// A member that is no longer selected keeps its replicas until the other has them available.
 	hub.annotate(t, selectorKey, selecting("b"))
-	hub.await(t, report, "a: 3 of 3 available; b: 1 of 4 available")
+	hub.await(t, report, "a: 3 of 3 available, stays until its replacement is available; b: 1 of 4 available")
 	b.run(t, 4)
 	a.awaitGone(t)
 	hub.await(t, report, "b: 4 of 4 available")
@@ -251,7 +251,8 @@ func testUnschedulable(t *testing.T, f *federation, ns string) {
 	_, a, b := f.everywhere(kind.Deployment, ns, "web")
 	f.hub.Apply(t, ns, deployment("web", 4, ""))
 	b.run(t, 2)
-	a.setStatus(t, `{"replicas":2,"readyReplicas":1,"availableReplicas":1}`)
+	a.await(t, replicas, "2")
+	a.makeAvailable(t, 1)
 	f.a.Apply(t, ns, `{apiVersion: v1, kind: ServiceAccount, metadata: {name: default}}
 ---
 {apiVersion: v1, kind: Pod, metadata: {name: stuck, labels: {app: web}}, spec: {containers: [{name: main, image: app}]}}`)

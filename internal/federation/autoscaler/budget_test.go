@@ -85,3 +85,29 @@ func TestTradingKeepsTheBudget(t *testing.T) {
 		}
 	}
 }
+
+func TestLimitsFollowAMove(t *testing.T) {
+	type entries = map[string]placement.Entry
+	for _, tt := range []struct {
+		name   string
+		target entries
+		want   string
+	}{
+		{"at rest they are the member's part", entries{"a": {Replicas: 3}, "b": {Replicas: 3}}, "1-4"},
+		{"the minimum starts the replicas that come", entries{"a": {Replicas: 4}, "b": {Leaving: true, Surplus: 2}}, "4-4"},
+		{"the maximum keeps those that have yet to go", entries{"a": {Replicas: 4, Surplus: 2}, "b": {Replicas: 2}}, "4-6"},
+	} {
+		low, high := Limits("a", placement.Entry{Min: 1, Replicas: 4}, placement.Record{Members: tt.target})
+		if got := fmt.Sprintf("%d-%d", low, high); got != tt.want {
+			t.Errorf("%s: got %s, want %s", tt.name, got, tt.want)
+		}
+	}
+}
+
+func TestWholeGivesEachMemberAll(t *testing.T) {
+	b := budget(2, 9)
+	b.Selection.Targets[1].Lost = true
+	if got := limits(Whole(b)); got != "2-9 0-0 2-9" {
+		t.Errorf("got %s", got)
+	}
+}

@@ -69,6 +69,13 @@ func Parse(kind string, annotations map[string]string, policy *v1alpha1.Placemen
 func (r *Rules) addPolicy(kind string, policy *v1alpha1.PlacementPolicy) error {
 	spec := policy.Spec
 	prefix := "PlacementPolicy " + policy.Name + ": spec"
+	// To ignore either would reach members, or use rights, that the policy's author means to rule out.
+	switch {
+	case spec.Pick != 0:
+		return fmt.Errorf("%s.pick: is not supported; list the members in clusters", prefix)
+	case spec.ServiceAccountName != "":
+		return fmt.Errorf("%s.serviceAccountName: is not supported", prefix)
+	}
 	r.Each = spec.Replicas == v1alpha1.Each
 	r.EachByName = r.Each
 	r.DeleteData = spec.DeleteData
