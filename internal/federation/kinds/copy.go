@@ -19,6 +19,8 @@ import (
 
 // What federation writes, beside the record.
 const (
+	// FieldManager owns the fields that are applied to a copy.
+	FieldManager = "flyball-federation"
 	// HubLabel marks a copy, with the ID of its hub. Nothing without it is changed or deleted.
 	HubLabel = "flyball.io/hub"
 	// SourceAnnotation is the UID of a copy's original, and DigestAnnotation identifies what was last applied.
@@ -38,7 +40,7 @@ const (
 var (
 	hubKeys = []string{
 		v1alpha1.FederateLabel, v1alpha1.PolicyAnnotation, v1alpha1.AdoptAnnotation, v1alpha1.ConfigSeenAnnotation, placement.RecordAnnotation,
-		HubLabel, SourceAnnotation, DigestAnnotation, HeldLabel, MembersAnnotation, KeptAnnotation,
+		HubLabel, SourceAnnotation, DigestAnnotation, HeldLabel, MembersAnnotation, KeptAnnotation, RevisionsAnnotation, StampAnnotation,
 		corev1.LastAppliedConfigAnnotation, corev1.ServiceAccountUIDKey, "deprecated.daemonset.template.generation",
 		"volume.kubernetes.io/selected-node",
 		// By these a member's own Helm, Flux or Argo CD would take a copy for theirs, and prune it.

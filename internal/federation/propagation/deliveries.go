@@ -42,7 +42,7 @@ func (d *desiredState) equal(other *desiredState) bool {
 
 // version identifies the content of a copy that has its digest.
 func version(c *kinds.Object) string {
-	return fmt.Sprint(digestOf(c), "/", kinds.Int(c, "spec", "replicas"))
+	return fmt.Sprint(digestOf(c), "/", kinds.Int(c, "spec", "replicas"), "/", c.GetAnnotations()[kinds.StampAnnotation])
 }
 
 func digestOf(c *kinds.Object) string { return c.GetAnnotations()[kinds.DigestAnnotation] }

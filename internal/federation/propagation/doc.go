@@ -25,6 +25,7 @@
 //
 // The record is written before any copy that it names, so a deletion always knows which members to wait for.
 // A copy has a label with its hub's ID. An object in a member without that label is changed only if it is to be adopted.
+// Its former owners then lose the fields that the hub sets. (takeover.go)
 //
 // The two kinds of sync talk through deliveries (deliveries.go), which are only in memory. A new holder of the
 // claim rebuilds them by syncing every object.
@@ -39,6 +40,12 @@
 //
 // Replicas are given up against what the watches show, less what this process has already taken away (reduction.go).
 // A workload that is to be adopted is read before it is planned. (adoptable.go)
+//
+// # The hub may go back in time
+//
+// Each copy has a revision, which is stored with the record before the copy is written. A copy with a later revision than
+// the hub knows of is from a history that a restore has undone. While a plan would change or remove such a copy, the
+// object is held and no member is written to. (restore.go) A copy without an original has no key, so nothing touches it.
 //
 // # Unknown is not absent
 //

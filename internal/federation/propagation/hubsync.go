@@ -26,6 +26,8 @@ type hubSync struct {
 	obj *kinds.Object
 	// oldRecord is the record that the sync began with.
 	oldRecord placement.Record
+	// revisions are those that the next record is stored with.
+	revisions kinds.Revisions
 	// observed is by member.
 	observed map[string]observation
 	warnings sets.Set[warning]
@@ -103,9 +105,14 @@ func (s *hubSync) run(ctx context.Context) error {
 	for _, m := range s.snapshot.members {
 		s.observed[m.Name] = m.observe(s.kind, s.key)
 	}
+	if err := s.loadRevisions(ctx); err != nil {
+		return err
+	}
 	switch {
 	case s.obj.GetDeletionTimestamp() != nil:
 		return s.finalize(ctx)
+	case !wanted && len(s.newerCopies()) > 0:
+		return s.holdNewer(ctx, s.newerCopies())
 	case !wanted:
 		return s.withdraw(ctx)
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	fieldManager = "flyball-federation"
+	fieldManager = kinds.FieldManager
 	// memberTimeout leaves room for the slowest admission webhook.
 	memberTimeout = 35 * time.Second
 )
@@ -66,10 +66,8 @@ func (s memberSync) run(ctx context.Context) error {
 	var gone bool
 	var err error
 	switch {
-	case before.desired.departure.asked:
-		gone, err = s.depart(ctx, before.attempt)
 	case before.desired.copy == nil:
-		gone, err = s.remove(ctx)
+		gone, err = s.removeUnlessNewer(ctx, before.attempt)
 	case before.desired.only != nil:
 		err = s.rescale(ctx, before.desired.only)
 	default:
@@ -186,7 +184,20 @@ func (s memberSync) write(ctx context.Context, desired *desiredState, have *kind
 	if terminating || s.deliveries.upToDate(s.key, s.member.Name, have, want) {
 		return nil
 	}
+	ours := have != nil && have.GetLabels()[kinds.HubLabel] == s.hubID
+	if have != nil && kinds.RevisionOf(have) > kinds.RevisionOf(want) {
+		if ours {
+			return nil // The hub's sync holds it once the watch shows it.
+		}
+		return errNewerOfOtherHub
+	}
 	s.noteReduction(have, kinds.Int(want, "spec", "replicas"))
+	if have != nil && (!ours || kinds.RevisionOf(have) == 0) {
+		var err error
+		if have, err = s.takeOver(ctx, want, have, desired.scaled); err != nil {
+			return err
+		}
+	}
 	stored, err := s.send(ctx, want, have, desired.scaled)
 	if err != nil {
 		return err

@@ -68,6 +68,10 @@ func (s *hubSync) place(ctx context.Context, inItself bool, needed sets.Set[stri
 	if err != nil {
 		return s.followRecord(ctx, err)
 	}
+	if newer := s.undone(next, copies); len(newer) > 0 {
+		return s.holdNewer(ctx, newer)
+	}
+	s.stampCopies(next, copies)
 	s.holdLeaving(&next, s.awaited(next, selection, copies))
 	next.outdated = s.outdated(rules, next)
 	next.record.Needs = s.needs(rules, next, copies)
@@ -209,6 +213,7 @@ func (s *hubSync) writeRecord(ctx context.Context, next plan) (err error) {
 		}
 		annotations := withEntry(obj.GetAnnotations(), placement.RecordAnnotation, next.record.String())
 		obj.SetAnnotations(withEntry(annotations, kinds.ScaledAnnotation, scaled))
+		s.setRevisions(obj)
 		if next.total > 0 {
 			kinds.SetSpec(obj, "replicas", next.total)
 		}

@@ -11,6 +11,9 @@ import (
 // followRecord is place for an object whose rules are missing or malformed. No copy can be made without its overrides,
 // but those that exist can be scaled. So replicas still fail over, between the members that the record names.
 func (s *hubSync) followRecord(ctx context.Context, problem error) error {
+	if newer := s.newerCopies(); len(newer) > 0 {
+		return s.holdNewer(ctx, newer)
+	}
 	runsToAnEnd := s.kind.HasPods() && !s.kind.Serves()
 	if len(s.oldRecord.Members) == 0 || runsToAnEnd {
 		return s.freeze(ctx, reasonInvalid, problem.Error())

@@ -176,6 +176,7 @@ func (s *hubSync) release(ctx context.Context) (err error) {
 		for _, key := range []string{placement.RecordAnnotation, kinds.MembersAnnotation, kinds.KeptAnnotation, kinds.ScaledAnnotation, v1alpha1.ServiceIngressesAnnotation} {
 			delete(annotations, key)
 		}
+		delete(annotations, kinds.RevisionsAnnotation)
 		obj.SetAnnotations(annotations)
 		obj.SetLabels(withEntry(obj.GetLabels(), kinds.HeldLabel, ""))
 	})
