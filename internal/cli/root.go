@@ -14,11 +14,13 @@ import (
 
 	"github.com/flyball-io/flyball/internal/cli/check"
 	"github.com/flyball-io/flyball/internal/cli/controllers"
+	"github.com/flyball-io/flyball/internal/cli/drain"
 	"github.com/flyball-io/flyball/internal/cli/graph"
 	"github.com/flyball-io/flyball/internal/cli/join"
 	"github.com/flyball-io/flyball/internal/cli/manifests"
 	"github.com/flyball-io/flyball/internal/cli/output"
 	"github.com/flyball-io/flyball/internal/cli/plan"
+	"github.com/flyball-io/flyball/internal/cli/prune"
 	"github.com/flyball-io/flyball/internal/cli/rbac"
 	"github.com/flyball-io/flyball/internal/cli/render"
 	"github.com/flyball-io/flyball/internal/cli/rollout"
@@ -49,7 +51,7 @@ func Root() *cobra.Command {
 	root.AddCommand(run.Command())
 	root.AddCommand(controllers.Command(), rbac.Command(), manifests.Command(), status.Command(), why.Command(), check.Command(), kcm.Command())
 	root.AddCommand(kro.Command(), plan.Command(), rollout.Command(), render.Command(), graph.Command())
-	root.AddCommand(federation.Command(), join.Command(), join.UnjoinCommand())
+	root.AddCommand(federation.Command(), join.Command(), join.UnjoinCommand(), drain.Command(), prune.Command())
 	return root
 }
 

@@ -25,7 +25,7 @@ func Command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show which process runs each controller, and what is degraded",
-		Long:  "Show, from the Leases, who holds each controller, who stands by, what nobody runs and what is degraded.",
+		Long:  "Show, from the Leases, who holds each controller, who stands by, what nobody runs and what is degraded.\nOn a hub, also show the members' stray copies.",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			config, err := cluster.REST()
@@ -45,6 +45,7 @@ func Command() *cobra.Command {
 			if served != "" {
 				report.Narrow(served)
 			}
+			report.Federation = findStrays(ctx, config, served)
 			return output.Print(cmd.OutOrStdout(), format, report, statusText)
 		},
 	}
@@ -97,6 +98,7 @@ func statusText(p *output.Page, r Report) {
 	for _, in := range r.Incumbents {
 		missingText(p, in)
 	}
+	straysText(p, r.Federation)
 }
 
 // missingText names the incumbent's controllers that flyball does not run, and says what follows from that.

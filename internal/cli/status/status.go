@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
+	"github.com/flyball-io/flyball/internal/cli/prune"
 	"github.com/flyball-io/flyball/internal/engine/claim"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 )
@@ -50,6 +51,8 @@ type Report struct {
 	Controllers []Controller `json:"controllers"`
 	Processes   []Process    `json:"processes"`
 	Incumbents  []Incumbent  `json:"incumbents"`
+	// Federation has a hub's stray copies. Read leaves it empty.
+	Federation prune.Report `json:"federation,omitzero"`
 }
 
 // Narrow leaves each divided controller with only the holder of the range that the namespace falls in.
