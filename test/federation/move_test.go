@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -328,7 +327,7 @@ func testMoveTurnsRound(t *testing.T, f *federation, ns string, lagInA *testbed.
 	f.hub.Apply(t, ns, deployment("web", 3, onlyIn("a")))
 	a.run(t, 3)
 	hub.await(t, report, "a: 3 of 3 available")
-	release := sync.OnceFunc(lagInA.Hold())
+	release := lagInA.Hold()
 	defer release()
 
 	hub.annotate(t, selectorKey, selecting("b"))

@@ -89,7 +89,9 @@ func mergeDeployment(hub *appsv1.Deployment, parts []part[appsv1.Deployment], m 
 		UnavailableReplicas: f.count("unavailableReplicas"),
 	}
 	wanted := ptr.Deref(hub.Spec.Replicas, 1)
-	if f.whole {
+	// A figure that no member has reported yet would cost a write of its own.
+	reported := slices.ContainsFunc(m.counted(), func(c *Object) bool { return Int(c, "status", "observedGeneration") > 0 })
+	if f.whole && reported {
 		s.UnavailableReplicas = max(0, wanted-s.AvailableReplicas)
 	}
 	var stalled, failure *appsv1.DeploymentCondition

@@ -59,11 +59,10 @@ func replicasSetTo(n int64) func(*kinds.Object) {
 func (s *hubSync) setReplicas(next *plan) {
 	next.divided = true
 	for name, e := range next.record.Members {
-		// Scaling a StatefulSet down may delete claims, so one that leaves goes in one piece.
-		switch seen := s.observed[name].copy; {
+		switch {
 		case !e.Leaving:
 			next.adjust[name] = replicasSetTo(e.Replicas + e.Surplus)
-		case e.Stays != "" && seen != nil && !kinds.MayOwnClaims(seen):
+		case e.Stays != "":
 			next.untouched[name] = replicasSetTo(e.Surplus)
 		}
 	}
