@@ -27,6 +27,10 @@ func TestDrainCommand(t *testing.T) {
 
 	f.expect(t, 1, "drain nobody", `"nobody" is not a member`)
 	f.expect(t, 2, "drain a --dry-run", "deployments.apps/web moves it is to be left to b", "deployments.apps/pinned stuck it has nowhere to go")
+	detached := at(f.hub, kind.Namespace, "", other)
+	detached.patch(t, `{"metadata":{"labels":{"flyball.io/federate":null}}}`)
+	f.expect(t, 2, "drain a --dry-run", "deployments.apps/pinned stuck its namespace has lost the label")
+	detached.patch(t, `{"metadata":{"labels":{"flyball.io/federate":"true"}}}`)
 	testbed.Must(t, cluster.is(t, taints, ""))
 
 	f.expect(t, 3, "drain a --timeout 2s", "it waits for its replacement in b, with 2 left here", "The drain goes on")

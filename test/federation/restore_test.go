@@ -5,15 +5,19 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/flyball-io/flyball/api/v1alpha1"
 	"github.com/flyball-io/flyball/internal/cli"
 	"github.com/flyball-io/flyball/internal/cli/prune"
 	"github.com/flyball-io/flyball/internal/config"
+	"github.com/flyball-io/flyball/internal/engine/health"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/test/testbed"
 )
@@ -81,7 +85,15 @@ func TestRestoredHub(t *testing.T) {
 		image     = "{.spec.template.spec.containers[0].image}"
 		federated = `{.status.conditions[?(@.type=="Federated")].reason}`
 	)
-	f := federate(t, config.FederationSettings{})
+	f := newFederation(t, config.FederationSettings{})
+	var slow atomic.Bool
+	f.b.traffic.Disturb(func(r testbed.Request, send func() (*http.Response, error)) (*http.Response, error) {
+		if slow.Load() && r.Resource == "configmaps" {
+			time.Sleep(time.Second)
+		}
+		return send()
+	})
+	f.begin(t)
 	ns := f.namespace(t)
 	config := func(bed *testbed.Bed, name string) object { return at(bed, kind.ConfigMap, ns, name) }
 	web, webA, webB := f.everywhere(kind.Deployment, ns, "web")
@@ -119,30 +131,32 @@ func TestRestoredHub(t *testing.T) {
 	config(f.hub, "later").forget(t)
 	at(f.hub, kind.PersistentVolumeClaim, ns, "data").forget(t)
 	f.expect(t, 0, "status -n "+ns, "configmaps/later has no original", "deployments.apps/web is newer than its original")
+	// The hub sees that "moved" has left "a" well before it sees where it went.
+	slow.Store(true)
 	f.start(t)
 	web.await(t, federated, "CopyIsNewer")
 	scaled.await(t, federated, "CopyIsNewer")
 	f.hub.AwaitEvent(t, ns, "moved", "CopyIsNewer", "the copy in b is newer")
+	slow.Store(false)
 	f.awaitQuiet(t, ns)
 	held := func() error {
 		return cmp.Or(webA.is(t, image, "example.com/app:2"), webB.is(t, image, "example.com/app:2"), scaledA.is(t, replicas, "3"),
-			config(f.a.Bed, "edited").is(t, value, "new"), config(f.b.Bed, "moved").is(t, value, "hub"))
+			config(f.a.Bed, "edited").is(t, value, "new"), config(f.b.Bed, "moved").is(t, value, "hub"), config(f.a.Bed, "moved").is(t, value, gone))
 	}
 	testbed.Must(t, cmp.Or(held(), config(f.a.Bed, "later").is(t, value, "hub")))
 	testbed.Must(t, testbed.Equal("strays", f.strays(t, ns),
 		"a edited Newer, a later NoOriginal, a redone Newer, a scaled Newer, a web Newer, a data NoOriginal, "+
 			"b edited Newer, b later NoOriginal, b moved Newer, b redone Newer, b scaled Newer, b web Newer, b data NoOriginal"))
 
-	t.Run("the hold outlasts a restart and a change of metadata", func(t *testing.T) {
-		writes := f.memberWrites(ns)
-		web.annotate(t, "note", "x")
-		f.flyball.Stop()
-		f.start(t)
-		testbed.Consistently(t, 2*time.Second, held)
-		testbed.Must(t, testbed.Equal("writes to the members", f.memberWrites(ns), writes))
-	})
+	// The hold outlasts a restart and a change of metadata.
+	writes := f.memberWrites(ns)
+	web.annotate(t, "note", "x")
 	f.flyball.Stop()
 	f.start(t)
+	f.flyball.Await(t, health.Active)
+	testbed.Consistently(t, time.Second, held)
+	testbed.Must(t, testbed.Equal("writes to the members", f.memberWrites(ns), writes))
+
 	t.Run("an original that is brought up to date is followed again", func(t *testing.T) {
 		scaled.patch(t, `{"spec":{"replicas":6}}`)
 		scaled.await(t, federated, "Placed")
@@ -168,6 +182,17 @@ func TestRestoredHub(t *testing.T) {
 		config(f.a.Bed, "edited").await(t, value, "hub")
 		config(f.b.Bed, "moved").awaitGone(t)
 		f.expect(t, 0, "prune -n "+ns, "No member has a stray copy.")
+	})
+	t.Run("deleting an original leaves the copy of a later object", func(t *testing.T) {
+		config(f.a.Bed, "same").patch(t, fmt.Sprintf(`{"metadata":{"annotations":{"flyball.io/source":"later","flyball.io/digest":"later","flyball.io/copy-revision":"%d"}}}`, time.Now().UnixMilli()))
+		f.hub.AwaitEvent(t, ns, "same", "CopyIsNewer", "the copy in a is newer")
+		config(f.hub, "same").delete(t)
+		config(f.hub, "same").awaitGone(t)
+		testbed.Must(t, testbed.Equal("strays", f.strays(t, ns), "a same NoOriginal"))
+	})
+	t.Run("an object that is replaced, and so loses its revisions, is not held", func(t *testing.T) {
+		f.hub.Kubectl(t, "-n", ns, "replace", "-f", writeManifest(t, strings.Replace(configMap("back", ""), "k: hub", "k: replaced", 1)))
+		config(f.a.Bed, "back").await(t, value, "replaced")
 	})
 	t.Run("a member that cannot be searched is named", func(t *testing.T) {
 		f.b.cut()
@@ -219,6 +244,18 @@ func TestEmptyHub(t *testing.T) {
 	testbed.Must(t, cmp.Or(dropped.is(t, "{.data.k}", gone), kept.is(t, "{.data.k}", "old"), at(f.a.Bed, kind.ConfigMap, ns, "derived").is(t, "{.data.k}", "")))
 	hub.annotate(t, "flyball.io/adopt", "true")
 	kept.await(t, "{.data}", `{"k":"hub"}`)
+
+	// An object from a backup of the lost hub brings its revisions along.
+	f.a.Kubectl(t, "-n", ns, "apply", "--server-side", "--field-manager=flyball-federation", "-f", writeManifest(t,
+		`{apiVersion: v1, kind: ConfigMap, metadata: {name: loaded, labels: {flyball.io/hub: lost}, annotations: {flyball.io/copy-revision: "5"}}, data: {k: newer}}`))
+	f.hub.Apply(t, ns, strings.Replace(
+		configMap("loaded", `flyball.io/adopt: "true", flyball.io/placement: '{"members":{"a":{}}}', flyball.io/revisions: '{"first":4}'`),
+		optIn, optIn+", finalizers: ["+v1alpha1.FederationFinalizer+"]", 1))
+	f.hub.AwaitEvent(t, ns, "loaded", "CopyFailed", "newer than this object")
+	loaded := at(f.a.Bed, kind.ConfigMap, ns, "loaded")
+	testbed.Must(t, loaded.is(t, "{.data.k}", "newer"))
+	f.expect(t, 0, "prune --revert -n "+ns, "reverted")
+	loaded.await(t, "{.data.k}", "hub")
 }
 
 func TestCopiesWithoutRevisions(t *testing.T) {

@@ -40,4 +40,15 @@ func TestAFieldRemovedAfterAdoption(t *testing.T) {
 			f.awaitQuiet(t, ns)
 		})
 	}
+	t.Run("a copy that was left with its former owners", func(t *testing.T) {
+		t.Parallel()
+		ns := f.namespace(t)
+		hub, a, _ := f.everywhere(kind.ConfigMap, ns, "c")
+		f.hub.Apply(t, ns, configMap("c", ""))
+		a.awaitCopy(t)
+		f.a.Apply(t, ns, "{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {k: hub, own: kept}}")
+		a.patch(t, `{"metadata":{"annotations":{"flyball.io/copy-revision":null}}}`)
+		hub.patch(t, `{"data":null}`)
+		a.await(t, "{.data}", `{"own":"kept"}`)
+	})
 }

@@ -46,7 +46,7 @@ type Item struct {
 type Report struct {
 	Member string `json:"member"`
 	Items  []Item `json:"items"`
-	// Unread are the kinds that the user may not list. None of them is federated by default.
+	// Unread are the kinds that could not be listed. None of them is federated by default.
 	Unread []string `json:"unread,omitempty"`
 }
 
@@ -70,6 +70,8 @@ type hubState struct {
 	clusters []*v1alpha1.Cluster
 	policies []*v1alpha1.PlacementPolicy
 	objects  []placed
+	// enabled are the namespaces that let their objects opt in.
+	enabled sets.Set[string]
 }
 
 // assess says what becomes of each copy in the member under the taint, whether or not that has been set.
@@ -147,10 +149,19 @@ func (a assessment) item(obj placed) Item {
 	switch {
 	case kinds.RevisionsOf(obj).Held != "":
 		return Item{State: Stuck, Why: "it is held, since a copy is newer than it; see `flyball prune`"}
+	case a.detached(obj):
+		return Item{State: Stuck, Why: "its namespace has lost the label " + v1alpha1.FederateLabel + ", so no change reaches the members"}
 	case item.State == Moves && !a.ready && (entry.Leaving || !item.followsPods):
 		return Item{State: Stuck, Why: "the member is not ready, and the copy is removed only when it is"}
 	}
 	return item
+}
+
+// detached reports whether the object is of a shared hub, in a namespace that is not enabled. Only there does an
+// object of a federated kind have the label.
+func (a assessment) detached(obj placed) bool {
+	shared := obj.GetLabels()[kinds.HeldLabel] != "" && obj.Resource.String() != kinds.ServiceAccounts
+	return shared && obj.GetNamespace() != "" && !a.enabled.Has(obj.GetNamespace())
 }
 
 // recorded words the entry of a member that is leaving.

@@ -196,7 +196,7 @@ func (d drain) text(p *output.Page, r Report) {
 	}
 	p.Table([]string{"NAMESPACE", "OBJECT", "STATE", "WHY"}, rows)
 	if len(r.Unread) > 0 {
-		p.Line("You may not list %s, such as %s, so those are left out.", output.Count(len(r.Unread), "further kind"), slices.Min(r.Unread))
+		p.Line("Left out, since they could not be listed: %s, such as %s.", output.Count(len(r.Unread), "further kind"), slices.Min(r.Unread))
 	}
 	moves, stays, cannot := r.count(Moves), r.count(Stays), r.count(Stuck)
 	switch {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/flyball-io/flyball/api/v1alpha1"
@@ -98,7 +99,16 @@ func (r *reader) readProgress(ctx context.Context) (Report, error) {
 }
 
 func (r *reader) list(ctx context.Context, resources []kind.Resource) (objects []placed, unread []string, _ error) {
-	all, unread, err := r.hub.List(ctx, resources, "")
+	all, unlisted, err := r.hub.List(ctx, resources, "")
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, u := range unlisted {
+		if u.Default {
+			return nil, nil, u.Err
+		}
+		unread = append(unread, u.Resource)
+	}
 	for _, obj := range all {
 		// Without a finalizer, a record was pasted from elsewhere. The controller replaces one that cannot be read.
 		record, _ := placement.ReadRecord(obj.GetAnnotations())
@@ -106,11 +116,11 @@ func (r *reader) list(ctx context.Context, resources []kind.Resource) (objects [
 			objects = append(objects, placed{Object: obj, record: record})
 		}
 	}
-	return objects, unread, err
+	return objects, unread, nil
 }
 
 func (r *reader) report(ctx context.Context, objects []placed) (_ Report, err error) {
-	state := hubState{objects: objects}
+	state := hubState{objects: objects, enabled: sets.New[string]()}
 	if state.clusters, err = client.For(r.hub.Client, member.Cluster).List(ctx); client.IgnoreGone(err) != nil {
 		return Report{}, fmt.Errorf("list the members: %w", err)
 	}
@@ -119,6 +129,16 @@ func (r *reader) report(ctx context.Context, objects []placed) (_ Report, err er
 	}
 	if state.policies, err = client.For(r.hub.Client, member.Policy).List(ctx); client.IgnoreGone(err) != nil {
 		return Report{}, fmt.Errorf("list the PlacementPolicies: %w", err)
+	}
+	enabled := kind.Namespace.Metadata().Only(kind.Scope{Labels: v1alpha1.FederateLabel})
+	namespaces, err := client.For(r.hub.Client, enabled).List(ctx)
+	if err != nil {
+		return Report{}, fmt.Errorf("list the namespaces: %w", err)
+	}
+	for _, ns := range namespaces {
+		if value := ns.GetLabels()[v1alpha1.FederateLabel]; value == "true" || value == v1alpha1.FederateAll {
+			state.enabled.Insert(ns.GetName())
+		}
 	}
 	r.tainted = slices.ContainsFunc(state.clusters, func(c *v1alpha1.Cluster) bool {
 		return c.Name == r.member && slices.ContainsFunc(c.Spec.Taints, isDrain)

@@ -5,9 +5,7 @@ package inventory
 import (
 	"context"
 	"fmt"
-	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
@@ -78,20 +76,28 @@ type Object struct {
 	Resource kind.Resource
 }
 
-// List returns the objects of the resources that the label selector picks. Accounts are seldom allowed to list every
-// kind, so a refusal is an error only for one that is federated by default. The others are returned as refused.
-func (c *Cluster) List(ctx context.Context, resources []kind.Resource, selector string) (objects []Object, refused []string, _ error) {
+// Unlisted is a resource whose objects could not be listed.
+type Unlisted struct {
+	Resource string
+	// Default means that the resource is federated by default. Accounts are seldom allowed to list all the others.
+	Default bool
+	Err     error
+}
+
+// List returns the objects of the resources that the label selector picks. It fails only if the context ends.
+func (c *Cluster) List(ctx context.Context, resources []kind.Resource, selector string) (objects []Object, unlisted []Unlisted, _ error) {
 	for _, r := range resources {
 		found, err := client.For(c.Client, kind.Metadata(r).Only(kind.Scope{Labels: selector})).List(ctx)
-		if _, isDefault := kinds.Default(r.String()); apierrors.IsForbidden(err) && !isDefault {
-			refused = append(refused, r.String())
-		} else if client.IgnoreGone(err) != nil {
-			return nil, nil, fmt.Errorf("list %s: %w", r, err)
+		if ctx.Err() != nil {
+			return nil, nil, fmt.Errorf("list %s: %w", r, ctx.Err())
+		}
+		if client.IgnoreGone(err) != nil {
+			_, isDefault := kinds.Default(r.String())
+			unlisted = append(unlisted, Unlisted{Resource: r.String(), Default: isDefault, Err: fmt.Errorf("list %s: %w", r, err)})
 		}
 		for _, obj := range found {
 			objects = append(objects, Object{Object: obj, Resource: r})
 		}
 	}
-	slices.Sort(refused)
-	return objects, refused, nil
+	return objects, unlisted, nil
 }

@@ -33,7 +33,7 @@ type Report struct {
 	Unsearched []Unsearched `json:"unsearched,omitempty"`
 }
 
-// Unsearched is a member whose copies could not be listed.
+// Unsearched is a member whose copies could not all be listed.
 type Unsearched struct {
 	Member string `json:"member"`
 	Error  string `json:"error"`
@@ -119,6 +119,7 @@ func (s Search) copies(ctx context.Context, hub *client.Client, clusters []*v1al
 	return slices.Concat(found...), unsearched
 }
 
+// copiesIn returns the copies that it has found even with an error.
 func (s Search) copiesIn(ctx context.Context, hub *client.Client, cluster *v1alpha1.Cluster) (copies []Stray, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()
@@ -126,8 +127,10 @@ func (s Search) copiesIn(ctx context.Context, hub *client.Client, cluster *v1alp
 	if err != nil {
 		return nil, err
 	}
-	// Federation cannot have copied a kind that its account may not list.
-	objects, _, err := remote.List(ctx, remote.Resources(), kinds.HubLabel)
+	objects, unlisted, err := remote.List(ctx, remote.Resources(), kinds.HubLabel)
+	if err != nil {
+		return nil, err
+	}
 	for _, obj := range objects {
 		namespace := obj.GetNamespace()
 		if obj.Resource.String() == kinds.Namespaces {
@@ -139,7 +142,13 @@ func (s Search) copiesIn(ctx context.Context, hub *client.Client, cluster *v1alp
 			})
 		}
 	}
-	return copies, err
+	for _, u := range unlisted {
+		// Federation cannot have copied a further kind that its account may not list.
+		if u.Default || !apierrors.IsForbidden(u.Err) {
+			return copies, u.Err
+		}
+	}
+	return copies, nil
 }
 
 // reach connects to a member. After a restore, its address may lead to another cluster.

@@ -116,7 +116,7 @@ func (s *hubSync) run(ctx context.Context) error {
 	case !wanted:
 		return s.withdraw(ctx)
 	}
-	if wait := s.hideLeftovers(); wait > 0 {
+	if wait := max(s.hideLeftovers(), s.awaitOtherMembers()); wait > 0 {
 		s.wakeAfter(wait)
 		return nil
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -69,6 +70,24 @@ func (s *hubSync) undone(next plan, copies map[string]*kinds.Object) []string {
 		}
 		return !entry.Leaving
 	})
+}
+
+// awaitOtherMembers returns how long to wait before a missing copy is made again. It may have moved, in a lost history, to
+// a member whose watch is just starting.
+func (s *hubSync) awaitOtherMembers() time.Duration {
+	var wait time.Duration
+	missing := false
+	for name, seen := range s.observed {
+		wait = max(wait, seen.startingUntil.Sub(s.now))
+		absent := seen.err == nil && seen.copy == nil && s.oldRecord.Holds(name)
+		if absent && s.deliveries.get(s.key, name).desired == nil {
+			missing = true
+		}
+	}
+	if !missing {
+		return 0
+	}
+	return wait
 }
 
 // holdNewer leaves every member as it is, since the shares of all depend on those of the newer copies.
