@@ -190,7 +190,7 @@ func TestRestoredHub(t *testing.T) {
 		config(f.hub, "same").awaitGone(t)
 		testbed.Must(t, testbed.Equal("strays", f.strays(t, ns), "a same NoOriginal"))
 	})
-	t.Run("an object that is replaced, and so loses its revisions, is not held", func(t *testing.T) {
+	t.Run("replacing an object drops its revisions and holds nothing", func(t *testing.T) {
 		f.hub.Kubectl(t, "-n", ns, "replace", "-f", writeManifest(t, strings.Replace(configMap("back", ""), "k: hub", "k: replaced", 1)))
 		config(f.a.Bed, "back").await(t, value, "replaced")
 	})
