@@ -44,12 +44,20 @@ func CronJobOf(obj metav1.Object) *metav1.OwnerReference {
 	return owner
 }
 
+// ActiveRuns returns the names of the Jobs that a CronJob lists as running.
+func ActiveRuns(cronJob *Object) (names []string) {
+	active, _, _ := unstructured.NestedFieldNoCopy(cronJob.Object, "status", "active")
+	for _, ref := range items(active) {
+		names = append(names, Text(&Object{Object: ref}, "name"))
+	}
+	return names
+}
+
 // HandedOver reports whether the hub can take the schedule over from a member's copy without repeating a run, or
 // overlapping one where that is forbidden.
 func HandedOver(hub, c *Object) bool {
 	suspended, _, _ := unstructured.NestedBool(c.Object, "spec", "suspend")
-	active, _, _ := unstructured.NestedFieldNoCopy(c.Object, "status", "active")
-	overlaps := len(items(active)) > 0 && Text(hub, "spec", "concurrencyPolicy") == string(batchv1.ForbidConcurrent)
+	overlaps := len(ActiveRuns(c)) > 0 && Text(hub, "spec", "concurrencyPolicy") == string(batchv1.ForbidConcurrent)
 	// The API server writes these times in UTC, so they sort as text.
 	known := Text(c, "status", "lastScheduleTime") <= Text(hub, "status", "lastScheduleTime")
 	return suspended && known && !overlaps
@@ -63,16 +71,23 @@ func mergeCronJob(hub *batchv1.CronJob, parts []part[batchv1.CronJob], m Members
 	}
 	s := batchv1.CronJobStatus{LastScheduleTime: hub.Status.LastScheduleTime}
 	counted := m.countedNames()
+	neverSucceeded := false
 	for _, p := range parts {
 		status := p.copy.Status
 		s.Active = append(s.Active, status.Active...)
 		if s.LastScheduleTime == nil || s.LastScheduleTime.Before(status.LastScheduleTime) {
 			s.LastScheduleTime = status.LastScheduleTime
 		}
-		older := s.LastSuccessfulTime == nil || status.LastSuccessfulTime.Before(s.LastSuccessfulTime)
-		if older && slices.Contains(counted, p.member) {
+		switch {
+		case !slices.Contains(counted, p.member):
+		case status.LastSuccessfulTime == nil:
+			neverSucceeded = neverSucceeded || status.LastScheduleTime != nil
+		case s.LastSuccessfulTime == nil || status.LastSuccessfulTime.Before(s.LastSuccessfulTime):
 			s.LastSuccessfulTime = status.LastSuccessfulTime
 		}
+	}
+	if neverSucceeded {
+		s.LastSuccessfulTime = nil
 	}
 	hub.Status = s
 }

@@ -3,6 +3,7 @@ package propagation
 import (
 	"errors"
 
+	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/federation/kinds"
 	"github.com/flyball-io/flyball/internal/federation/placement"
 )
@@ -34,7 +35,7 @@ func (s *hubSync) handedOver(next *plan) bool {
 	return true
 }
 
-// cronJob returns the CronJob that controls the object, if that is a Job and the hub schedules it.
+// cronJob returns the CronJob that controls the object, if that is a Job and the CronJob is federated.
 func (s *hubSync) cronJob() *kinds.Object {
 	if s.kind.name != kinds.Jobs {
 		return nil
@@ -44,7 +45,7 @@ func (s *hubSync) cronJob() *kinds.Object {
 		return nil
 	}
 	cronJob := s.snapshot.kinds[kinds.CronJobs].get(s.key.Namespace, owner.Name)
-	if cronJob == nil || cronJob.GetUID() != owner.UID || !kinds.ScheduledOnHub(cronJob) {
+	if cronJob == nil || cronJob.GetUID() != owner.UID || !hasFinalizer(cronJob) {
 		return nil
 	}
 	return cronJob
@@ -56,13 +57,32 @@ func (s *hubSync) isRun() bool {
 	if s.kind.name != kinds.Jobs || kinds.CronJobOf(s.obj) == nil {
 		return false
 	}
-	return hasFinalizer(s.obj) || (s.Dedicated && s.cronJob() != nil)
+	if hasFinalizer(s.obj) {
+		return true
+	}
+	cronJob := s.cronJob()
+	return s.Dedicated && cronJob != nil && kinds.ScheduledOnHub(cronJob)
+}
+
+// runsOf returns the keys of a CronJob's active Jobs, which are placed by its rules.
+func (k *hubKind) runsOf(cronJob *kinds.Object) (keys []loop.Key) {
+	if k.name != kinds.CronJobs {
+		return nil
+	}
+	for _, name := range kinds.ActiveRuns(cronJob) {
+		keys = append(keys, loop.Key{Kind: kinds.Jobs, Namespace: cronJob.GetNamespace(), Name: name})
+	}
+	return keys
 }
 
 // placementRules returns the object's rules or, for a run, those of its CronJob.
 func (s *hubSync) placementRules(inItself bool) (placement.Rules, error) {
 	if cronJob := s.cronJob(); cronJob != nil {
 		return s.runRules(cronJob)
+	}
+	if s.isRun() && len(s.oldRecord.Members) == 0 {
+		// The run has no rules of its own, and none would mean any member.
+		return placement.Rules{}, errors.New("the CronJob that says where it may run is gone, or is not federated")
 	}
 	rules, err := s.rules(inItself)
 	if err != nil || s.kind.name != kinds.CronJobs || rules.EachByName {

@@ -25,7 +25,7 @@ func (c *controller) hubChanged(k *hubKind, change loop.Change[*kinds.Object]) {
 		for _, key := range dependencies(obj) {
 			change.Wake(key)
 		}
-		for _, key := range k.claimsOf(obj) {
+		for _, key := range append(k.claimsOf(obj), k.runsOf(obj)...) {
 			change.Wake(key)
 		}
 		for _, hpa := range snap.autoscalersOf(obj) {

@@ -1,6 +1,7 @@
 package propagation
 
 import (
+	"fmt"
 	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -16,10 +17,23 @@ import (
 // withheld reports whether an object that would be federated belongs to the hub's users or tools, and says so on it.
 func (s *hubSync) withheld() bool {
 	w := s.kind.Withheld(s.obj, s.HubOnly)
+	if w.Why == "" && s.bindsUnasked() {
+		w.Why = fmt.Sprintf("a binding is copied only with the label %s=true, or with %[1]s=%s on its Namespace", v1alpha1.FederateLabel, v1alpha1.FederateAll)
+	}
 	if w.Why != "" && (!w.Expected || v1alpha1.OptsIn(s.obj)) {
 		s.warn(reasonRefused, "%s", w.Why)
 	}
 	return w.Why != ""
+}
+
+// bindsUnasked reports whether the object is a RoleBinding that nobody has asked to federate. A dedicated hub takes
+// every object, but its bindings may have been written for the hub alone, as for a pipeline's account.
+func (s *hubSync) bindsUnasked() bool {
+	if s.kind.name != kinds.RoleBindings || hasFinalizer(s.obj) || v1alpha1.OptsIn(s.obj) {
+		return false
+	}
+	ns, ok := s.namespaces.Get("", s.key.Namespace)
+	return !ok || ns.GetLabels()[v1alpha1.FederateLabel] != v1alpha1.FederateAll
 }
 
 // explainLabel says why the label has no effect on an object that is not to be federated.
