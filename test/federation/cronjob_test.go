@@ -3,11 +3,13 @@ package federation
 import (
 	"cmp"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/test/testbed"
 )
@@ -71,4 +73,42 @@ func testCronJobInEach(t *testing.T, f *federation, ns string) {
 	a.await(t, "{.spec.suspend}", "false")
 	b.await(t, "{.spec.suspend}", "false")
 	testbed.Consistently(t, time.Second, func() error { return f.countJobs(t, ns, 0, 0) })
+}
+
+// testCronJobHandOver begins with copies that fire, as they do after an upgrade too.
+func testCronJobHandOver(t *testing.T, f *federation, ns string) {
+	f.hub.Apply(t, ns, "{apiVersion: flyball.io/v1alpha1, kind: PlacementPolicy, metadata: {name: each}, spec: {replicas: Each}}")
+	hub, a, b := dueCronJob(t, f, ns, "flyball.io/placement-policy: each")
+	b.awaitCopy(t)
+	fired := time.Now().UTC().Format(time.RFC3339)
+	a.setStatus(t, fmt.Sprintf(`{"lastScheduleTime":%q}`, fired))
+	hub.patch(t, `{"metadata":{"annotations":{"flyball.io/placement-policy":null}}}`)
+	testbed.Eventually(t, func() error {
+		record := hub.read(t, `{.metadata.annotations.flyball\.io/placement}`)
+		return testbed.Equal("the hub schedules it", strings.Contains(record, `"scheduled":true`), true)
+	})
+	testbed.Consistently(t, time.Second, func() error {
+		return cmp.Or(a.is(t, "{.spec.suspend}", "true"), b.is(t, "{.spec.suspend}", "true"), hub.is(t, "{.status.lastScheduleTime}", fired), f.countJobs(t, ns, 0, 0))
+	})
+}
+
+func TestARunInALostMemberIsNotRepeated(t *testing.T) {
+	f := federate(t, config.FederationSettings{ProbePeriod: seconds(0.2), ProbeFailures: 2, FailoverAfter: seconds(1)})
+	f.hub.Run(t, f.controllers(t, "federation-cronjob-controller")...)
+	ns := f.namespace(t)
+	f.hub.Apply(t, ns, deployment("web", 1, onlyIn("b")))
+	at(f.b.Bed, kind.Deployment, ns, "web").awaitCopy(t)
+	hub, _, _ := dueCronJob(t, f, ns, "")
+	testbed.Eventually(t, func() error { return f.countJobs(t, ns, 1, 1) })
+	hub.await(t, "{.status.active[*].kind}", "Job")
+	run, _, inB := f.everywhere(kind.Job, ns, hub.read(t, activeRun))
+	inB.setStatus(t, `{`+started+`,"active":1}`)
+	run.await(t, "{.status.active}", "1")
+
+	f.b.cut()
+	run.await(t, ended, "MemberLost")
+	hub.await(t, activeRun, "")
+	f.b.mend()
+	f.awaitCluster(t, "b", "ClusterReady")
+	testbed.Consistently(t, time.Second, func() error { return f.countJobs(t, ns, 1, 1) })
 }

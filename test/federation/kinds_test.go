@@ -14,7 +14,10 @@ import (
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
-var roleBindings = kind.Define[rbacv1.RoleBinding]("rolebindings", kind.Namespaced, kind.Protobuf)
+var (
+	roles        = kind.Define[rbacv1.Role]("roles", kind.Namespaced, kind.Protobuf)
+	roleBindings = kind.Define[rbacv1.RoleBinding]("rolebindings", kind.Namespaced, kind.Protobuf)
+)
 
 func TestKinds(t *testing.T) {
 	f := federate(t, config.FederationSettings{})
@@ -24,6 +27,7 @@ func TestKinds(t *testing.T) {
 		"a CronJob fires once":                          testCronJobFiresOnce,
 		"a run waits for its CronJob to select someone": testStrandedRun,
 		"with Each the members fire a CronJob":          testCronJobInEach,
+		"the hub repeats no run of the members":         testCronJobHandOver,
 		"a claim provisions nothing on the hub":         testClaimStaysUnprovisioned,
 		"a StatefulSet rolls out with its last member":  testStatefulSetStatus,
 		"a hook runs beside its release":                testHook,
@@ -143,18 +147,23 @@ func TestBindingsOnADedicatedHub(t *testing.T) {
 	f := newFederation(t, config.FederationSettings{Hub: config.DedicatedHub})
 	ns := f.hub.Namespace(t)
 	f.hub.Apply(t, ns, binding("app", account)+"\n---\n"+binding("people", user))
+	f.hub.Apply(t, ns, `{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: shell}, rules: [{apiGroups: [""], resources: [pods/exec], verbs: [create]}]}`)
 	f.begin(t)
 	app, appInA, _ := f.everywhere(roleBindings, ns, "app")
 	people, peopleInA, _ := f.everywhere(roleBindings, ns, "people")
+	role, roleInA, _ := f.everywhere(roles, ns, "shell")
 
 	// What was on the hub before flyball started grants nothing in a member.
 	f.hub.AwaitEvent(t, ns, "app", "NotFederated", "on its Namespace")
 	f.hub.AwaitEvent(t, ns, "people", "NotFederated", `the user "alice"`)
 	at(f.a.Bed, kind.Namespace, "", ns).awaitCopy(t)
-	testbed.Consistently(t, time.Second, func() error { return cmp.Or(appInA.is(t, subjects, gone), peopleInA.is(t, subjects, gone)) })
+	testbed.Consistently(t, time.Second, func() error {
+		return cmp.Or(appInA.is(t, subjects, gone), peopleInA.is(t, subjects, gone), roleInA.is(t, "{.metadata.name}", gone))
+	})
 
 	at(f.hub, kind.Namespace, "", ns).patch(t, `{"metadata":{"labels":{"flyball.io/federate":"all"}}}`)
 	app.await(t, members, "a: in place; b: in place")
+	role.await(t, members, "a: in place; b: in place")
 	testbed.Must(t, cmp.Or(appInA.is(t, subjects, "app"), peopleInA.is(t, subjects, gone)))
 
 	app.patch(t, `{"subjects":[{"kind":"ServiceAccount","name":"app"},{"kind":"User","name":"alice"}]}`)

@@ -17,8 +17,8 @@ import (
 // withheld reports whether an object that would be federated belongs to the hub's users or tools, and says so on it.
 func (s *hubSync) withheld() bool {
 	w := s.kind.Withheld(s.obj, s.HubOnly)
-	if w.Why == "" && s.bindsUnasked() {
-		w.Why = fmt.Sprintf("a binding is copied only with the label %s=true, or with %[1]s=%s on its Namespace", v1alpha1.FederateLabel, v1alpha1.FederateAll)
+	if w.Why == "" && s.grantsUnasked() {
+		w.Why = fmt.Sprintf("a role or a binding is copied only with the label %s=true, or with %[1]s=%s on its Namespace", v1alpha1.FederateLabel, v1alpha1.FederateAll)
 	}
 	if w.Why != "" && (!w.Expected || v1alpha1.OptsIn(s.obj)) {
 		s.warn(reasonRefused, "%s", w.Why)
@@ -26,10 +26,11 @@ func (s *hubSync) withheld() bool {
 	return w.Why != ""
 }
 
-// bindsUnasked reports whether the object is a RoleBinding that nobody has asked to federate. A dedicated hub takes
-// every object, but its bindings may have been written for the hub alone, as for a pipeline's account.
-func (s *hubSync) bindsUnasked() bool {
-	if s.kind.name != kinds.RoleBindings || hasFinalizer(s.obj) || v1alpha1.OptsIn(s.obj) {
+// grantsUnasked reports whether the object is a Role or RoleBinding that nobody has asked to federate. A dedicated hub
+// takes every object, but these may have been written for the hub alone, as for a pipeline's account.
+func (s *hubSync) grantsUnasked() bool {
+	grants := s.kind.name == kinds.Roles || s.kind.name == kinds.RoleBindings
+	if !grants || hasFinalizer(s.obj) || v1alpha1.OptsIn(s.obj) {
 		return false
 	}
 	ns, ok := s.namespaces.Get("", s.key.Namespace)
