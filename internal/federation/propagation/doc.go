@@ -15,7 +15,8 @@
 //  5. Publish the merged status, and a line about each member. (publish.go)
 //
 // For an object that is being deleted, it has the copies removed instead, and then takes the finalizer off. (release.go)
-// One that has opted out leaves every member, and the hub is its replacement. (handback.go)
+// In a Namespace that has lost its label, the copies stay whatever becomes of the object.
+// Elsewhere, one that has opted out leaves every member, and the hub is its replacement. (handback.go)
 // While an object's rules cannot be read, its record stands in for them, and only numbers of replicas change. (recorded.go)
 //
 // A member's sync (membersync.go) applies or deletes one copy, notes the result, and wakes the hub's key if the

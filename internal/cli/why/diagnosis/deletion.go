@@ -41,6 +41,7 @@ var finalizerOwners = map[string]string{
 	"networking.k8s.io/service-cidr-finalizer": "service-cidr-controller",
 	"resource.kubernetes.io/delete-protection": "resourceclaim-controller",
 	"flyball.io/service-dns":                   "federation-service-dns-controller",
+	"flyball.io/handback":                      propagator,
 	convention.Finalizer:                       instanceController,
 	v1alpha1.FederationFinalizer:               propagator,
 }

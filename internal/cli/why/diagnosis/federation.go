@@ -143,6 +143,8 @@ func memberLine(line string) Finding {
 		f.State = Healthy
 	case unreachable(line):
 		return f.advise("see that its API server is up, and that the hub can reach it")
+	case strings.HasSuffix(line, ", stays since it holds data"):
+		f.State = Healthy
 	case strings.HasPrefix(line, "has an object of its own"):
 		return f.advise("delete the member's object, or take it over with the annotation %s=true", v1alpha1.AdoptAnnotation)
 	case counts == nil && strings.Contains(line, ": "):
