@@ -7,7 +7,6 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"time"
 
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -41,9 +40,6 @@ type plan struct {
 	// total is what the hub's replicas become, to follow those of the scaled members. It is 0 while that is not known.
 	total int64
 }
-
-// firstProbeWait is how long a decision waits for a member's first probe.
-const firstProbeWait = 3 * time.Second
 
 func (s *hubSync) place(ctx context.Context, inItself bool, needed sets.Set[string]) error {
 	rules, err := s.placementRules(inItself)
@@ -80,31 +76,6 @@ func (s *hubSync) place(ctx context.Context, inItself bool, needed sets.Set[stri
 		return fmt.Errorf("record the placement: %w", err)
 	}
 	return s.publish(ctx, s.dispatch(next, copies))
-}
-
-// situation gathers what selection depends on. ready is false while a new member awaits its first probe, or an
-// autoscaler's target its placement.
-func (s *hubSync) situation(needed sets.Set[string]) (_ placement.Situation, ready bool) {
-	situation := placement.Situation{Old: s.oldRecord, Copies: s.copyHolders(), Needed: needed, Now: s.now, Grace: s.FailoverAfter}
-	firstDivision := !hasFinalizer(s.obj) && s.kind.Division != kinds.Whole
-	for _, m := range s.snapshot.members {
-		situation.Clusters = append(situation.Clusters, m.Cluster)
-		if wait := m.noticed.Add(firstProbeWait).Sub(s.now); firstDivision && !m.probed && wait > 0 {
-			s.wakeAfter(wait)
-			return situation, false
-		}
-	}
-	if s.kept() {
-		situation.Needed = needed.Union(sets.KeySet(s.oldRecord.Members))
-	}
-	if s.kind.name == kinds.Autoscalers {
-		if _, target := s.snapshot.targetOf(s.obj); target != nil {
-			record := recordOf(target)
-			situation.Within = sets.New(record.Holders()...)
-			return situation, hasFinalizer(target)
-		}
-	}
-	return situation, true
 }
 
 // planKind changes the copies of the kinds that are neither divided nor the same in every member as on the hub.
