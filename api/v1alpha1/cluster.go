@@ -1,7 +1,6 @@
 package v1alpha1
 
 import (
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -84,8 +83,6 @@ type ClusterStatus struct {
 	Zones []string `json:"zones,omitempty"`
 	// Region is the one that most of its Nodes are in.
 	Region string `json:"region,omitempty"`
-	// Free is roughly the CPU and memory that its schedulable Nodes have left.
-	Free corev1.ResourceList `json:"free,omitempty"`
 	// Version is that of its API server.
 	Version string `json:"version,omitempty"`
 	// ID is the UID of its kube-system namespace.

@@ -6,7 +6,8 @@ import (
 )
 
 // PlacementPolicy says which members get the objects that name it in the annotation
-// flyball.io/placement-policy, and how their replicas are divided.
+// flyball.io/placement-policy, and how their replicas are divided. A Namespace's policy is the default for its
+// contents, and their upper bound.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:printcolumn:name=Rebalance,type=boolean,JSONPath=`.spec.rebalance`

@@ -17,6 +17,8 @@ type ServeSettings struct {
 	HTTPS *HTTPSSettings `json:"https,omitempty"`
 	// Profiling adds /debug/pprof/ to address and https: --profiling.
 	Profiling bool `json:"profiling,omitempty"`
+	// LoopbackProfiling adds /debug/pprof/ to address, only for callers on loopback.
+	LoopbackProfiling bool `json:"loopbackProfiling,omitempty"`
 	// ContentionProfiling also records where goroutines block, with profiling: --contention-profiling.
 	ContentionProfiling bool `json:"contentionProfiling,omitempty"`
 }

@@ -18,8 +18,8 @@ import (
 func Catalog(c *config.Config) []loop.Controller {
 	catalog := slices.Concat(coreControllers(c), identityControllers(c), cloudControllers(c), compositionControllers(c), federationControllers(c))
 	catalog = append(catalog, configroll.Controller, volumegrowth.Controller)
-	catalog = append(catalog, roleFollower(c, catalog))
 	leaveToMembers(c, catalog)
+	catalog = append(catalog, roleFollower(c, catalog))
 	for i := range catalog {
 		catalog[i].GivenGates = c.FeatureGates
 	}

@@ -2,12 +2,14 @@ package manager
 
 import (
 	"net"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flyball-io/flyball/api/v1alpha1"
 	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/core/workload/cronjob"
+	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/federation/cluster"
 	"github.com/flyball-io/flyball/internal/federation/dns"
@@ -36,22 +38,27 @@ func hubScheduler() loop.Controller {
 	return loop.Controller{
 		Name: "federation-cronjob-controller", Family: loop.Federation, Partition: core.Partition,
 		Summary: "Starts each run of a federated CronJob once, as a Job on the hub",
-		Skip:    loop.Skip{Kind: core.Skip.Kind, If: func(obj metav1.Object) bool { return !kinds.ScheduledOnHub(obj) }},
+		Skip:    loop.Skip{Kind: core.Skip.Kind, If: func(obj, _ metav1.Object) bool { return !kinds.ScheduledOnHub(obj) }},
 		Watches: core.Watches, Rights: core.Rights, Events: core.Events, Timers: core.Timers,
 		New: cronjob.Runs{Mark: kinds.MarkRun, Stranded: kinds.Unplaced}.New,
 	}
 }
 
 // leaveToMembers makes the controllers that declare Skip ignore the federated objects, which the members run.
-func leaveToMembers(c *config.Config, catalog []loop.Controller) {
-	s := c.Federation.Propagation()
-	federated := func(obj metav1.Object) bool {
-		chosen := s.Dedicated || v1alpha1.Federated(obj)
+func leaveToMembers(cfg *config.Config, catalog []loop.Controller) {
+	s := cfg.Federation.Propagation()
+	federated := func(obj, ns metav1.Object) bool {
+		chosen := s.Dedicated || v1alpha1.Federated(obj) || v1alpha1.Implied(ns, obj)
 		return chosen && !s.HubOnly(obj.GetNamespace())
 	}
 	for i := range catalog {
-		if catalog[i].Skip.Kind != nil && catalog[i].Family != loop.Federation {
-			catalog[i].Skip.If = federated
+		c := &catalog[i]
+		if c.Skip.Kind == nil || c.Family == loop.Federation {
+			continue
+		}
+		c.Skip.If = federated
+		if !s.Dedicated {
+			c.Watches = append(slices.Clone(c.Watches), loop.Reads(kind.Namespace.Metadata()))
 		}
 	}
 }

@@ -45,7 +45,7 @@ func TestWhatIsLeftToMembers(t *testing.T) {
 	} {
 		var cfg config.Config
 		cfg.Federation.Hub = tt.hub
-		if c, err := Find(Catalog(&cfg), "replicaset-controller"); err != nil || c.Skip.If(&tt.meta) != tt.skipped {
+		if c, err := Find(Catalog(&cfg), "replicaset-controller"); err != nil || c.Skip.If(&tt.meta, nil) != tt.skipped {
 			t.Errorf("%s: wrong, or %v", tt.name, err)
 		}
 	}

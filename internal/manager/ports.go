@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
 	"runtime"
 	"slices"
 	"time"
@@ -24,6 +25,8 @@ type plainPort struct {
 	paths            []string
 	// terse ignores ?verbose, whose details name controllers, objects and errors.
 	terse bool
+	// loopbackPaths are served only to callers on loopback.
+	loopbackPaths []string
 
 	listener net.Listener
 }
@@ -31,19 +34,23 @@ type plainPort struct {
 func plainPorts(s config.ServeSettings) []*plainPort {
 	const profiles = "/debug/pprof/"
 	all := []string{"/healthz", "/livez", "/readyz", "/metrics"}
-	if s.Profiling {
+	var local []string
+	switch {
+	case s.Profiling:
 		all = append(all, profiles)
+	case s.LoopbackProfiling:
+		local = []string{profiles}
 	}
 	return slices.DeleteFunc([]*plainPort{
-		{setting: "address (--serve, or --address and --port)", address: ptr.Deref(s.Address, config.DefaultServeAddress), paths: all},
+		{setting: "address (--serve, or --address and --port)", address: ptr.Deref(s.Address, config.DefaultServeAddress), paths: all, loopbackPaths: local},
 		{setting: "metricsAddress (--metrics-bind-address)", address: s.MetricsAddress, paths: []string{"/metrics", "/readyz"}},
 		{setting: "probeAddress (--health-probe-bind-address)", address: s.ProbeAddress, paths: []string{"/healthz", "/livez", "/readyz"}, terse: true},
 		{setting: "profileAddress (--pprof-bind-address)", address: s.ProfileAddress, paths: []string{profiles}},
 	}, func(p *plainPort) bool { return p.address == "" })
 }
 
-// serve answers until stop is called.
-func (p *plainPort) serve(routes http.Handler, log *slog.Logger) (stop func()) {
+// handler returns those of the routes that the port has.
+func (p *plainPort) handler(routes http.Handler) http.Handler {
 	mux := http.NewServeMux()
 	for _, path := range p.paths {
 		mux.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
@@ -54,7 +61,15 @@ func (p *plainPort) serve(routes http.Handler, log *slog.Logger) (stop func()) {
 			routes.ServeHTTP(w, r)
 		})
 	}
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
+	for _, path := range p.loopbackPaths {
+		mux.Handle(path, onlyToLoopback(routes))
+	}
+	return mux
+}
+
+// serve answers until stop is called.
+func (p *plainPort) serve(routes http.Handler, log *slog.Logger) (stop func()) {
+	server := &http.Server{Handler: p.handler(routes), ReadHeaderTimeout: 10 * time.Second}
 	address := p.listener.Addr().String()
 	done := make(chan struct{})
 	go func() {
@@ -70,6 +85,16 @@ func (p *plainPort) serve(routes http.Handler, log *slog.Logger) (stop func()) {
 	}
 }
 
+func onlyToLoopback(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if caller, err := netip.ParseAddrPort(r.RemoteAddr); err != nil || !caller.Addr().IsLoopback() {
+			http.Error(w, "profiles are served only to loopback, unless --profiling is given", http.StatusForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
 // ports are all that a process listens on. They are opened before the cluster is reached, so that a taken one fails at once.
 type ports struct {
 	plain  []*plainPort
@@ -80,7 +105,7 @@ type ports struct {
 // open listens. The HTTPS port also begins to answer. close must be called, even after an error.
 func (ports *ports) open(p Process) error {
 	s := p.Config.Serve
-	if s.Profiling && s.ContentionProfiling {
+	if (s.Profiling || s.LoopbackProfiling) && s.ContentionProfiling {
 		runtime.SetBlockProfileRate(1)
 	}
 	ports.plain = plainPorts(s)

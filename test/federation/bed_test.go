@@ -123,6 +123,12 @@ func (f *federation) namespace(t *testing.T) string {
 	return ns.Name
 }
 
+// consent lets the objects of the namespace adopt.
+func (f *federation) consent(t *testing.T, ns string) {
+	t.Helper()
+	at(f.hub, kind.Namespace, "", ns).annotate(t, "flyball.io/adopt", "contents")
+}
+
 // everywhere returns the object on the hub and in each member.
 func (f *federation) everywhere(k kind.Any, namespace, name string) (hub, a, b object) {
 	return at(f.hub, k, namespace, name), at(f.a.Bed, k, namespace, name), at(f.b.Bed, k, namespace, name)

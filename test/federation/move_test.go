@@ -252,6 +252,7 @@ func testAdoptionKeepsReplicas(t *testing.T, f *federation, ns string) {
 	testbed.Must(t, err)
 	defer changes.Stop()
 
+	f.consent(t, ns)
 	f.setPolicy(t, ns, "rebalance: true")
 	f.hub.Apply(t, ns, deployment("web", 4, underP+`, flyball.io/adopt: "true"`))
 	hub.await(t, report, "a: 4 of 4 available; b: 0 of 2 available")

@@ -131,6 +131,9 @@ func testConflict(t *testing.T, f *federation, ns string) {
 
 	hub, a, _ = f.everywhere(kind.ConfigMap, ns, "adopted")
 	hub.annotate(t, "flyball.io/adopt", "true")
+	f.hub.AwaitEvent(t, ns, "adopted", "Conflict", "once the Namespace has flyball.io/adopt=contents")
+	testbed.Consistently(t, time.Second, func() error { return a.is(t, "{.data.k}", "own") })
+	f.consent(t, ns)
 	a.await(t, "{.data.k}", "hub")
 
 	_, a, _ = f.everywhere(kind.ConfigMap, ns, "freed")

@@ -242,6 +242,7 @@ func TestEmptyHub(t *testing.T) {
 	testbed.Must(t, dropped.is(t, "{.data.k}", "old"))
 	f.expect(t, 0, "prune --delete --from-hub lost -n "+ns, "deleted")
 	testbed.Must(t, cmp.Or(dropped.is(t, "{.data.k}", gone), kept.is(t, "{.data.k}", "old"), at(f.a.Bed, kind.ConfigMap, ns, "derived").is(t, "{.data.k}", "")))
+	f.consent(t, ns)
 	hub.annotate(t, "flyball.io/adopt", "true")
 	kept.await(t, "{.data}", `{"k":"hub"}`)
 

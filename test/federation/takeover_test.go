@@ -27,6 +27,7 @@ func TestAFieldRemovedAfterAdoption(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			ns := f.namespace(t)
+			f.consent(t, ns)
 			hub, a, _ := f.everywhere(kind.Deployment, ns, "web")
 			manifest := deployment("web", 2, `flyball.io/adopt: "true", `+onlyIn("a"))
 			own := strings.NewReplacer(plain, extras, "replicas:", "minReadySeconds: 7\n  replicas:").Replace(local(deployment("web", 2, "")))

@@ -180,16 +180,6 @@ spec:
                 description: Connection identifies the address and the version of
                   the Secret that last passed a probe.
                 type: string
-              free:
-                additionalProperties:
-                  anyOf:
-                  - type: integer
-                  - type: string
-                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                  x-kubernetes-int-or-string: true
-                description: Free is roughly the CPU and memory that its schedulable
-                  Nodes have left.
-                type: object
               id:
                 description: ID is the UID of its kube-system namespace.
                 type: string

@@ -3,11 +3,11 @@
 package drain
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flyball-io/flyball/api/v1alpha1"
@@ -67,11 +67,10 @@ type placed struct {
 
 // hubState is what an assessment depends on.
 type hubState struct {
-	clusters []*v1alpha1.Cluster
-	policies []*v1alpha1.PlacementPolicy
-	objects  []placed
-	// enabled are the namespaces that let their objects opt in.
-	enabled sets.Set[string]
+	clusters   []*v1alpha1.Cluster
+	policies   []*v1alpha1.PlacementPolicy
+	objects    []placed
+	namespaces map[string]metav1.Object
 }
 
 // assess says what becomes of each copy in the member under the taint, whether or not that has been set.
@@ -161,7 +160,7 @@ func (a assessment) item(obj placed) Item {
 // object of a federated kind have the label.
 func (a assessment) detached(obj placed) bool {
 	shared := obj.GetLabels()[kinds.HeldLabel] != "" && obj.Resource.String() != kinds.ServiceAccounts
-	return shared && obj.GetNamespace() != "" && !a.enabled.Has(obj.GetNamespace())
+	return shared && obj.GetNamespace() != "" && !v1alpha1.Enabled(a.home(obj))
 }
 
 // recorded words the entry of a member that is leaving.
@@ -224,6 +223,9 @@ func (a assessment) expected(obj placed) Item {
 	case k.Division == kinds.Replicas && !obj.record.Each && short > 0:
 		return Item{State: Stuck, Why: fmt.Sprintf("no other member has room for %d of its replicas", short)}
 	}
+	if rules.Picking() {
+		return Item{State: Moves, Why: "it is to be left to the members that are picked", followsPods: !k.Workload()}
+	}
 	return Item{State: Moves, Why: "it is to be left to " + strings.Join(others, ", "), followsPods: !k.Workload()}
 }
 
@@ -235,15 +237,24 @@ func totalReplicas(record placement.Record) int64 {
 	return total
 }
 
+// home returns the Namespace that the object belongs to, or nil.
+func (a assessment) home(obj placed) metav1.Object {
+	return a.namespaces[kinds.Home(obj, func(name string) metav1.Object { return a.namespaces[name] })]
+}
+
+// rules returns the object's rules. If they pick, they have a substitute for the member, where there is one.
 func (a assessment) rules(obj placed) (placement.Rules, error) {
-	name, named := obj.GetAnnotations()[v1alpha1.PolicyAnnotation]
-	if !named {
-		return placement.Parse(obj.Resource.Kind, obj.GetAnnotations(), nil)
+	find := placement.Policies(func(namespace, name string) *v1alpha1.PlacementPolicy {
+		i := slices.IndexFunc(a.policies, func(p *v1alpha1.PlacementPolicy) bool { return p.Namespace == namespace && p.Name == name })
+		if i < 0 {
+			return nil
+		}
+		return a.policies[i]
+	})
+	rules, err := find.Resolve(obj.Resource.Kind, obj, a.home(obj))
+	if err != nil {
+		return rules, err
 	}
-	namespace := cmp.Or(obj.GetNamespace(), member.Namespace)
-	i := slices.IndexFunc(a.policies, func(p *v1alpha1.PlacementPolicy) bool { return p.Namespace == namespace && p.Name == name })
-	if i < 0 {
-		return placement.Rules{}, fmt.Errorf("there is no PlacementPolicy %q in the namespace %s", name, namespace)
-	}
-	return placement.Parse(obj.Resource.Kind, obj.GetAnnotations(), a.policies[i])
+	missing, open := rules.Vacancies(a.tainted)
+	return rules.WithPicks(rules.Picks().With(missing, open, nil, "")), nil
 }

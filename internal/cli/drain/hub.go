@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/sets"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/flyball-io/flyball/api/v1alpha1"
@@ -120,7 +120,7 @@ func (r *reader) list(ctx context.Context, resources []kind.Resource) (objects [
 }
 
 func (r *reader) report(ctx context.Context, objects []placed) (_ Report, err error) {
-	state := hubState{objects: objects, enabled: sets.New[string]()}
+	state := hubState{objects: objects, namespaces: map[string]metav1.Object{}}
 	if state.clusters, err = client.For(r.hub.Client, member.Cluster).List(ctx); client.IgnoreGone(err) != nil {
 		return Report{}, fmt.Errorf("list the members: %w", err)
 	}
@@ -130,15 +130,12 @@ func (r *reader) report(ctx context.Context, objects []placed) (_ Report, err er
 	if state.policies, err = client.For(r.hub.Client, member.Policy).List(ctx); client.IgnoreGone(err) != nil {
 		return Report{}, fmt.Errorf("list the PlacementPolicies: %w", err)
 	}
-	enabled := kind.Namespace.Metadata().Only(kind.Scope{Labels: v1alpha1.FederateLabel})
-	namespaces, err := client.For(r.hub.Client, enabled).List(ctx)
+	namespaces, err := client.For(r.hub.Client, kind.Namespace.Metadata()).List(ctx)
 	if err != nil {
 		return Report{}, fmt.Errorf("list the namespaces: %w", err)
 	}
 	for _, ns := range namespaces {
-		if value := ns.GetLabels()[v1alpha1.FederateLabel]; value == "true" || value == v1alpha1.FederateAll {
-			state.enabled.Insert(ns.GetName())
-		}
+		state.namespaces[ns.GetName()] = ns
 	}
 	r.tainted = slices.ContainsFunc(state.clusters, func(c *v1alpha1.Cluster) bool {
 		return c.Name == r.member && slices.ContainsFunc(c.Spec.Taints, isDrain)

@@ -1,6 +1,8 @@
 package loop
 
 import (
+	"time"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flyball-io/flyball/internal/engine/cache"
@@ -11,37 +13,70 @@ import (
 type Skip struct {
 	// Kind is the one whose objects the keys name. The controller must watch it.
 	Kind kind.Any
-	// If is set by the catalog, not by the controller.
-	If func(metav1.Object) bool
+	// If is set by the catalog, not by the controller. ns is the object's Namespace if the controller watches their
+	// metadata, and otherwise nil.
+	If func(obj, ns metav1.Object) bool
 	// Unless, if set, picks objects that the controller must sync all the same.
 	Unless func(metav1.Object) bool
 }
 
-func (s Skip) matches(obj metav1.Object) bool {
+// namespaceLag bounds how long a new object waits for the watch to show its Namespace. An older one may have outlived that.
+const namespaceLag = time.Minute
+
+func (s Skip) matches(obj, ns metav1.Object) bool {
 	exempt := s.Unless != nil && s.Unless(obj)
-	return !exempt && s.If(obj)
+	return !exempt && s.If(obj, ns)
 }
 
-// skipStore returns the controller's watch of the kind that it may skip, or nil.
-func (e *Env) skipStore() *cache.Store {
+// skipStores returns the controller's watches of the kind that it may skip, and of Namespaces. Either may be nil.
+func (e *Env) skipStores() (objects, namespaces *cache.Store) {
 	if e.runner.Skip.If == nil {
-		return nil
+		return nil, nil
 	}
-	return e.stores[e.runner.Skip.Kind.Source()]
+	return e.Store(e.runner.Skip.Kind), e.Store(kind.Namespace.Metadata())
 }
 
 func (e *Env) skips(key Key) bool {
-	obj, ok := cache.NewView[kind.Object](e.skipStore()).Get(key.Namespace, key.Name)
-	return ok && key.Kind == "" && e.runner.Skip.matches(obj)
+	objects, namespaces := e.skipStores()
+	obj, ok := cache.NewView[kind.Object](objects).Get(key.Namespace, key.Name)
+	if !ok || key.Kind != "" {
+		return false
+	}
+	ns, known := cache.NewView[kind.Object](namespaces).Get("", key.Namespace)
+	if left := namespaceLag - time.Since(obj.GetCreationTimestamp().Time); namespaces != nil && !known && left > 0 {
+		e.Poll(key, left)
+		return true
+	}
+	return e.runner.Skip.matches(obj, ns)
 }
 
 // watchSkipped wakes a key that is no longer skipped, which the controller's own handler may see no cause to.
 func (e *Env) watchSkipped() {
-	if store, skip := e.skipStore(), e.runner.Skip.matches; store != nil {
-		store.Subscribe(e.ctx, func(old, current kind.Object, _ bool) {
-			if old != nil && current != nil && skip(old) && !skip(current) {
-				e.Wake(KeyOf(current))
-			}
-		})
+	objects, namespaces := e.skipStores()
+	if objects == nil {
+		return
 	}
+	skip := e.runner.Skip.matches
+	objects.Subscribe(e.ctx, func(old, current kind.Object, _ bool) {
+		if old == nil || current == nil {
+			return
+		}
+		ns, _ := cache.NewView[kind.Object](namespaces).Get("", current.GetNamespace())
+		if skip(old, ns) && !skip(current, ns) {
+			e.Wake(KeyOf(current))
+		}
+	})
+	if namespaces == nil {
+		return
+	}
+	namespaces.Subscribe(e.ctx, func(old, current kind.Object, replay bool) {
+		if replay || current == nil {
+			return
+		}
+		for _, obj := range cache.NewView[kind.Object](objects).In(current.GetName()) {
+			if (old == nil || skip(obj, old)) && !skip(obj, current) {
+				e.Wake(KeyOf(obj))
+			}
+		}
+	})
 }

@@ -26,7 +26,8 @@ const (
 	// SourceAnnotation is the UID of a copy's original, and DigestAnnotation identifies what was last applied.
 	SourceAnnotation = "flyball.io/source"
 	DigestAnnotation = "flyball.io/digest"
-	// HeldLabel marks the objects of a shared hub that have the finalizer, so that a watch finds them after they opt out.
+	// HeldLabel marks the objects of a shared hub that have the finalizer, so that a watch finds them without a label of
+	// their own. Its value is "all" if their Namespace has opted them in, and otherwise "true".
 	HeldLabel = "flyball.io/federated"
 	// MembersAnnotation shows each member's state, on kinds that have no conditions.
 	MembersAnnotation = "flyball.io/members"
@@ -41,6 +42,7 @@ var (
 	hubKeys = []string{
 		v1alpha1.FederateLabel, v1alpha1.PolicyAnnotation, v1alpha1.AdoptAnnotation, v1alpha1.ConfigSeenAnnotation, placement.RecordAnnotation,
 		HubLabel, SourceAnnotation, DigestAnnotation, HeldLabel, MembersAnnotation, KeptAnnotation, RevisionsAnnotation, StampAnnotation,
+		v1alpha1.AllAnnotation, placement.PicksAnnotation,
 		corev1.LastAppliedConfigAnnotation, corev1.ServiceAccountUIDKey, "deprecated.daemonset.template.generation",
 		"volume.kubernetes.io/selected-node",
 		// By these a member's own Helm, Flux or Argo CD would take a copy for theirs, and prune it.

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flyball-io/flyball/api/v1alpha1"
 )
 
 // What deployment tools put on the objects that they install.
@@ -41,6 +43,22 @@ func OfTool(group string, obj metav1.Object) bool {
 	return slices.ContainsFunc([]string{"flyball.io", "kro.run", "fluxcd.io", "argoproj.io"}, func(domain string) bool {
 		return group == domain || strings.HasSuffix(group, "."+domain)
 	})
+}
+
+// Home returns the namespace that an object belongs to, or "". A cluster-scoped object without a label of its own belongs
+// to that of its Helm release, if the Namespace opts it in or has done so.
+func Home(obj metav1.Object, namespace func(name string) metav1.Object) string {
+	if obj.GetNamespace() != "" {
+		return obj.GetNamespace()
+	}
+	name := obj.GetAnnotations()[HelmNamespaceAnnotation]
+	if name == "" || !v1alpha1.FollowsNamespace(obj) {
+		return ""
+	}
+	if v1alpha1.TakesAll(namespace(name)) || obj.GetLabels()[HeldLabel] == v1alpha1.FederateAll {
+		return name
+	}
+	return ""
 }
 
 // trackedByLabel reports whether Argo CD may have put the instance label on the object to track it. That label cannot

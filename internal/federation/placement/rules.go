@@ -26,7 +26,15 @@ type Rules struct {
 	IgnoreTaints bool
 	// Nowhere picks no member.
 	Nowhere bool
+	// Account, unless empty, is the ServiceAccount as which a Namespace's contents are written.
+	Account string
 
+	mode v1alpha1.ReplicaMode
+	// pick, unless 0, is how many of the selected members are taken, in the order of history.
+	pick    int
+	history Picks
+	// bound, unless nil, are the rules of the object's Namespace, which it can only narrow.
+	bound     *Rules
 	selectors []labels.Selector
 	// listed, unless nil, are the only members picked.
 	listed      []string
@@ -69,13 +77,9 @@ func Parse(kind string, annotations map[string]string, policy *v1alpha1.Placemen
 func (r *Rules) addPolicy(kind string, policy *v1alpha1.PlacementPolicy) error {
 	spec := policy.Spec
 	prefix := "PlacementPolicy " + policy.Name + ": spec"
-	// To ignore either would reach members, or use rights, that the policy's author means to rule out.
-	switch {
-	case spec.Pick != 0:
-		return fmt.Errorf("%s.pick: is not supported; list the members in clusters", prefix)
-	case spec.ServiceAccountName != "":
-		return fmt.Errorf("%s.serviceAccountName: is not supported", prefix)
-	}
+	r.pick = int(spec.Pick)
+	r.Account = spec.ServiceAccountName
+	r.mode = spec.Replicas
 	r.Each = spec.Replicas == v1alpha1.Each
 	r.EachByName = r.Each
 	r.DeleteData = spec.DeleteData
@@ -115,32 +119,6 @@ func selectorOrAll(s *metav1.LabelSelector) (labels.Selector, error) {
 		return labels.Everything(), nil
 	}
 	return metav1.LabelSelectorAsSelector(s)
-}
-
-func (r Rules) picks(cluster Cluster) bool {
-	listed := r.listed == nil || slices.Contains(r.listed, cluster.Name) || slices.Contains(r.listed, anyMember)
-	if r.Nowhere || !listed {
-		return false
-	}
-	return !r.tainted(cluster, v1alpha1.NoExecute) && !slices.ContainsFunc(r.selectors, func(s labels.Selector) bool { return !s.Matches(cluster.Labels) })
-}
-
-func (r Rules) tainted(cluster Cluster, effect v1alpha1.TaintEffect) bool {
-	return !r.IgnoreTaints && slices.ContainsFunc(cluster.Taints, func(taint v1alpha1.Taint) bool {
-		return taint.Effect == effect && !slices.ContainsFunc(r.tolerations, func(t v1alpha1.Toleration) bool {
-			return t.Key == taint.Key && (t.Value == "" || t.Value == taint.Value) && (t.Effect == "" || t.Effect == effect)
-		})
-	})
-}
-
-func (r Rules) share(member string) Share {
-	if r.shares == nil {
-		return Share{Max: Unbounded, Weight: 1}
-	}
-	if s, named := r.shares[member]; named {
-		return s
-	}
-	return r.shares[anyMember]
 }
 
 // Overrides reports whether any override applies to the member.

@@ -62,12 +62,13 @@ func (r Rules) Select(in Situation) Selection {
 	var s Selection
 	// takeoverSince is since when some target could have taken over a share. It is zero if none could.
 	var takeoverSince time.Time
+	selected := r.Members(in.Clusters)
 	for _, cluster := range in.Clusters {
 		needed := in.Needed.Has(cluster.Name)
 		repels := !needed && r.tainted(cluster, v1alpha1.NoSchedule)
 		closed := !cluster.Ready || repels
 		allowed := in.Within == nil || in.Within.Has(cluster.Name)
-		picked := needed || (allowed && r.picks(cluster))
+		picked := needed || (allowed && selected.Has(cluster.Name))
 		entry, recorded := in.Old.Members[cluster.Name]
 		hasCopy := in.Old.Holds(cluster.Name) || entry.Stays != "" || in.Copies.Has(cluster.Name)
 		hadShare := entry.Replicas > 0 || entry.Lost

@@ -119,14 +119,6 @@ func TestParseNamesTheField(t *testing.T) {
 	}
 }
 
-func TestParseRefusesWhatItWouldIgnore(t *testing.T) {
-	for want, spec := range map[string]v1alpha1.PlacementPolicySpec{"spec.pick": {Pick: 1}, "spec.serviceAccountName": {ServiceAccountName: "tenant"}} {
-		if _, err := Parse("Deployment", nil, &v1alpha1.PlacementPolicy{Spec: spec}); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
-		}
-	}
-}
-
 // The text is what a release has stored, and must stay readable.
 func TestStoredRecord(t *testing.T) {
 	const stored = `{"members":{"a":{"replicas":4,"lost":true,"leaving":true,"min":1,"traded":"2030-01-01T00:00:00Z","completions":6,"ended":"Complete","succeeded":6,"failed":1}},` +

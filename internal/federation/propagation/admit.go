@@ -41,7 +41,10 @@ func (s *hubSync) federatedInItself() bool {
 		return true
 	}
 	if !s.Dedicated {
-		return v1alpha1.OptsIn(s.obj)
+		return v1alpha1.OptsIn(s.obj) || s.implied()
+	}
+	if v1alpha1.OptsOut(s.obj) && s.mayOptOut() {
+		return false
 	}
 	// The copy of a federated owner makes its own children.
 	if owner := metav1.GetControllerOf(s.obj); owner != nil {
@@ -55,6 +58,19 @@ func (s *hubSync) federatedInItself() bool {
 	return true
 }
 
+// mayOptOut reports whether an object of a dedicated hub can stay there. Nothing would replace a workload's copies.
+func (s *hubSync) mayOptOut() bool {
+	switch {
+	case s.kind.name == kinds.Namespaces:
+		s.warn(reasonRefused, "on a dedicated hub, the label %s=false has no effect on a Namespace; give it to the objects", v1alpha1.FederateLabel)
+	case s.kind.Workload() && hasFinalizer(s.obj):
+		s.warn(reasonRefused, "a dedicated hub cannot run it, so the label %s=false has no effect; delete it to remove the copies", v1alpha1.FederateLabel)
+	default:
+		return true
+	}
+	return false
+}
+
 // refusal says why an object that asks to be federated is not, or is "".
 func (s *hubSync) refusal(ctx context.Context) (string, error) {
 	if s.kind.Division == kinds.Parts && !hasFinalizer(s.obj) && kinds.Ending(s.obj) != "" {
@@ -63,10 +79,8 @@ func (s *hubSync) refusal(ctx context.Context) (string, error) {
 	if why := s.kindRefusal(); why != "" || s.Dedicated {
 		return why, nil
 	}
-	if s.kind.resource.Namespaced {
-		if ns, ok := s.namespaces.Get("", s.key.Namespace); !ok || ns.GetLabels()[v1alpha1.FederateLabel] != "true" {
-			return fmt.Sprintf("the namespace is not enabled; an administrator can run `kubectl label namespace %s %s=true`", s.key.Namespace, v1alpha1.FederateLabel), nil
-		}
+	if home := s.homeOf(s.kind, s.obj); home != "" && !v1alpha1.Enabled(s.namespace(home)) {
+		return fmt.Sprintf("the namespace is not enabled; an administrator can run `kubectl label namespace %s %s=%s`", home, v1alpha1.FederateLabel, s.heldAs()), nil
 	}
 	if hasFinalizer(s.obj) || !s.kind.Contested() {
 		return "", nil
@@ -75,8 +89,8 @@ func (s *hubSync) refusal(ctx context.Context) (string, error) {
 		s.wakeAfter(30 * time.Second)
 		return "another controller manager runs the hub's workloads and would run this one too; let flyball run them, or use a dedicated hub", err
 	}
-	if s.kind.Started(s.obj) && kinds.Condition(kinds.Status(s.obj), kinds.Federated) == nil {
-		return fmt.Sprintf("it has pods on the hub, which would be left running; remove the label %s, then scale it to 0 or create it anew", v1alpha1.FederateLabel), nil
+	if s.kind.startedOnHub(s.obj) {
+		return fmt.Sprintf("it has pods on the hub, which would be left running; label it %s=false, then scale it to 0 or create it anew", v1alpha1.FederateLabel), nil
 	}
 	return "", nil
 }

@@ -1,6 +1,7 @@
 package propagation
 
 import (
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -8,8 +9,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/lru"
 	"k8s.io/utils/ptr"
 
+	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/reconcile"
@@ -32,6 +35,23 @@ type connection struct {
 	foreign reconcile.WatchSet[*hubKind, *hubKind, *loop.Dynamic[kind.Object]]
 
 	progressed atomic.Pointer[time.Time]
+	// actors has a *client.Client for each account that has lately been impersonated.
+	actors *lru.Cache
+}
+
+const maxActors = 64
+
+// actingAs returns a client that impersonates the user.
+func (conn *connection) actingAs(user string) (*client.Client, error) {
+	if known, ok := conn.actors.Get(user); ok {
+		return known.(*client.Client), nil
+	}
+	actor, err := conn.Impersonate(user)
+	if err != nil {
+		return nil, fmt.Errorf("act as %s: %w", user, err)
+	}
+	conn.actors.Add(user, actor)
+	return actor, nil
 }
 
 func (conn *connection) noteProgress() { conn.progressed.Store(new(time.Now())) }
@@ -54,7 +74,7 @@ func (c *controller) connect(member, id string, config *rest.Config) (*connectio
 	if err != nil {
 		return nil, err
 	}
-	conn := &connection{Cluster: remote, controller: c, member: member, id: id, disconnect: disconnect}
+	conn := &connection{Cluster: remote, controller: c, member: member, id: id, disconnect: disconnect, actors: lru.New(maxActors)}
 	conn.unscheduledPods = sync.OnceValue(func() *loop.Dynamic[*corev1.Pod] {
 		return loop.Start(remote, kind.Pod.Only(kind.Scope{Fields: "spec.nodeName="}), c.unscheduledPodChanged, func() {
 			for _, k := range c.snapshot.Load().kinds {

@@ -63,8 +63,8 @@ const (
 )
 
 var (
-	setupKey        = loop.Key{Namespace: loop.EveryRange, Name: "setup"}
-	orphanPolicyKey = loop.Key{Name: "orphan policy"}
+	setupKey   = loop.Key{Namespace: loop.EveryRange, Name: "setup"}
+	installKey = loop.Key{Name: "install"}
 )
 
 // Controller propagates the configured kinds.
@@ -79,9 +79,9 @@ func Controller(s Settings) loop.Controller {
 			loop.On(member.Policy, (*controller).policyChanged).ToleratesMissing(),
 			loop.On(kind.Namespace.Metadata(), (*controller).namespaceChanged),
 		},
-		Rights: append(slices.Concat(orphanPolicyRights(), s.grantRights()),
+		Rights: append(slices.Concat(installRights(), s.grantRights()),
 			rbac.ToWatch(member.Credentials),
-			rbac.May(kind.Namespace, rbac.Get),
+			rbac.May(kind.Namespace, rbac.Get, rbac.Patch),
 			rbac.May(kind.Lease.Only(kind.Scope{Namespace: metav1.NamespaceSystem}), rbac.Get).Named(managerLease),
 		),
 		Discovered: []rbac.Discovered{
@@ -101,10 +101,12 @@ type controller struct {
 	namespaces cache.View[kind.Object]
 	secrets    func() *loop.Dynamic[*corev1.Secret]
 
-	snapshot            atomic.Pointer[snapshot]
-	deliveries          deliveries
-	limits              limits
-	orphanPolicyWatches []*loop.Dynamic[*kinds.Object]
+	snapshot   atomic.Pointer[snapshot]
+	deliveries deliveries
+	limits     limits
+	capacities capacities
+	// installed belongs to installKey.
+	installed []*loop.Dynamic[*kinds.Object]
 }
 
 func newController(env *loop.Env, s Settings) (*controller, error) {
@@ -138,8 +140,14 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 	case setupKey:
 		c.setUp()
 		return nil
-	case orphanPolicyKey:
-		return c.syncOrphanPolicy(ctx)
+	case installKey:
+		return c.install(ctx)
+	}
+	switch key.Kind {
+	case takeAllKind:
+		return c.syncTakeAll(ctx, key)
+	case capacityKind:
+		return c.measure(ctx, key.Cluster)
 	}
 	if p, limit := c.poolOf(key); limit > 0 {
 		if !c.limits.tryAcquire(p, limit, key) {

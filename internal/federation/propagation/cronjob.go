@@ -52,7 +52,7 @@ func (s *hubSync) cronJob() *kinds.Object {
 }
 
 // isRun reports whether the object is a Job that a federated CronJob has on the hub. One without kinds.MarkRun was made
-// by someone else, and on a shared hub runs there.
+// by someone else, and on a shared hub runs there unless its Namespace opts it in.
 func (s *hubSync) isRun() bool {
 	if s.kind.name != kinds.Jobs || kinds.CronJobOf(s.obj) == nil {
 		return false
@@ -61,7 +61,7 @@ func (s *hubSync) isRun() bool {
 		return true
 	}
 	cronJob := s.cronJob()
-	return s.Dedicated && cronJob != nil && kinds.ScheduledOnHub(cronJob)
+	return cronJob != nil && (s.implied() || (s.Dedicated && kinds.ScheduledOnHub(cronJob)))
 }
 
 // runsOf returns the keys of a CronJob's active Jobs, which are placed by its rules.

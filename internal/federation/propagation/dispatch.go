@@ -11,7 +11,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/flyball-io/flyball/api/v1alpha1"
 	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/internal/federation/kinds"
 	"github.com/flyball-io/flyball/internal/federation/placement"
@@ -92,11 +91,6 @@ func (s *hubSync) dispatch(next plan, copies map[string]*kinds.Object) outcome {
 	}
 	out.report = kinds.Report{OK: out.report.Reason == "", Reason: cmp.Or(out.report.Reason, reasonPlaced), Message: strings.Join(lines, "; ")}
 	return out
-}
-
-// adopts reports whether the copies may take over members' own objects.
-func (s *hubSync) adopts() bool {
-	return s.Adopt || s.obj.GetAnnotations()[v1alpha1.AdoptAnnotation] == "true"
 }
 
 // leavingStatus adds to the line of a member that is no longer selected why it still has its copy.
@@ -210,7 +204,7 @@ func (s *hubSync) conflictStatus(member string) memberStatus {
 	if s.kind.name == kinds.Namespaces {
 		return memberStatus{text: "has the namespace already"}
 	}
-	s.warn(reasonConflict, "%s %v, which is left alone; the annotation %s=true takes it over", member, errNameTaken, v1alpha1.AdoptAnnotation)
+	s.warn(reasonConflict, "%s %v, which is left alone; %s", member, errNameTaken, s.adoptionRemedy())
 	return memberStatus{text: errNameTaken.Error(), reason: reasonConflict, behind: true}
 }
 

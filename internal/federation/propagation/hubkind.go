@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/flyball-io/flyball/api/v1alpha1"
 	"github.com/flyball-io/flyball/internal/engine/cache"
@@ -27,8 +28,9 @@ type hubKind struct {
 	byClaim        *cache.Index[*kinds.Object]
 	// watches select different objects. An object whose labels change is in two of them for a moment.
 	watches []*loop.Dynamic[*kinds.Object]
-	// metadata watches all objects of the kind, from when a dependency is first looked for. It is nil if watches has them all.
-	metadata func() *loop.Dynamic[kind.Object]
+	// metadata watches all objects of the kind, from when one without a label is first looked for. It is nil if watches has them all.
+	metadata        func() *loop.Dynamic[kind.Object]
+	startedMetadata atomic.Pointer[loop.Dynamic[kind.Object]]
 }
 
 func (c *controller) watchKind(api discovery.API) *hubKind {
@@ -54,11 +56,13 @@ func (c *controller) watchKind(api discovery.API) *hubKind {
 	}
 	if selectors[0] != "" {
 		k.metadata = sync.OnceValue(func() *loop.Dynamic[kind.Object] {
-			return loop.Start(c.env.Cluster, kind.Metadata(api.Resource), func(change loop.Change[kind.Object]) {
-				if key := k.key(change.Object()); len(c.snapshot.Load().dependents(key)) > 0 {
+			w := loop.Start(c.env.Cluster, kind.Metadata(api.Resource), func(change loop.Change[kind.Object]) {
+				if key := k.key(change.Object()); len(c.snapshot.Load().dependents(key)) > 0 || c.isNewlyImplied(k, change.Object()) {
 					change.Wake(key)
 				}
 			}, nil)
+			k.startedMetadata.Store(w)
+			return w
 		})
 	}
 	return k
@@ -77,6 +81,9 @@ func (k *hubKind) err() (err error) {
 
 func (k *hubKind) stop() {
 	for _, w := range k.watches {
+		w.Stop()
+	}
+	if w := k.startedMetadata.Load(); w != nil {
 		w.Stop()
 	}
 }
@@ -117,7 +124,7 @@ func (k *hubKind) by(index *cache.Index[*kinds.Object], value string) []*kinds.O
 	return k.find(func(v cache.View[*kinds.Object]) []*kinds.Object { return v.By(index, value) })
 }
 
-// fetch reads a dependency that no watch holds the body of. It returns nil if there is none.
+// fetch reads an object that no watch holds the body of. It returns nil if there is none.
 func (k *hubKind) fetch(ctx context.Context, key loop.Key) (*kinds.Object, error) {
 	if _, exists := k.metadata().Get(key.Namespace, key.Name); !exists {
 		return nil, nil

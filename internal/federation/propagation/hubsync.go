@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/flyball-io/flyball/api/v1alpha1"
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/federation/kinds"
@@ -77,7 +78,7 @@ func (s *hubSync) run(ctx context.Context) error {
 	for _, workload := range dependents {
 		needed = needed.Union(sets.KeySet(recordOf(workload).Members))
 	}
-	if err := s.load(ctx, len(dependents) > 0); err != nil {
+	if err := s.load(ctx, len(dependents) > 0 || s.awaitsFirstSync(s.kind, s.key)); err != nil {
 		return err
 	}
 	if s.obj == nil {
@@ -88,7 +89,8 @@ func (s *hubSync) run(ctx context.Context) error {
 	s.oldRecord = recordOf(s.obj)
 
 	inItself := s.federatedInItself()
-	wanted := !s.hubOnly() && (inItself || len(dependents) > 0) && !s.withheld()
+	followsWorkload := len(dependents) > 0 && !v1alpha1.OptsOut(s.obj)
+	wanted := !s.hubOnly() && (inItself || followsWorkload) && !s.withheld()
 	if !hasFinalizer(s.obj) && !s.mayBegin(wanted) {
 		return nil
 	}
@@ -127,13 +129,17 @@ func (s *hubSync) run(ctx context.Context) error {
 	if refusal != "" {
 		return s.freeze(ctx, reasonRefused, refusal)
 	}
+	if settled, err := s.settlePicks(ctx, inItself); !settled {
+		return err
+	}
 	return s.place(ctx, inItself, needed)
 }
 
 // load sets obj. It stays nil if there is no such object, or if that is being deleted and was never federated.
-func (s *hubSync) load(ctx context.Context, isNeeded bool) (err error) {
+// With unlabelled, it reads one that no watch has the body of.
+func (s *hubSync) load(ctx context.Context, unlabelled bool) (err error) {
 	obj := s.kind.get(s.key.Namespace, s.key.Name)
-	if obj == nil && isNeeded && s.kind.metadata != nil {
+	if obj == nil && unlabelled && s.kind.metadata != nil {
 		if obj, err = s.kind.fetch(ctx, s.key); err != nil {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
 	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/kind"
@@ -30,7 +31,9 @@ type memberSync struct {
 	// key is the hub's.
 	key    loop.Key
 	member *memberCluster
-	api    client.Objects[*kinds.Object]
+	// api writes, as the Namespace's account if it has one. reader always has federation's own rights, so that an account
+	// that may do nothing holds up no deletion of what it never made.
+	api, reader client.Objects[*kinds.Object]
 }
 
 func (c *controller) syncMember(ctx context.Context, k *hubKind, key loop.Key, m *memberCluster) error {
@@ -39,7 +42,17 @@ func (c *controller) syncMember(ctx context.Context, k *hubKind, key loop.Key, m
 	}
 	ctx, cancel := context.WithTimeout(ctx, memberTimeout)
 	defer cancel()
-	return memberSync{controller: c, kind: k, key: key, member: m, api: client.For(m.conn.Client, kind.Unstructured(k.resource))}.run(ctx)
+	s := memberSync{controller: c, kind: k, key: key, member: m, reader: client.For(m.conn.Client, kind.Unstructured(k.resource))}
+	s.api = s.reader
+	// Without the Namespace's rules no copy is made or updated. One is only scaled, or deleted with its original.
+	if bound, err := s.bound(); err == nil && bound.Account != "" {
+		writer, err := m.conn.actingAs(serviceaccount.MakeUsername(key.Namespace, bound.Account))
+		if err != nil {
+			return err
+		}
+		s.api = client.For(writer, kind.Unstructured(k.resource))
+	}
+	return s.run(ctx)
 }
 
 // run brings the member to its desired state, and wakes the hub's key if the result is new.
@@ -145,7 +158,7 @@ func (c *controller) wakeContents(namespace, member string) {
 
 // read returns the member's object of the name, or nil, and whether it is a copy of this hub's.
 func (s memberSync) read(ctx context.Context) (_ *kinds.Object, ours bool, _ error) {
-	obj, err := s.api.Get(ctx, s.key.Namespace, s.key.Name)
+	obj, err := s.reader.Get(ctx, s.key.Namespace, s.key.Name)
 	if err != nil {
 		return nil, false, client.IgnoreGone(err)
 	}
@@ -185,6 +198,9 @@ func (s memberSync) write(ctx context.Context, desired *desiredState, have *kind
 		return nil
 	}
 	ours := have != nil && have.GetLabels()[kinds.HubLabel] == s.hubID
+	if err := s.checkBound(ours); err != nil {
+		return err
+	}
 	if have != nil && kinds.RevisionOf(have) > kinds.RevisionOf(want) {
 		if ours {
 			return nil // The hub's sync holds it once the watch shows it.

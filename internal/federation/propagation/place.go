@@ -180,7 +180,7 @@ func (s *hubSync) writeRecord(ctx context.Context, next plan) (err error) {
 		reconcile.AddFinalizer(obj, v1alpha1.FederationFinalizer)
 		reconcile.RemoveFinalizer(obj, handbackFinalizer)
 		if s.kind.metadata != nil {
-			obj.SetLabels(withEntry(obj.GetLabels(), kinds.HeldLabel, "true"))
+			obj.SetLabels(withEntry(obj.GetLabels(), kinds.HeldLabel, s.heldAs()))
 		}
 		annotations := withEntry(obj.GetAnnotations(), placement.RecordAnnotation, next.record.String())
 		obj.SetAnnotations(withEntry(annotations, kinds.ScaledAnnotation, scaled))

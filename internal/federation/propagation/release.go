@@ -44,13 +44,14 @@ func (s *hubSync) finalize(ctx context.Context) error {
 // liveNamespace returns the Namespace that the object is, or is in, or nil. It is read live, since a cache that has yet
 // to show its detachment would have copies deleted.
 func (s *hubSync) liveNamespace(ctx context.Context) (kind.Object, error) {
+	home := s.homeOf(s.kind, s.obj)
 	switch {
 	case s.kind.name == kinds.Namespaces:
 		return s.obj, nil
-	case s.key.Namespace == "":
+	case home == "":
 		return nil, nil
 	}
-	ns, err := client.For(s.env.Client, kind.Namespace.Metadata()).Get(ctx, "", s.key.Namespace)
+	ns, err := client.For(s.env.Client, kind.Namespace.Metadata()).Get(ctx, "", home)
 	if err != nil {
 		if client.IgnoreGone(err) == nil {
 			return nil, nil
@@ -69,7 +70,7 @@ func (s *hubSync) detached(ns kind.Object) bool {
 	case ns == nil:
 		return s.key.Namespace != ""
 	}
-	return ns.GetLabels()[v1alpha1.FederateLabel] != "true"
+	return !v1alpha1.Enabled(ns)
 }
 
 func (s *hubSync) holdsContents() bool {
@@ -92,6 +93,9 @@ func (s *hubSync) withdraw(ctx context.Context) error {
 	ns, err := s.liveNamespace(ctx)
 	if err != nil {
 		return err
+	}
+	if !s.Dedicated && v1alpha1.TakesAll(ns) && !v1alpha1.TakesAll(s.home()) {
+		return nil // The cache has yet to show the Namespace's label, and will wake it.
 	}
 	if s.detached(ns) {
 		s.warn(reasonRefused, "the namespace is not enabled, so the copies are left in the members")

@@ -15,10 +15,9 @@ const firstProbeWait = 3 * time.Second
 // situation gathers what selection depends on. ready is false while a new member awaits its first probe, or an
 // autoscaler's target its placement.
 func (s *hubSync) situation(needed sets.Set[string]) (_ placement.Situation, ready bool) {
-	situation := placement.Situation{Old: s.oldRecord, Copies: s.copyHolders(), Needed: needed, Now: s.now, Grace: s.FailoverAfter}
+	situation := placement.Situation{Clusters: s.snapshot.clusters, Old: s.oldRecord, Copies: s.copyHolders(), Needed: needed, Now: s.now, Grace: s.FailoverAfter}
 	firstDivision := !hasFinalizer(s.obj) && s.kind.Division != kinds.Whole
 	for _, m := range s.snapshot.members {
-		situation.Clusters = append(situation.Clusters, m.Cluster)
 		if wait := m.noticed.Add(firstProbeWait).Sub(s.now); firstDivision && !m.probed && wait > 0 {
 			s.wakeAfter(wait)
 			return situation, false
@@ -27,10 +26,18 @@ func (s *hubSync) situation(needed sets.Set[string]) (_ placement.Situation, rea
 	if s.kept() {
 		situation.Needed = needed.Union(sets.KeySet(s.oldRecord.Members))
 	}
+	// Records say what is needed, and stand in for rules that cannot be read. Neither may lead beyond the Namespace's members.
+	if bound, err := s.findPolicy().Bound(s.kind.resource.Kind, s.home()); err == nil {
+		situation.Within = bound.Members(situation.Clusters)
+		situation.Needed = situation.Needed.Intersection(situation.Within)
+	}
 	if s.kind.name == kinds.Autoscalers {
 		if _, target := s.snapshot.targetOf(s.obj); target != nil {
-			record := recordOf(target)
-			situation.Within = sets.New(record.Holders()...)
+			holders := sets.New(recordOf(target).Holders()...)
+			if situation.Within != nil {
+				holders = holders.Intersection(situation.Within)
+			}
+			situation.Within = holders
 			return situation, hasFinalizer(target)
 		}
 	}

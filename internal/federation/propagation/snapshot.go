@@ -24,6 +24,8 @@ type snapshot struct {
 	kinds map[string]*hubKind
 	// members are sorted by name.
 	members []*memberCluster
+	// clusters are the members as placement sees them.
+	clusters []placement.Cluster
 	// listed means that no watch on the hub is still starting, and healthy that none is failing either.
 	listed, healthy bool
 	// signature changes with anything that bears on a plan.
@@ -67,6 +69,7 @@ func (c *controller) setUp() {
 	for _, cluster := range clusters {
 		m := c.setUpMember(cluster, old.member(cluster.Name))
 		next.members = append(next.members, m)
+		next.clusters = append(next.clusters, m.Cluster)
 		fmt.Fprintf(&signature, "%v %t %p\n", m.Cluster, m.probed, m.conn)
 	}
 	for _, was := range old.members {
@@ -79,7 +82,10 @@ func (c *controller) setUp() {
 	next.signature = fmt.Sprint(next.listed, signature.String())
 	c.snapshot.Store(next)
 	if next.signature != old.signature {
-		c.env.Wake(orphanPolicyKey)
+		c.env.Wake(installKey)
+		for _, ns := range c.namespaces.All() {
+			c.wakeTakeAll(ns)
+		}
 		for _, k := range next.kinds {
 			c.wakeKind(k)
 		}

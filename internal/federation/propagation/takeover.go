@@ -19,7 +19,7 @@ import (
 func (s memberSync) takeOver(ctx context.Context, want, have *kinds.Object, ifUnchanged bool) (stored *kinds.Object, err error) {
 	ours := have.GetLabels()[kinds.HubLabel] == s.hubID
 	if ours {
-		stored, err = s.api.Get(ctx, s.key.Namespace, s.key.Name) // A watch leaves out the owners.
+		stored, err = s.reader.Get(ctx, s.key.Namespace, s.key.Name) // A watch leaves out the owners.
 	} else {
 		unstamped := kinds.Draft(want)
 		unstamped.SetAnnotations(withEntry(want.GetAnnotations(), kinds.StampAnnotation, ""))

@@ -1,7 +1,6 @@
 package propagation
 
 import (
-	"cmp"
 	"maps"
 
 	"github.com/flyball-io/flyball/api/v1alpha1"
@@ -9,7 +8,8 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/federation/kinds"
-	"github.com/flyball-io/flyball/internal/federation/member"
+	"github.com/flyball-io/flyball/internal/federation/placement"
+	"github.com/flyball-io/flyball/kit"
 )
 
 func (c *controller) hubChanged(k *hubKind, change loop.Change[*kinds.Object]) {
@@ -50,35 +50,78 @@ func (c *controller) wakeKind(k *hubKind) {
 			c.env.Wake(key)
 		}
 	}
-}
-
-// policyNamespace returns the namespace that holds the policies for objects of this one. "" stands for cluster-scoped objects.
-func policyNamespace(namespace string) string { return cmp.Or(namespace, member.Namespace) }
-
-func (c *controller) policyChanged(change loop.Change[*v1alpha1.PlacementPolicy]) {
-	namespace := change.Object().Namespace
-	if namespace == policyNamespace("") {
-		namespace = ""
-	}
-	for _, k := range c.snapshot.Load().kinds {
-		for _, obj := range k.in(namespace) {
-			if obj.GetAnnotations()[v1alpha1.PolicyAnnotation] == change.Object().Name {
-				change.Wake(k.key(obj))
+	if w := k.startedMetadata.Load(); w != nil {
+		for _, obj := range w.All() {
+			if c.isNewlyImplied(k, obj) {
+				c.env.Wake(k.key(obj))
 			}
 		}
 	}
+}
+
+func (c *controller) policyChanged(change loop.Change[*v1alpha1.PlacementPolicy]) {
+	policy := change.Object()
+	names := func(obj kind.Object) bool { return obj.GetAnnotations()[v1alpha1.PolicyAnnotation] == policy.Name }
+	namespace := policy.Namespace
+	if namespace == placement.PolicyNamespace("") {
+		namespace = ""
+		for _, ns := range kit.Filter(c.namespaces.All(), names) {
+			c.wakeBelongings(ns.GetName(), change.Wake)
+		}
+	}
+	for _, k := range c.snapshot.Load().kinds {
+		for _, obj := range kit.Filter(c.candidates(k, namespace), names) {
+			change.Wake(k.key(obj))
+		}
+	}
+}
+
+// namespaceRules returns all that a Namespace says about its contents.
+func namespaceRules(ns kind.Object) map[string]string {
+	rules := map[string]string{v1alpha1.FederateLabel: ns.GetLabels()[v1alpha1.FederateLabel]}
+	maps.Copy(rules, ns.GetAnnotations())
+	for _, ownState := range []string{placement.RecordAnnotation, kinds.RevisionsAnnotation, kinds.MembersAnnotation} {
+		delete(rules, ownState)
+	}
+	return rules
 }
 
 func (c *controller) namespaceChanged(change loop.Change[kind.Object]) {
 	if change.Deleted() {
 		return
 	}
-	if !change.Added() && maps.Equal(change.Old.GetLabels(), change.New.GetLabels()) {
+	if !change.Added() && maps.Equal(namespaceRules(change.Old), namespaceRules(change.New)) {
 		return
 	}
+	c.wakeTakeAll(change.New)
+	c.wakeBelongings(change.New.GetName(), change.Wake)
+}
+
+// wakeBelongings wakes the objects whose rules depend on a Namespace.
+func (c *controller) wakeBelongings(namespace string, wake func(loop.Key)) {
 	for _, k := range c.snapshot.Load().kinds {
-		for _, obj := range k.in(change.New.GetName()) {
-			change.Wake(k.key(obj))
+		if k.name == kinds.Namespaces {
+			continue
+		}
+		where := ""
+		if k.resource.Namespaced {
+			where = namespace
+		}
+		for _, obj := range c.candidates(k, where) {
+			if c.homeOf(k, obj) == namespace {
+				wake(k.key(obj))
+			}
 		}
 	}
+}
+
+// candidates returns the objects of a namespace that are federated or ask to be, if only through their Namespace.
+func (c *controller) candidates(k *hubKind, namespace string) (found []kind.Object) {
+	for _, obj := range k.in(namespace) {
+		found = append(found, obj)
+	}
+	if w := k.startedMetadata.Load(); w != nil {
+		found = append(found, kit.Filter(w.In(namespace), func(obj kind.Object) bool { return c.isNewlyImplied(k, obj) })...)
+	}
+	return found
 }

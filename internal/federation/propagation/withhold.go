@@ -33,8 +33,7 @@ func (s *hubSync) grantsUnasked() bool {
 	if !grants || hasFinalizer(s.obj) || v1alpha1.OptsIn(s.obj) {
 		return false
 	}
-	ns, ok := s.namespaces.Get("", s.key.Namespace)
-	return !ok || ns.GetLabels()[v1alpha1.FederateLabel] != v1alpha1.FederateAll
+	return !v1alpha1.TakesAll(s.home())
 }
 
 // explainLabel says why the label has no effect on an object that is not to be federated.

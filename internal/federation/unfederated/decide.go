@@ -67,13 +67,13 @@ func (s Settings) selector(r kind.Resource, wholesale bool) string {
 	switch {
 	case s.federates(r):
 		return fmt.Sprintf("%s,%[1]s notin (true,false)", v1alpha1.FederateLabel)
-	case wholesale && r.Namespaced:
+	case wholesale && (r.Namespaced || !s.Dedicated):
 		return ""
 	}
 	return v1alpha1.FederateLabel
 }
 
-// explain says why an object that asks to be federated is not, or is "". namespaceLabel is the value of the label on its Namespace.
+// explain says why an object that asks to be federated is not, or is "". namespaceLabel is the value of the label on the Namespace that it belongs to.
 func (s Settings) explain(r kind.Resource, obj metav1.Object, namespaceLabel string) string {
 	// An object with a controller may have inherited its labels, and is that controller's business.
 	if obj.GetDeletionTimestamp() != nil || metav1.GetControllerOfNoCopy(obj) != nil {
@@ -84,8 +84,8 @@ func (s Settings) explain(r kind.Resource, obj metav1.Object, namespaceLabel str
 	if labelled && !valid {
 		return fmt.Sprintf("the label %s must be true or false, or on a Namespace all; it is %q", v1alpha1.FederateLabel, value)
 	}
-	wholesale := s.Dedicated || namespaceLabel == v1alpha1.FederateAll
-	implied := wholesale && r.Namespaced && !s.HubOnly(obj.GetNamespace()) && !kinds.OfTool(r.Group, obj) && !kinds.For(r.String()).HubOnly(stub(obj))
+	wholesale := (s.Dedicated && r.Namespaced) || namespaceLabel == v1alpha1.FederateAll
+	implied := wholesale && !s.HubOnly(obj.GetNamespace()) && !kinds.OfTool(r.Group, obj) && !kinds.For(r.String()).HubOnly(stub(obj))
 	asks := (labelled && value != "false") || (!labelled && implied)
 	switch {
 	case !asks || s.federates(r):

@@ -19,6 +19,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/rbac"
 	"github.com/flyball-io/flyball/internal/engine/reconcile"
+	"github.com/flyball-io/flyball/internal/federation/kinds"
 )
 
 // setupKey has no kind, so it is no object's.
@@ -96,8 +97,12 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 }
 
 func (c *controller) why(r kind.Resource, obj kind.Object) string {
+	namespace := func(name string) metav1.Object {
+		ns, _ := c.namespaces.Get("", name)
+		return ns
+	}
 	var namespaceLabel string
-	if ns, ok := c.namespaces.Get("", obj.GetNamespace()); ok {
+	if ns := namespace(kinds.Home(obj, namespace)); ns != nil {
 		namespaceLabel = ns.GetLabels()[v1alpha1.FederateLabel]
 	}
 	return c.explain(r, obj, namespaceLabel)

@@ -92,7 +92,7 @@ func (f *federationFrontEnd) add(fs *pflag.FlagSet) {
 
 	fs.IPVar(&f.address, "address", net.IPv4zero, "address for /healthz, /metrics and profiles, in plain HTTP")
 	fs.Uint16Var(&f.port, "port", 10253, "port for them")
-	fs.BoolVar(&f.profiling, "profiling", true, "serve /debug/pprof/")
+	fs.BoolVar(&f.profiling, "profiling", false, "serve /debug/pprof/ to anyone, or with false to nobody; without the flag, only to loopback")
 	fs.BoolVar(&f.contention, "contention-profiling", false, "also profile blocking")
 
 	fs.StringVar(&f.hub.Kubeconfig, "kubeconfig", "", "kubeconfig file of the hub")

@@ -44,6 +44,18 @@ func translateFederation(t *testing.T, args string) (_ manager.Process, log stri
 	return p, out.String(), err
 }
 
+func TestProfilesAreForLoopbackUnlessAskedFor(t *testing.T) {
+	for args, want := range map[string][2]bool{"": {false, true}, "--profiling": {true, false}, "--profiling=false": {false, false}} {
+		p, _, err := translateFederation(t, args)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := [2]bool{p.Config.Serve.Profiling, p.Config.Serve.LoopbackProfiling}; got != want {
+			t.Errorf("%q: to anyone and to loopback are %v, want %v", args, got, want)
+		}
+	}
+}
+
 func TestFederationFlags(t *testing.T) {
 	if p, log, err := translateFederation(t, ""); err != nil || p.QPS != 0 || len(p.Incumbents) != 0 || log != "" {
 		t.Errorf("the defaults limit, elect or warn: %+v, %q, %v", p, log, err)

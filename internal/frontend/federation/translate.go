@@ -55,7 +55,7 @@ func (f *federationFrontEnd) translate() (*config.Config, error) {
 	cfg := &config.Config{
 		Slices:   []config.SliceConfig{{Name: federationSlice, Controllers: []string{string(loop.Federation)}}},
 		Cluster:  f.hub,
-		Serve:    config.ServeSettings{Address: &address, Profiling: f.profiling, ContentionProfiling: f.contention},
+		Serve:    config.ServeSettings{Address: &address, Profiling: f.profiling, LoopbackProfiling: !f.flags.Changed("profiling"), ContentionProfiling: f.contention},
 		Log:      f.log,
 		Settings: config.Settings{Federation: settings},
 	}

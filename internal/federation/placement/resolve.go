@@ -1,0 +1,104 @@
+package placement
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flyball-io/flyball/api/v1alpha1"
+	"github.com/flyball-io/flyball/internal/engine/rbac"
+)
+
+const namespaceKind = "Namespace"
+
+// Policies finds a PlacementPolicy, or returns nil.
+type Policies func(namespace, name string) *v1alpha1.PlacementPolicy
+
+// PolicyNamespace returns the namespace that holds the policies for objects of this one. "" stands for cluster-scoped objects.
+func PolicyNamespace(namespace string) string { return cmp.Or(namespace, rbac.Namespace) }
+
+// named returns the policy that the object names, or nil if it names none.
+func (find Policies) named(obj metav1.Object) (*v1alpha1.PlacementPolicy, error) {
+	name, named := obj.GetAnnotations()[v1alpha1.PolicyAnnotation]
+	if !named {
+		return nil, nil
+	}
+	namespace := PolicyNamespace(obj.GetNamespace())
+	if policy := find(namespace, name); policy != nil {
+		return policy, nil
+	}
+	return nil, fmt.Errorf("annotation %s: there is no PlacementPolicy %q in the namespace %s", v1alpha1.PolicyAnnotation, name, namespace)
+}
+
+// own reads the rules that the object itself gives, for objects of the kind.
+func (find Policies) own(kind string, obj metav1.Object) (Rules, *v1alpha1.PlacementPolicy, error) {
+	policy, err := find.named(obj)
+	if err != nil {
+		return Rules{}, nil, err
+	}
+	annotations := obj.GetAnnotations()
+	rules, err := Parse(kind, annotations, policy)
+	rules.history = ReadPicks(annotations)
+	return rules, policy, err
+}
+
+// Bound returns what a Namespace allows its contents of a kind. ns may be nil, and then allows everything.
+func (find Policies) Bound(kind string, ns metav1.Object) (Rules, error) {
+	if ns == nil {
+		return Rules{IgnoreTaints: true}, nil
+	}
+	rules, policy, err := find.own(kind, ns)
+	if err != nil {
+		return Rules{}, fmt.Errorf("the Namespace %s: %w", ns.GetName(), err)
+	}
+	rules.IgnoreTaints = policy == nil
+	return rules, nil
+}
+
+// Resolve returns the rules for an object of the kind. ns is the Namespace that it belongs to, or nil.
+func (find Policies) Resolve(kind string, obj, ns metav1.Object) (Rules, error) {
+	bound, err := find.Bound(kind, ns)
+	if err != nil {
+		return Rules{}, err
+	}
+	r, policy, err := find.own(kind, obj)
+	switch {
+	case err != nil:
+		return Rules{}, err
+	case r.Account != "" && kind != namespaceKind:
+		return Rules{}, fmt.Errorf("PlacementPolicy %s: spec.serviceAccountName: only a Namespace's policy can set it", policy.Name)
+	case ns == nil:
+		return r, nil
+	}
+	if policy == nil {
+		r.DeleteData = bound.DeleteData
+	}
+	_, preferences := obj.GetAnnotations()[preferenceAnnotations[kind]]
+	if preferences {
+		r.mode = cmp.Or(r.mode, v1alpha1.Divide)
+	}
+	r.inherit(bound)
+	r.EachByName = r.mode == v1alpha1.Each
+	r.Each = r.EachByName || (r.mode == "" && v1alpha1.TakesAll(ns))
+	return r, nil
+}
+
+// inherit fills in what the rules leave open, and keeps them within the bound.
+func (r *Rules) inherit(bound Rules) {
+	r.bound = &bound
+	r.history = bound.history
+	r.mode = cmp.Or(r.mode, bound.mode)
+	r.Rebalance = r.Rebalance || bound.Rebalance
+	r.Spread = r.Spread || bound.Spread
+	r.Dependencies = r.Dependencies || bound.Dependencies
+	// The Namespace's come last, so that no object can undo them.
+	r.overrides = slices.Concat(r.overrides, bound.overrides)
+	if r.shares == nil {
+		r.shares = bound.shares
+	}
+	if r.tolerations == nil {
+		r.tolerations = bound.tolerations
+	}
+}
