@@ -23,6 +23,7 @@ var clusterRoles = kind.Define[rbacv1.ClusterRole]("clusterroles", kind.ClusterS
 func TestNamespaces(t *testing.T) {
 	f := federate(t, config.FederationSettings{Kinds: []string{"clusterroles"}, ProbePeriod: seconds(0.2), ProbeFailures: 2, FailoverAfter: seconds(1)})
 	f.hub.Run(t, f.controllers(t, "deployment-controller", "replicaset-controller")...)
+	t.Run("picks", func(t *testing.T) { testPicks(t, f, "picks") })
 	t.Run("side by side", func(t *testing.T) {
 		for name, test := range map[string]func(*testing.T, *federation, string){
 			"all-takes-an-application":   testAllTakesAnApplication,
@@ -38,7 +39,6 @@ func TestNamespaces(t *testing.T) {
 			})
 		}
 	})
-	t.Run("picks", func(t *testing.T) { testPicks(t, f, "picks") })
 	t.Run("editors may write policies", func(t *testing.T) {
 		at(f.hub, clusterRoles, "", "flyball:placement-policy-editor").await(t,
 			`{.metadata.labels.rbac\.authorization\.k8s\.io/aggregate-to-edit} {.rules[*].resources}`, `true ["placementpolicies"]`)

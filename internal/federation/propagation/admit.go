@@ -41,7 +41,8 @@ func (s *hubSync) federatedInItself() bool {
 		return true
 	}
 	if !s.Dedicated {
-		return v1alpha1.OptsIn(s.obj) || s.implied()
+		takesAll := s.kind.name == kinds.Namespaces && v1alpha1.TakesAll(s.obj)
+		return v1alpha1.OptsIn(s.obj) || takesAll || s.implied()
 	}
 	if v1alpha1.OptsOut(s.obj) && s.mayOptOut() {
 		return false

@@ -47,6 +47,8 @@ func (c *controller) watchKind(api discovery.API) *hubKind {
 		selectors = []string{kinds.HeldLabel}
 	case c.Dedicated:
 		selectors = []string{""}
+	case name == kinds.Namespaces:
+		selectors = []string{v1alpha1.FederateLabel + " in (true,all)", kinds.HeldLabel + "," + v1alpha1.FederateLabel + " notin (true,all)"}
 	default:
 		selectors = []string{v1alpha1.FederateLabel + "=true", kinds.HeldLabel + "," + v1alpha1.FederateLabel + "!=true"}
 	}

@@ -118,6 +118,9 @@ func (s *hubSync) run(ctx context.Context) error {
 	case !wanted:
 		return s.withdraw(ctx)
 	}
+	if s.key.Namespace != "" && s.home() == nil {
+		return nil // The rules are in the Namespace, whose watch has yet to show it.
+	}
 	if wait := max(s.hideLeftovers(), s.awaitOtherMembers()); wait > 0 {
 		s.wakeAfter(wait)
 		return nil
