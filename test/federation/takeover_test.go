@@ -48,7 +48,10 @@ func TestAFieldRemovedAfterAdoption(t *testing.T) {
 		f.hub.Apply(t, ns, configMap("c", ""))
 		a.awaitCopy(t)
 		f.a.Apply(t, ns, "{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {k: hub, own: kept}}")
+		const revision = `{.metadata.annotations.flyball\.io/copy-revision}`
+		stamped := a.read(t, revision)
 		a.patch(t, `{"metadata":{"annotations":{"flyball.io/copy-revision":null}}}`)
+		a.await(t, revision, stamped)
 		hub.patch(t, `{"data":null}`)
 		a.await(t, "{.data}", `{"own":"kept"}`)
 	})

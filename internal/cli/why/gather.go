@@ -18,6 +18,7 @@ import (
 	"github.com/flyball-io/flyball/internal/cli/why/diagnosis"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
+	"github.com/flyball-io/flyball/internal/federation/kinds"
 )
 
 // gatherer reads what each diagnosis needs.
@@ -49,11 +50,26 @@ func (g *gatherer) examine(ctx context.Context, lead diagnosis.Lead) diagnosis.F
 		return diagnosis.Unread("", err)
 	case obj.GetDeletionTimestamp() != nil:
 		return g.deleting(ctx, r, obj)
-	case lead.Member == "" && v1alpha1.Federated(obj):
+	case lead.Member == "" && (v1alpha1.Federated(obj) || r.impliedByNamespace(ctx, obj)):
 		unready := g.unreadyMembers(ctx, obj)
 		return r.withEvent(ctx, obj, func(last diagnosis.Event) diagnosis.Finding { return diagnosis.Federated(obj, unready, last) })
 	}
 	return g.local(ctx, r, obj)
+}
+
+// impliedByNamespace reports whether a workload that no controller has taken up is left to federation by its Namespace's label.
+func (r *reader) impliedByNamespace(ctx context.Context, obj object) bool {
+	resource, err := r.resource(obj.GroupVersionKind().GroupKind())
+	if err != nil {
+		return false
+	}
+	k := kinds.For(resource.String())
+	takenUp := k.Started(obj) || kinds.Int(obj, "status", "observedGeneration") > 0
+	if !k.HasPods() || takenUp || !v1alpha1.FollowsNamespace(obj) {
+		return false
+	}
+	ns, err := r.fetch(ctx, kind.Namespace.Metadata().Source(), "", obj.GetNamespace())
+	return err == nil && v1alpha1.Implied(ns, obj)
 }
 
 // local examines an object that the cluster's own controllers serve.

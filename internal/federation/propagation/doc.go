@@ -7,7 +7,7 @@
 //
 // The hub's sync (hubsync.go) reads the members only from watches. It takes these steps:
 //
-//  1. Admit. Is the object federated, in itself or because a workload needs it? (admit.go)
+//  1. Admit. Is the object federated, in itself, through its Namespace or because a workload needs it? (admit.go and takeall.go)
 //  2. Plan. Which members hold it, with what share, and which copies must stay where they are no longer selected?
 //     (place.go, divide.go and leave.go, with package placement)
 //  3. Record the plan on the object, together with the finalizer. (place.go)
@@ -21,6 +21,15 @@
 //
 // A member's sync (membersync.go) applies or deletes one copy, notes the result, and wakes the hub's key if the
 // result is new. A member gets only a few workers (limits.go), so a member that hangs delays no other.
+//
+// # Namespaces
+//
+// A Namespace's rules bound those of its contents. (rules.go) Users can edit a record, so a member's sync checks the bound
+// again before it makes a copy. Picks are stored on the Namespace before any plan follows them (pick.go), and a key for each
+// member measures its free capacity when a pick asks for that. (capacity.go)
+//
+// On a shared hub only labelled objects are cached whole. What a Namespace opts in is found in a watch of metadata and read
+// live, and gets a label with its finalizer.
 //
 // # What is stored
 //
@@ -58,5 +67,5 @@
 //
 // One key keeps the watches of the hub's kinds (hubkind.go) and the connections to the members (connection.go), and
 // publishes them as a snapshot (snapshot.go). When the snapshot changes in a way that bears on a plan, every object is
-// woken. Another key installs the admission policy that protects a request to orphan. (orphanpolicy.go)
+// woken. Another key installs the admission policy that protects a request to orphan, and the role of policy editors. (install.go)
 package propagation

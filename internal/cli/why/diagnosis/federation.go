@@ -56,10 +56,10 @@ func merged(obj Object) Finding {
 // Federated judges an object of the hub that is for the members to run. unready has the members that are known not to be ready.
 func Federated(obj Object, unready map[string]bool, last Event) Finding {
 	if !slices.Contains(obj.GetFinalizers(), v1alpha1.FederationFinalizer) {
-		if last.Reason == "NotFederated" || last.Reason == "Unplaced" {
-			return found(Waiting, "is not federated: %s", last.Message).advise("see to that, or remove the label %s", v1alpha1.FederateLabel).withController(propagator)
+		if last.Reason == "NotFederated" || last.Reason == "Unplaced" || last.Reason == "InvalidPlacement" {
+			return found(Waiting, "is not federated: %s", last.Message).advise("see to that, or label it %s=false", v1alpha1.FederateLabel).withController(propagator)
 		}
-		return found(Waiting, "has the label %s, and has not been placed", v1alpha1.FederateLabel).withController(propagator)
+		return found(Waiting, "is to be federated, and has not been placed").withController(propagator)
 	}
 	record, err := placement.ReadRecord(obj.GetAnnotations())
 	if err != nil {
@@ -146,7 +146,7 @@ func memberLine(line string) Finding {
 	case strings.HasSuffix(line, ", stays since it holds data"):
 		f.State = Healthy
 	case strings.HasPrefix(line, "has an object of its own"):
-		return f.advise("delete the member's object, or take it over with the annotation %s=true", v1alpha1.AdoptAnnotation)
+		return f.advise("delete the member's object, or take it over with the annotation %s=true, and %[1]s=%s on the Namespace", v1alpha1.AdoptAnnotation, v1alpha1.AdoptContents)
 	case counts == nil && strings.Contains(line, ": "):
 		return f.advise("change the object, or what makes the member refuse it")
 	default:
