@@ -5,9 +5,16 @@ omitManagedFields: true
 rules:
   - level: None
     resources:
-      - {group: "", resources: [secrets, serviceaccounts/token]}
+      - {group: "", resources: [serviceaccounts/token]}
       - {group: authentication.k8s.io}
       - {group: authorization.k8s.io}
+  # Of Secrets, only the writes to those of the runs, which are empty.
+  - level: None
+    resources: [{group: "", resources: [secrets]}]
+    namespaces: [flyball-system, kube-system]
+  - level: None
+    resources: [{group: "", resources: [secrets]}]
+    verbs: [list]
   - level: None
     users: ["system:apiserver", "system:kube-scheduler"]
   - level: None

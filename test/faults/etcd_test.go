@@ -10,11 +10,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	etcdclient "go.etcd.io/etcd/client/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flyball-io/flyball/test/testbed"
 )
@@ -47,6 +49,14 @@ func copyEtcd(rd *round) {
 // limits that docs/architecture.md gives: the copy is older than the last renewal, and the API server restarts.
 func restoreEtcd(rd *round) {
 	// The users go on even if the restore fails the test.
+	defer close(rd.resumed)
+	putCopyBack(rd)
+	if len(rd.runsWhere(func(r *run) bool { return r.federated })) > 0 {
+		settleFederation(rd)
+	}
+}
+
+func putCopyBack(rd *round) {
 	defer close(rd.restored)
 	const longestRenewal = 2 * time.Second
 	time.Sleep(longestRenewal)
@@ -74,6 +84,24 @@ func restoreEtcd(rd *round) {
 	for _, r := range rd.listed {
 		r.strikeIfWorkWasLost()
 	}
+}
+
+// settleFederation leaves the restored hub alone with the members' newer copies for a while. Then it gives the lost history
+// up, since the users are about to make their moves again one by one.
+func settleFederation(rd *round) {
+	canary := fmt.Sprint("restored-", rd.seed, "-", rd.restore.At.Unix())
+	rd.hub.Apply(rd.t, "", fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %s, %s}}", canary, optIn))
+	for _, name := range members {
+		testbed.Eventually(rd.t, func() error {
+			_, err := rd.clusters[name].Client.CoreV1().Namespaces().Get(rd.t.Context(), canary, metav1.GetOptions{})
+			return err
+		})
+	}
+	time.Sleep(2 * quiet)
+	rd.restore.Resumed = time.Now()
+	rd.log.SetRestore(rd.restore)
+	rd.t.Logf("%d copies were held", strings.Count(rd.hub.command(rd.t, rd.build, "prune", "--revert"), "reverted"))
+	time.Sleep(quiet)
 }
 
 // writeDeadline is how long the round's processes go on writing without a renewal.

@@ -39,6 +39,9 @@ slices:
     controllers: [composition]
   - name: federation
     controllers: [federation]
+  # This one runs in each member, and is not disturbed.
+  - name: member
+    controllers: [deployment, endpointslice-controller, garbagecollector, persistentvolumeclaim-protection-controller, replicaset, statefulset]
 identity:
   signingCA: {certFile: pki/ca.crt, keyFile: pki/ca.key}
 nodes:

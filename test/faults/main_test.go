@@ -25,7 +25,7 @@ var (
 	firstSeed = flag.Uint64("from", 0, "the first seed")
 	wanted    = flag.Int("runs", 3000, "after one seed of each fault, go on until so many runs have been hit")
 	seedList  = flag.String("seeds", "", "play only these seeds, with commas between")
-	only      = flag.String("scenario", "", "play only the scenario of this name")
+	only      = flag.String("scenario", "", "play only the scenarios of these names, with commas between")
 	width     = flag.Int("width", 100, "runs in a round, which some faults scale")
 	playTime  = flag.Duration("play-time", 4*time.Minute, "how long a round's runs may take; it is long because machines are busy")
 )
@@ -36,12 +36,16 @@ func TestFaults(t *testing.T) {
 	}
 	replay := fmt.Sprint("-width ", *width)
 	if *only != "" {
-		chosen := scenariosNamed([]string{*only})
-		if len(chosen) == 0 {
-			t.Fatalf("-scenario: there is no scenario %q", *only)
+		var chosen []scenario
+		for name := range strings.SplitSeq(*only, ",") {
+			named := scenariosNamed([]string{name})
+			if len(named) == 0 {
+				t.Fatalf("-scenario: there is no scenario %q", name)
+			}
+			chosen = append(chosen, *named[0])
 		}
 		all := scenarios
-		scenarios = []scenario{*chosen[0]}
+		scenarios = chosen
 		t.Cleanup(func() { scenarios = all })
 		replay += " -scenario " + *only
 	}
@@ -58,12 +62,12 @@ func TestFaults(t *testing.T) {
 			t.Logf("seed %d (%s) cannot touch the scenario", seed, p.name)
 			return
 		}
-		members := cmp.Or(p.etcdMembers, 1)
-		if rigs[members] == nil {
-			rigs[members] = newRig(t, b, members)
-			rigs[members].playUndisturbed(t, b)
+		size := cmp.Or(p.etcdMembers, 1)
+		if rigs[size] == nil {
+			rigs[size] = newRig(t, b, size)
+			rigs[size].playUndisturbed(t, b)
 		}
-		g := rigs[members]
+		g := rigs[size]
 		if !t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) { report.add(g.disturbed(t, b, p)) }) {
 			t.Errorf("seed %d (%s) failed. Replay it with: make faults ARGS='-run TestFaults -seeds %[1]d %[3]s'", seed, p.name, replay)
 		}

@@ -74,7 +74,7 @@ var cycle = []fault{
 	etcdRestore,
 	expiry,
 	{name: "half-open connections", gathers: true, act: halfOpenConnections, recoversWithin: time.Minute, scale: 1.5},
-	{name: "undecodable object", gathers: true, prepare: storeUndecodables, act: changeUndecodables, recoversWithin: time.Minute, only: []string{"graph", "federation"}, scale: 0.5},
+	{name: "undecodable object", gathers: true, prepare: storeUndecodables, act: changeUndecodables, recoversWithin: time.Minute, only: []string{"graph", "federation", "selection"}, scale: 0.5},
 	{name: "slow writes", gathers: true, prepare: addWebhook, act: slowAllWrites, scale: 1.2},
 	{name: "slow admission", prepare: slowSomeNamespaces, act: awaitOtherNamespaces, scale: 1.2},
 	{name: "absurd record", gathers: true, act: addAbsurdRecord, recoversWithin: time.Minute},

@@ -37,11 +37,15 @@ type rig struct {
 	kept string
 }
 
+var members = []string{"member-1", "member-2"}
+
 type cluster struct {
 	*testbed.Bed
 	name string
 	// server is the address of the API server to which the proxies pass requests.
 	server atomic.Pointer[string]
+	// restorer writes as checker.RestoreAgent.
+	restorer dynamic.Interface
 }
 
 func (c *cluster) address() string { return strings.TrimPrefix(c.REST.Host, "https://") }
@@ -59,8 +63,10 @@ func newRig(t *testing.T, b build, etcdMembers int) *rig {
 		g.clusters[name] = c
 	}
 	g.hub = g.clusters[checker.Hub]
+	g.hub.restorer = clientNamed(t, hub.REST, checker.RestoreAgent)
 	g.grant(t, b)
-	for _, name := range []string{"member-1", "member-2"} {
+	for _, name := range members {
+		g.clusters[name].runOwnControllers(t, b)
 		g.memberProxies = append(g.memberProxies, g.newProxy(t, g.clusters[name], g.clusters[name].REST))
 	}
 	if !t.Run("set-up", func(t *testing.T) {
@@ -70,7 +76,7 @@ func newRig(t *testing.T, b build, etcdMembers int) *rig {
 		testbed.Must(t, err)
 		hub.Apply(t, "", string(definition))
 		for _, m := range g.memberProxies {
-			g.command(t, b, "join", m.cluster.name, "--member-kubeconfig", m.kubeconfig)
+			g.hub.command(t, b, "join", m.cluster.name, "--member-kubeconfig", m.kubeconfig)
 		}
 		hub.Kubectl(t, "wait", "--for=condition=Ready", "--timeout=3m", "resourcegraphdefinitions/site", "clusters.flyball.io/member-1", "clusters.flyball.io/member-2")
 		testbed.Eventually(t, func() error {
@@ -88,11 +94,20 @@ func newRig(t *testing.T, b build, etcdMembers int) *rig {
 	return g
 }
 
-// command runs flyball as the hub's administrator.
-func (g *rig) command(t testing.TB, b build, args ...string) string {
+// runOwnControllers has a member make pods of its copies.
+func (c *cluster) runOwnControllers(t testing.TB, b build) {
+	c.Apply(t, "", c.command(t, b, "rbac", "--config", config, "--slice", "member"))
+	kubeconfig := testbed.Kubeconfig(t, c.AsAccount(t, "flyball-system", "flyball-member"))
+	cmd := testbed.Command(b.path, append(slice("member").args, "--serve", testbed.FreeAddress(t), "--kubeconfig", kubeconfig)...)
+	cmd.Dir = c.Dir
+	testbed.Background(t, cmd)
+}
+
+// command runs flyball as the cluster's administrator.
+func (c *cluster) command(t testing.TB, b build, args ...string) string {
 	var stderr bytes.Buffer
-	cmd := testbed.Command(b.path, append(args, "--kubeconfig", g.hub.Kubeconfig)...)
-	cmd.Dir = g.hub.Dir
+	cmd := testbed.Command(b.path, append(args, "--kubeconfig", c.Kubeconfig)...)
+	cmd.Dir = c.Dir
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {
@@ -103,7 +118,7 @@ func (g *rig) command(t testing.TB, b build, args ...string) string {
 
 // grant gives each slice its generated role, for the kinds that are served now.
 func (g *rig) grant(t testing.TB, b build) {
-	g.hub.Apply(t, "", g.command(t, b, "rbac", "--config", config))
+	g.hub.Apply(t, "", g.hub.command(t, b, "rbac", "--config", config))
 }
 
 // account returns the credentials of a slice, or those of stockAccount.
@@ -134,12 +149,17 @@ func (g *rig) keep(t testing.TB, name string, content []byte) {
 	t.Logf("kept %s", filepath.Join(dir, filepath.Base(name)))
 }
 
-// list reads resources so that the audit log has their content under the agent's name.
-func list(t testing.TB, as *rest.Config, agent string, names ...string) {
+func clientNamed(t testing.TB, as *rest.Config, agent string) dynamic.Interface {
 	as = rest.CopyConfig(as)
 	as.UserAgent = agent
 	client, err := dynamic.NewForConfig(as)
 	testbed.Must(t, err)
+	return client
+}
+
+// list reads resources so that the audit log has their content under the agent's name.
+func list(t testing.TB, as *rest.Config, agent string, names ...string) {
+	client := clientNamed(t, as, agent)
 	for _, name := range names {
 		testbed.Eventually(t, func() error {
 			_, err := client.Resource(resourceOf(name)).List(t.Context(), metav1.ListOptions{})

@@ -17,6 +17,8 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/flyball-io/flyball/test/faults/checker"
 	"github.com/flyball-io/flyball/test/testbed"
 )
@@ -42,12 +44,12 @@ type round struct {
 	log      checker.Log
 
 	// These belong to one fault each: the address of a second API server, the webhook, the process without a key,
-	// and the times of a restore, with a channel that closes when it is done.
-	stale    string
-	webhook  *webhook
-	keyless  *process
-	restore  checker.Restore
-	restored chan struct{}
+	// and the times of a restore, with channels that close when it is done and when federation's users may go on.
+	stale             string
+	webhook           *webhook
+	keyless           *process
+	restore           checker.Restore
+	restored, resumed chan struct{}
 
 	// armed is set while the fault is to act on requests and watches.
 	armed atomic.Bool
@@ -70,16 +72,22 @@ type round struct {
 func (g *rig) newRound(t *testing.T, b build, p plan) *round {
 	rd := &round{
 		rig: g, plan: p, t: t, build: b, random: rand.New(rand.NewPCG(p.seed, 1)), runs: map[string]*run{},
-		released: make(chan struct{}), restored: make(chan struct{}), writers: map[string]bool{}, watched: map[string]uint64{},
+		released: make(chan struct{}), restored: make(chan struct{}), resumed: make(chan struct{}),
+		writers: map[string]bool{}, watched: map[string]uint64{},
 	}
 	for i, d := range p.draws {
 		rd.addRun(p.nameOf(i), d)
 	}
+	shareTaints(rd.listed)
 	for name, c := range g.clusters {
 		rd.audit = append(rd.audit, followAudit(t, name, filepath.Join(c.Dir, "audit.log")))
 	}
 	// The ranges of Nodes that are older than the round are taken too.
 	list(t, g.hub.REST, "faults", "nodes")
+	// So are the claims of the members' own controllers.
+	for _, name := range members {
+		list(t, g.clusters[name].REST, "faults", "leases")
+	}
 	g.round.Store(rd)
 	t.Cleanup(func() {
 		g.round.Store(nil)
@@ -99,8 +107,11 @@ func (g *rig) newRound(t *testing.T, b build, p plan) *round {
 }
 
 func (rd *round) addRun(name string, d draw) {
-	r := &run{draw: d, name: name, clusters: rd.clusters, interrupt: make(chan struct{}), tally: tally{writers: map[string]string{}}}
-	if rd.restores {
+	r := &run{draw: d, name: name, clusters: rd.clusters, interrupt: make(chan struct{}), backups: map[string]*unstructured.Unstructured{}, tally: tally{writers: map[string]string{}}}
+	switch {
+	case rd.restores && d.federated:
+		r.restored = rd.resumed
+	case rd.restores:
 		r.restored = rd.restored
 	}
 	rd.arriving.Add(1)
@@ -255,9 +266,9 @@ func (rd *round) settle(want map[string]checker.EndState, quiet time.Duration) (
 		}
 		for name, c := range rd.clusters {
 			if name == checker.Hub {
-				list(rd.t, c.REST, checker.SurveyAgent, slices.Collect(maps.Keys(resources))...)
+				list(rd.t, c.REST, checker.SurveyAgent, slices.Collect(maps.Keys(surveyed))...)
 			} else {
-				list(rd.t, c.REST, checker.SurveyAgent, "configmaps", "deployments")
+				list(rd.t, c.REST, checker.SurveyAgent, "configmaps", "services", "deployments", "replicasets", "statefulsets", "pods", "persistentvolumeclaims")
 			}
 		}
 		time.Sleep(quiet)

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/flyball-io/flyball/test/faults/checker"
 )
@@ -39,6 +40,10 @@ type run struct {
 	// reachedMark is called before the move of the mark, and actedAtMark once its actions are done.
 	reachedMark, actedAtMark func()
 	created, createdAtMark   []created
+	// taint is the value of the taint with which the run drains, and tolerations lists those of the other runs.
+	taint, tolerations string
+	// backups holds objects by their targets.
+	backups map[string]*unstructured.Unstructured
 
 	mu sync.Mutex
 	tally
@@ -223,5 +228,8 @@ func (r *run) tearDown(ctx context.Context) error {
 		}
 	}
 	r.created = nil
+	if r.drains {
+		return r.persist(ctx, undoDrain)
+	}
 	return nil
 }

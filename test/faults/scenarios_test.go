@@ -13,15 +13,15 @@ import (
 	"k8s.io/client-go/util/cert"
 )
 
-// scenario is a short story of one user. In its text RUN stands for the run's name, and UID(target) for the UID
-// of an object that it has created.
+// scenario is a short story of one user. In its text RUN stands for the run's name, UID(target) for the UID
+// of an object that it has created, and TOLERATIONS for the list that keeps other runs' drains from it.
 type scenario struct {
 	name string
 	// writes is about how many flyball makes for it, Events aside, and a little over.
 	writes int
-	// federated enables federation in its namespace.
-	federated bool
-	moves     []move
+	// federated enables federation in its namespace, and drains says that it taints a member.
+	federated, drains bool
+	moves             []move
 }
 
 // move is what the user does, and then waits for.
@@ -85,7 +85,6 @@ func scenariosNamed(names []string) (chosen []*scenario) {
 const (
 	background, foreground, orphan = metav1.DeletePropagationBackground, metav1.DeletePropagationForeground, metav1.DeletePropagationOrphan
 
-	optIn     = `labels: {flyball.io/federate: "true"}`
 	attaches  = `annotations: {volumes.kubernetes.io/controller-managed-attach-detach: "true"}`
 	disk      = "kubernetes.io/csi/csi.sandbox.flyball.io^RUN"
 	attached  = "{.status.volumesAttached[*].name}"
@@ -153,10 +152,5 @@ var scenarios = []scenario{
 		do(create("sites/shop", "spec: {}")).await(is("sites/shop", ready, "True")),
 		do(patch("sites/shop", "spec: {greeting: welcome, banner: false}")).await(is("configmaps/shop-report", "{.data.greeting}", "welcome"), gone("configmaps/shop-banner")),
 	}},
-	{name: "federation", writes: 24, federated: true, moves: []move{
-		do(create("configmaps/notice", "data: {text: open}", optIn), create("deployments/web", "spec: {replicas: 2, "+workload("web")+"}", optIn)).
-			await(is("member-1:deployments/web", replicas, "1"), is("member-2:deployments/web", replicas, "1"), is("member-2:configmaps/notice", "{.data.text}", "open")),
-		do(patch("deployments/web", "spec: {replicas: 4}"), remove("configmaps/notice", background)).
-			await(is("member-1:deployments/web", replicas, "2"), is("member-2:deployments/web", replicas, "2"), gone("configmaps/notice")),
-	}},
+	spreading, draining, selecting, copyingWhole, restoring,
 }

@@ -27,8 +27,8 @@ type resource struct {
 	clusterWide      bool
 }
 
-// resources are all that the scenarios and flyball make, Events aside.
-var resources = map[string]resource{
+// surveyed are all that the scenarios and flyball make, apart from Events and the unsurveyed.
+var surveyed = map[string]resource{
 	"pods": {"v1", "Pod", false}, "configmaps": {"v1", "ConfigMap", false}, "services": {"v1", "Service", false}, "endpoints": {"v1", "Endpoints", false},
 	"nodes": {"v1", "Node", true}, "persistentvolumes": {"v1", "PersistentVolume", true}, "persistentvolumeclaims": {"v1", "PersistentVolumeClaim", false},
 	"deployments": {"apps/v1", "Deployment", false}, "replicasets": {"apps/v1", "ReplicaSet", false}, "statefulsets": {"apps/v1", "StatefulSet", false},
@@ -37,8 +37,16 @@ var resources = map[string]resource{
 	"sites": {"kro.run/v1alpha1", "Site", false}, "certificatesigningrequests": {"certificates.k8s.io/v1", "CertificateSigningRequest", true},
 }
 
+// unsurveyed are no part of an end state. Runs share them, only users write them, or the audit log has no lists of them.
+var unsurveyed = map[string]resource{
+	"secrets": {"v1", "Secret", false}, "leases": {"coordination.k8s.io/v1", "Lease", false},
+	"placementpolicies": {"flyball.io/v1alpha1", "PlacementPolicy", false}, "clusters": {"flyball.io/v1alpha1", "Cluster", true},
+}
+
+func resourceNamed(name string) resource { return cmp.Or(surveyed[name], unsurveyed[name]) }
+
 func resourceOf(name string) schema.GroupVersionResource {
-	return schema.FromAPIVersionAndKind(resources[name].apiVersion, "").GroupVersion().WithResource(name)
+	return schema.FromAPIVersionAndKind(resourceNamed(name).apiVersion, "").GroupVersion().WithResource(name)
 }
 
 // An action may be repeated until it gives no error. A condition gives none once it holds.
@@ -55,7 +63,7 @@ func (r *run) api(target string) (api dynamic.ResourceInterface, of resource, na
 	}
 	plural, name, _ := strings.Cut(r.expand(rest), "/")
 	all := r.clusters[cluster].Dynamic.Resource(resourceOf(plural))
-	of = resources[plural]
+	of = resourceNamed(plural)
 	if of.clusterWide {
 		return all, of, name
 	}
@@ -66,7 +74,7 @@ func (r *run) expand(text string) string {
 	for _, o := range r.created {
 		text = strings.ReplaceAll(text, "UID("+o.target+")", string(o.uid))
 	}
-	return strings.ReplaceAll(text, "RUN", r.name)
+	return strings.NewReplacer("RUN", r.name, "TOLERATIONS", r.tolerations).Replace(text)
 }
 
 // created is an object that the run has made.

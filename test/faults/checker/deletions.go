@@ -58,9 +58,8 @@ func (h *history) whyKept(controller string, r *request, victim *life, o *object
 		if o.Labels[Optional] == "" {
 			owners = append(owners, h.byUID[types.UID(o.Labels["kro.run/instance-id"])])
 		}
-	case "federation-propagation-controller":
-		// No scenario narrows a placement.
-		owners = h.named(Hub, r.resource, r.namespace, r.name)
+	case propagation:
+		owners = filter(h.named(Hub, r.resource, r.namespace, r.name), func(original *life) bool { return !h.unselected(r.cluster, original, r.span) })
 	}
 	for _, owner := range owners {
 		if owner != nil && owner.surely(r.span, (*object).staying) {

@@ -29,7 +29,8 @@ var (
 		`LS0tLS1CRUdJTi[\w+/=]+`, `X509SHA256=[0-9a-f]+`,
 	}, "|"))
 	// These tell of the way to the state: how many steps were merged, and what set off the last.
-	historyFields = []string{"resourceVersion", "generation", "observedGeneration", "collisionCount", "endpoints.kubernetes.io/last-change-trigger-time"}
+	historyFields = []string{"resourceVersion", "generation", "observedGeneration", "collisionCount", "endpoints.kubernetes.io/last-change-trigger-time",
+		"flyball.io/revisions", "flyball.io/copy-revision"}
 	// The digests cover the namespace's name.
 	digestFields = []string{"internal.flyball.io/applied", "internal.kro.run/applyset-inventory-hash", "flyball.io/digest"}
 	hashLabels   = []string{"pod-template-hash", "controller.kubernetes.io/hash", "controller-revision-hash"}

@@ -2,6 +2,7 @@ package checker
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
 	"time"
 
@@ -19,6 +20,7 @@ type history struct {
 // life is one object, from its creation to its removal.
 type life struct {
 	cluster, resource, namespace, name string
+	uid                                types.UID
 	// states are in the order of their versions.
 	states  []state
 	removed *span
@@ -47,9 +49,13 @@ func newHistory(requests []*request) *history {
 	for _, l := range h.byUID {
 		slices.SortFunc(l.states, func(a, b state) int { return cmp.Compare(a.version(), b.version()) })
 		known := &content{}
+		var whole json.RawMessage
 		for i, s := range l.states {
 			known = cmp.Or(s.content, known)
-			l.states[i].object = &object{ObjectMeta: s.ObjectMeta, content: known}
+			if !s.partial {
+				whole = s.raw
+			}
+			l.states[i].object = &object{ObjectMeta: s.ObjectMeta, content: known, raw: whole}
 		}
 	}
 	for _, r := range requests {
@@ -65,7 +71,7 @@ func newHistory(requests []*request) *history {
 func (h *history) note(r *request, o *object) {
 	l := h.byUID[o.UID]
 	if l == nil {
-		l = &life{cluster: r.cluster, resource: r.resource, namespace: cmp.Or(o.Namespace, r.namespace), name: cmp.Or(o.Name, r.name)}
+		l = &life{uid: o.UID, cluster: r.cluster, resource: r.resource, namespace: cmp.Or(o.Namespace, r.namespace), name: cmp.Or(o.Name, r.name)}
 		h.byUID[o.UID] = l
 		h.byResource[r.resource] = append(h.byResource[r.resource], l)
 	}
@@ -132,6 +138,24 @@ func (l *life) during(s span) []state { return l.from(l.reached(s.began), s.ende
 func (l *life) surely(s span, holds func(*object) bool) bool {
 	states := l.during(s)
 	return len(states) > 0 && !slices.ContainsFunc(states, func(s state) bool { return !holds(s.object) })
+}
+
+// maybe reports whether the object may have existed, and met the condition, at some moment of the span.
+func (l *life) maybe(s span, holds func(*object) bool) bool {
+	if l.removed != nil && l.removed.ended.Before(s.began) {
+		return false
+	}
+	first := max(l.reached(s.began), 0)
+	return slices.ContainsFunc(l.states[first:], func(st state) bool { return !st.began.After(s.ended) && holds(st.object) })
+}
+
+// unobserved returns the states whose spec a write may be acting on: any from the last that the status said was observed.
+func (l *life) unobserved(write span) []state {
+	var observed int64
+	if i := l.reached(write.began); i >= 0 {
+		observed = l.states[i].Status.ObservedGeneration
+	}
+	return filter(l.states, func(s state) bool { return s.Generation >= observed && !s.began.After(write.ended) })
 }
 
 // ever reports whether the object may have met the condition by the time.

@@ -19,6 +19,11 @@ import (
 // Hub names the cluster that flyball runs on. Any other is a member.
 const Hub = "hub"
 
+// administrator is the user of the hub that the suite is, and the commands that it runs.
+const administrator = "admin"
+
+const propagation = "federation-propagation-controller"
+
 // RunName matches the name of a run. Its namespace, and each of its objects that has none, bears it.
 var RunName = regexp.MustCompile(`run-\d{7}`)
 
@@ -34,7 +39,7 @@ type span struct{ began, ended time.Time }
 
 type request struct {
 	span
-	cluster, verb, resource, subresource, namespace, name, agent string
+	cluster, verb, resource, subresource, namespace, name, agent, user string
 	// code is 0 if the log has no answer.
 	code         int
 	body, answer json.RawMessage
@@ -45,6 +50,7 @@ type request struct {
 type auditEvent struct {
 	AuditID, Stage, Verb, UserAgent          string
 	ObjectRef                                struct{ Resource, Subresource, Namespace, Name string }
+	User                                     struct{ Username string }
 	ResponseStatus                           struct{ Code int }
 	RequestObject, ResponseObject            json.RawMessage
 	RequestReceivedTimestamp, StageTimestamp time.Time
@@ -62,7 +68,7 @@ func (l *Log) Add(cluster string, lines []byte) error {
 		}
 		r := l.open[e.AuditID]
 		if r == nil {
-			r = &request{cluster: cluster, verb: e.Verb, agent: e.UserAgent}
+			r = &request{cluster: cluster, verb: e.Verb, agent: e.UserAgent, user: e.User.Username}
 			l.requests = append(l.requests, r)
 			l.open[e.AuditID] = r
 		}
@@ -127,6 +133,8 @@ const (
 	OwnerLives  = "no deletion while the owner lives"
 	NoDuplicate = "no duplicate"
 	NoGhost     = "no act on a ghost"
+	NoHarm      = "no harm by a move"
+	NoRevert    = "no revert by a restore"
 	SameEnd     = "same end state"
 	Silence     = "silence"
 )
@@ -147,7 +155,8 @@ func (l *Log) Safety() []Violation {
 }
 
 func (h *history) breaches() []Violation {
-	return slices.Concat(h.strayWrites(), h.surplusPods(), h.surplusSets(), h.miscountedJobs(), h.wrongDeletions(), h.duplicates())
+	return slices.Concat(h.strayWrites(), h.surplusPods(), h.surplusSets(), h.miscountedJobs(), h.wrongDeletions(), h.duplicates(),
+		h.harmfulMoves(), h.reverts(h.wasPutBack))
 }
 
 // Requests returns how many requests the log holds.

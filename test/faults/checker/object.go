@@ -17,6 +17,8 @@ type object struct {
 	// content is nil where only metadata was shown.
 	*content
 	raw json.RawMessage
+	// partial means that raw has only the metadata.
+	partial bool
 }
 
 type content struct {
@@ -70,11 +72,11 @@ func (r *request) decode() error {
 		if err := json.Unmarshal(body, &head); err != nil {
 			return err
 		}
-		o := &object{ObjectMeta: head.Metadata, raw: body}
+		o := &object{ObjectMeta: head.Metadata, raw: body, partial: head.Kind == "PartialObjectMetadata"}
 		switch {
 		case head.Kind == "Status":
 			o.UID = head.Details.UID
-		case head.Kind != "PartialObjectMetadata" && slices.Contains(withContent, r.resource):
+		case !o.partial && slices.Contains(withContent, r.resource):
 			if err := json.Unmarshal(body, &o.content); err != nil {
 				return err
 			}
@@ -101,8 +103,10 @@ func (o *object) controller() types.UID {
 
 func (o *object) staying() bool { return o.DeletionTimestamp == nil }
 
-func (o *object) active() bool {
-	return o.staying() && o.Status.Phase != corev1.PodSucceeded && o.Status.Phase != corev1.PodFailed
+func (o *object) active() bool { return o.staying() && !o.finished() }
+
+func (o *object) finished() bool {
+	return o.Status.Phase == corev1.PodSucceeded || o.Status.Phase == corev1.PodFailed
 }
 
 // removedBy reports whether the object, as the answer to the verb, has left the store.
@@ -111,4 +115,14 @@ func (o *object) removedBy(verb string) bool {
 		return verb == "delete"
 	}
 	return len(o.Finalizers) == 0 && (o.DeletionGracePeriodSeconds == nil || *o.DeletionGracePeriodSeconds == 0)
+}
+
+func (o *object) ready() bool {
+	return o.staying() && slices.Contains(o.Status.Conditions, struct{ Type, Status string }{string(corev1.PodReady), string(metav1.ConditionTrue)})
+}
+
+// as returns the whole object as the type. What does not fit that is left out.
+func as[T any](o *object) (typed T) {
+	_ = json.Unmarshal(o.raw, &typed)
+	return typed
 }

@@ -16,22 +16,27 @@ type Restore struct {
 	CopyBegan, CopyEnded time.Time
 	// At is a time after the last request on the lost branch, and before the first on the restored one.
 	At time.Time
+	// Resumed is when the users of federation began to act again.
+	Resumed time.Time
 }
 
 // SetRestore tells the log of its one restore.
 func (l *Log) SetRestore(r Restore) { l.restore = &r }
 
-// breaches judges each branch of the history by all the rules, and then what followed the restore for ghosts.
+// breaches judges each branch of the history by all the rules, and then what followed the restore for ghosts and reverts.
 func (rs *Restore) breaches(requests []*request) []Violation {
 	found := newHistory(filter(requests, rs.before)).breaches()
-	for _, v := range newHistory(rs.restoredBranch(requests)).breaches() {
+	restored := newHistory(rs.restoredBranch(requests))
+	for _, v := range restored.breaches() {
 		// What came before the copy is on both branches.
 		if !slices.Contains(found, v) {
 			found = append(found, v)
 		}
 	}
-	return append(found, rs.actsOnGhosts(requests)...)
+	return slices.Concat(found, rs.actsOnGhosts(requests), restored.reverts(rs.unattended))
 }
+
+func (rs *Restore) unattended(r *request) bool { return !rs.before(r) && r.ended.Before(rs.Resumed) }
 
 func (rs *Restore) before(r *request) bool { return r.began.Before(rs.At) }
 
@@ -85,7 +90,7 @@ func (rs *Restore) actsOnGhosts(requests []*request) (found []Violation) {
 		}
 	}
 	for _, r := range requests {
-		if rs.before(r) || !r.byFlyball() || r.resource == "leases" {
+		if rs.before(r) || !r.byFlyball() || r.home() != Hub || r.resource == "leases" {
 			continue
 		}
 		if why := ghostIn(r, ghosts, lostVersions); why != "" {

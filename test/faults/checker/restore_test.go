@@ -23,7 +23,7 @@ func TestRestore(t *testing.T) {
 	owner := write("create", "configmaps/owner", "")
 	child := write("create", "configmaps/child", "", "ownerReferences: [{uid: owner}]")
 	collect := write("delete", "configmaps/child", "", child.metadata).as(by(collector, "a"))
-	inMember := write("update", "configmaps/c", "").in("member-1").as(by("replicaset", "b"))
+	inMember := write("update", "configmaps/c", "").in("member-1").as(by(propagation, "b"))
 
 	for _, c := range []struct {
 		name, breaks        string
@@ -52,9 +52,9 @@ func TestRestore(t *testing.T) {
 		{name: "the owner's delete was lost", breaks: OwnerLives,
 			copied: []step{claim(collector, "a"), owner, child}, lost: []step{write("delete", "configmaps/owner", "")}, after: []step{collect}},
 		{name: "a member was written under a claim that is lost since",
-			copied: []step{holder}, lost: []step{claim("replicaset", "b"), inMember}},
+			copied: []step{claim(propagation, "a")}, lost: []step{claim(propagation, "b"), inMember}},
 		{name: "a member is written under a lost claim", breaks: OneWriter,
-			copied: []step{holder}, lost: []step{claim("replicaset", "b")}, after: []step{inMember}},
+			copied: []step{claim(propagation, "a")}, lost: []step{claim(propagation, "b")}, after: []step{inMember}},
 	} {
 		// Step i comes at second i.
 		justBefore := func(i int) time.Time { return storyStart.Add(time.Duration(i)*time.Second - time.Millisecond) }

@@ -8,6 +8,7 @@ import (
 func TestOneWriter(t *testing.T) {
 	work := func(agent string) step { return write("update", "configmaps/c", "").as(agent) }
 	a, b := work(by("job", "a")), work(by("job", "b"))
+	toMember := work(by(propagation, "a")).in("member-1")
 	// The namespace run-0000001 is in one of two ranges.
 	ranged := func(identity string, i int) step {
 		return work(fmt.Sprintf("flyball/v1 (job; %s; %d/2)", identity, (rangeOf("run-0000001", 2)+i)%2))
@@ -16,10 +17,11 @@ func TestOneWriter(t *testing.T) {
 		{"a hand-over", "", []step{claim("job", "a"), a, claim("job", "b"), b}},
 		{"the old holder writes on", OneWriter, []step{claim("job", "a"), a, claim("job", "b"), b, a}},
 		{"the old holder's write is refused", OneWriter, []step{claim("job", "a"), claim("job", "b"), a.answered(409)}},
-		{"the old holder writes to a member", OneWriter, []step{claim("job", "a"), claim("job", "b"), a.in("member-1")}},
+		{"the old holder writes to a member", OneWriter, []step{claim(propagation, "a"), claim(propagation, "b"), toMember}},
+		{"a member's own controller holds its claim there", "", []step{claim("job", "b"), claim("job", "a").in("member-1").withUID("own"), a.in("member-1")}},
 		{"the new holder writes early", OneWriter, []step{claim("job", "a"), b, claim("job", "b")}},
 		{"versions order what times cannot", OneWriter, []step{claim("job", "a"), claim("job", "b").lasting(5), a}},
-		{"a member's versions order nothing", "", []step{claim("job", "a"), claim("job", "b").lasting(5), a.in("member-1")}},
+		{"a member's versions order nothing", "", []step{claim(propagation, "a"), claim(propagation, "b").lasting(5), toMember}},
 		{"the claim's write lost its answer", "", []step{claim("job", "a"), claim("job", "b").cutOff(), b}},
 		{"another controller's claim", OneWriter, []step{claim("other", "a"), a}},
 		{"an agent that names no claim", OneWriter, []step{claim("job", "a"), work("flyball/v1")}},

@@ -66,20 +66,12 @@ func (h *history) controlledBy(resource string, owner types.UID) []*life {
 	})
 }
 
-// limit returns the most pods that a write may leave the workload with; for a DaemonSet, on one node. A controller
-// may be acting on any spec from the last that it said it had observed.
+// limit returns the most pods that a write may leave the workload with; for a DaemonSet, on one node.
 func (l *life) limit(write span) (limit int, known bool) {
 	if l == nil || len(l.states) == 0 || slices.ContainsFunc(l.doubts, func(d span) bool { return !d.began.After(write.ended) }) {
 		return 0, false
 	}
-	var observed int64
-	if i := l.reached(write.began); i >= 0 {
-		observed = l.states[i].Status.ObservedGeneration
-	}
-	for _, s := range l.states {
-		if s.Generation < observed || s.began.After(write.ended) {
-			continue
-		}
+	for _, s := range l.unobserved(write) {
 		known = true
 		switch l.resource {
 		case "replicasets", "statefulsets":

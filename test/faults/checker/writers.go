@@ -21,7 +21,11 @@ func (h *history) strayWrites() (found []Violation) {
 	return found
 }
 
-func (r *request) byFlyball() bool { return r.writes() && strings.HasPrefix(r.agent, "flyball/") }
+// byFlyball reports whether the request is a write of a running flyball's. What a command such as prune writes is its user's.
+func (r *request) byFlyball() bool {
+	byCommand := r.cluster == Hub && r.user == administrator
+	return r.writes() && strings.HasPrefix(r.agent, "flyball/") && !byCommand
+}
 
 func (h *history) stray(r *request) string {
 	w, ok := WriterOf(r.agent)
@@ -36,14 +40,14 @@ func (h *history) stray(r *request) string {
 	case r.namespace != "" && r.resource != "events" && r.resource != "namespaces" && w.Of > 1 && rangeOf(r.namespace, w.Of) != w.Range:
 		return "is outside its range"
 	}
-	claims := h.named(Hub, "leases", "kube-system", "flyball-claim-"+w.Controller)
+	claims := h.named(r.home(), "leases", "kube-system", "flyball-claim-"+w.Controller)
 	if len(claims) == 0 || len(claims[0].states) == 0 {
 		return "comes under no claim"
 	}
 	claim := claims[0]
 	first := max(claim.reached(r.began), 0)
 	// In the claim's own cluster, versions tell exactly which of two writes came first.
-	for r.cluster == Hub && len(r.shown) > 0 && first+1 < len(claim.states) && claim.states[first+1].version() < r.shown[0].version() {
+	for r.cluster == claim.cluster && len(r.shown) > 0 && first+1 < len(claim.states) && claim.states[first+1].version() < r.shown[0].version() {
 		first++
 	}
 	states := claim.from(first, r.ended)
@@ -64,4 +68,12 @@ func rangeOf(namespace string, ranges int) int {
 	h := fnv.New64a()
 	h.Write([]byte(namespace))
 	return int(h.Sum64() % uint64(ranges))
+}
+
+// home returns the cluster whose claims the request's writer holds. A member has core controllers of its own.
+func (r *request) home() string {
+	if w, _ := WriterOf(r.agent); strings.HasPrefix(w.Controller, "federation-") {
+		return Hub
+	}
+	return r.cluster
 }
