@@ -39,6 +39,9 @@ func policy(name, fields string) action {
 	return create("placementpolicies/"+name, "spec: {tolerations: TOLERATIONS, "+fields+"}")
 }
 
+// evenly is the policy p for a scenario that empties a member. A run that starts over may find its replicas where it left them.
+var evenly = policy("p", "rebalance: true")
+
 // runs holds once the hub reports that each member has so many of the workload's pods, all available. With 0 it has no copy.
 func runs(target string, counts ...int) condition {
 	var lines []string
@@ -62,20 +65,21 @@ var spreading = scenario{name: "federation", writes: 26, federated: true, moves:
 }}
 
 var draining = scenario{name: "drain", writes: 82, federated: true, drains: true, moves: []move{
-	do(policy("p", ""), create("secrets/key", "", placed), create("persistentvolumeclaims/files", claimSpec, placed),
+	do(evenly, create("secrets/key", "", placed), create("persistentvolumeclaims/files", claimSpec, placed),
 		create("services/web", "spec: {selector: {app: web}, ports: [{port: 80}]}", placed),
 		create("deployments/web", "spec: {replicas: 4, "+lingering("web", keyVolume, "{name: files, persistentVolumeClaim: {claimName: files}}")+"}", placed),
 		// Whoever just deletes this set deletes its claims.
 		create("statefulsets/db", "spec: {replicas: 1, persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}, "+
 			"volumeClaimTemplates: [{metadata: {name: data}, "+claimSpec+"}], "+lingering("db", keyVolume)+"}", placed)).
 		await(runs("deployments/web", 2, 2), runs("statefulsets/db", 1, 1), is("secrets/key", perMember, inBoth), has("member-1:persistentvolumeclaims/files", "{.spec}")),
-	do(drain).await(runs("deployments/web", 0, 4), runs("statefulsets/db", 0, 1), gone("member-1:secrets/key"), gone("member-1:services/web"),
+	// The member must get its share back without rebalancing.
+	do(patch("placementpolicies/p", "spec: {rebalance: false}"), drain).await(runs("deployments/web", 0, 4), runs("statefulsets/db", 0, 1), gone("member-1:secrets/key"), gone("member-1:services/web"),
 		reports("persistentvolumeclaims/files", "stays since it holds data")),
 	do(undoDrain).await(runs("deployments/web", 2, 2), runs("statefulsets/db", 1, 1), is("secrets/key", perMember, inBoth)),
 }}
 
 var selecting = scenario{name: "selection", writes: 36, federated: true, moves: []move{
-	do(policy("p", ""), create("secrets/key", "", placed), create("deployments/web", "spec: {replicas: 2, "+lingering("web", keyVolume)+"}", placed)).
+	do(evenly, create("secrets/key", "", placed), create("deployments/web", "spec: {replicas: 2, "+lingering("web", keyVolume)+"}", placed)).
 		await(runs("deployments/web", 1, 1), is("secrets/key", perMember, inBoth)),
 	do(patch("placementpolicies/p", "spec: {clusterSelector: {matchLabels: {region: misspelt}}}")).
 		await(reports("deployments/web", "nowhere to go"), reports("secrets/key", "nowhere to go")),
