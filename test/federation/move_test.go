@@ -64,6 +64,7 @@ func TestMoves(t *testing.T) {
 			"a claim stays unless the policy says deleteData":                testClaimStays,
 			"a StatefulSet leaves its claims behind":                         testStatefulSetLeaves,
 			"whole copies":                                                   testEach,
+			"whole copies leave together":                                    testTiersLeaveTogether,
 			"single pods land together":                                      testCommonTies,
 			"adoption keeps what is running":                                 testAdoptionKeepsReplicas,
 			"an autoscaled workload moves":                                   testAutoscaledMoves,
@@ -229,6 +230,26 @@ func testEach(t *testing.T, f *federation, ns string) {
 	f.setPolicy(t, ns, "replicas: Divide")
 	hub.await(t, report, "a: 0 of 0 available; b: 4 of 4 available")
 	testbed.Must(t, running())
+}
+
+func testTiersLeaveTogether(t *testing.T, f *federation, ns string) {
+	_, frontInA, frontInB := f.everywhere(kind.Deployment, ns, "front")
+	back, backInA, backInB := f.everywhere(kind.Deployment, ns, "back")
+	f.setPolicy(t, ns, "replicas: Each, clusters: [{name: a}]")
+	f.hub.Apply(t, ns, deployment("front", 1, underP)+"---"+deployment("back", 1, underP))
+	frontInA.run(t, 1)
+	backInA.run(t, 1)
+	running := untouched(t, frontInA, backInA)
+
+	f.setPolicy(t, ns, "replicas: Each, clusters: [{name: b}]")
+	backInB.run(t, 1)
+	back.await(t, report, "a: 1 of 1 available, stays while pods may need it; b: 1 of 1 available")
+	f.awaitQuiet(t, ns)
+	testbed.Must(t, running())
+
+	frontInB.run(t, 1)
+	frontInA.awaitGone(t)
+	backInA.awaitGone(t)
 }
 
 func testCommonTies(t *testing.T, f *federation, ns string) {

@@ -103,6 +103,22 @@ func (s *hubSync) inUse(member string) bool {
 	return slices.ContainsFunc(s.snapshot.residents(reach(obj), member), func(r resident) bool { return r.uses(seen.memberCluster, test) })
 }
 
+// awaitedNeighbours keeps a whole copy while another workload of the namespace is to leave the member and has no
+// replacement yet. Its pods may call this one's, and cannot reach those in other members.
+func (s *hubSync) awaitedNeighbours(member string) placement.Reason {
+	for _, r := range s.snapshot.residents(s.key.Namespace, member) {
+		if !r.kind.Serves() || r.obj.GetUID() == s.obj.GetUID() {
+			continue
+		}
+		e := recordOf(r.obj).Members[member]
+		unrecorded := !e.Leaving && s.isLeaving(r, member)
+		if unrecorded || e.Stays == placement.AwaitsReplacement || e.Stays == placement.NowhereToGo {
+			return placement.InUse
+		}
+	}
+	return ""
+}
+
 func (s *hubSync) certifiesIn(member string) bool {
 	ingresses := s.snapshot.kinds[ingressResource].by(byPresence, presence(s.key.Namespace, member))
 	return slices.ContainsFunc(ingresses, func(ingress *kinds.Object) bool { return kinds.Certifies(s.key.Name, ingress) })

@@ -78,7 +78,7 @@ func (s *hubSync) awaited(next plan, selection placement.Selection, copies map[s
 		case s.kind.Serves() && next.divided:
 			return ""
 		case s.kind.Serves():
-			return s.awaitedPods(member, next.record, copies)
+			return cmp.Or(s.awaitedPods(member, next.record, copies), s.awaitedNeighbours(member))
 		case s.kind.HasPods():
 			return s.awaitedRuns(member)
 		}
