@@ -51,6 +51,8 @@ kubeadm.test   := ./test/real
 kubeadm.needs  := $(REAL_NODES) sandbox $(SPEC_PROGRAMS) bin/tools/packages/specs $(HELM)
 packages.test  := ./test/packages
 packages.needs := build $(HELM)
+application.test  := ./test/application
+application.needs := build $(HELM)
 dns.test       := ./test/dns -run TestRealCoreDNS
 dns.needs      := build $(COREDNS)
 
@@ -66,5 +68,5 @@ faults: $(call needs,full) ## Disturbed runs, judged by the audit log. SUITE=qui
 bench: $(call needs,compare slices cleanup planning) ## Timings, on a quiet machine. Suites: compare, slices, cleanup, planning
 	$(call play,compare slices cleanup planning)
 
-test-real: $(call needs,kubeadm packages dns) ## With real kubelets, Helm, promtool and CoreDNS. Suites: kubeadm (as root), packages, dns
-	$(call play,kubeadm packages dns)
+test-real: $(call needs,kubeadm packages application dns) ## With real kubelets, Helm, promtool and CoreDNS. Suites: kubeadm (as root), packages, application, dns
+	$(call play,kubeadm packages application dns)

@@ -118,7 +118,7 @@ func (h Hub) Addresses(ctx context.Context) (map[string]string, error) {
 	return addresses, nil
 }
 
-// AwaitAddresses waits until exactly the members have their address published. They are given in order.
+// AwaitAddresses waits until exactly the members have their address published.
 func (h Hub) AwaitAddresses(t *testing.T, members ...string) {
 	t.Helper()
 	testbed.Within(t, patience, func() error {
@@ -126,6 +126,6 @@ func (h Hub) AwaitAddresses(t *testing.T, members ...string) {
 		if err != nil {
 			return err
 		}
-		return testbed.Equal("members with an address", fmt.Sprint(slices.Sorted(maps.Keys(addresses))), fmt.Sprint(members))
+		return testbed.Equal("members with an address", fmt.Sprint(slices.Sorted(maps.Keys(addresses))), fmt.Sprint(slices.Sorted(slices.Values(members))))
 	})
 }

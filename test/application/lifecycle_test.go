@@ -79,29 +79,54 @@ func TestLifecycle(t *testing.T) {
 		s.awaitWhole(t, "first", one, two, three)
 	})
 	step("the CronJob fires once", s.expectSingleRuns)
-	step("fail-over", func(t *testing.T) {
-		s.power(t, "stop", two)
-		s.AwaitAddresses(t, one, three)
-		s.Helm(t, "upgrade", "shop", chart, "--set=edition=third", "--no-hooks")
-		s.expectRolledOut(t, "third", one, three)
-		s.power(t, "resume", two)
-		s.awaitWhole(t, "third", one, two, three)
-	})
 	step("the hub keeps the release, and runs nothing", func(t *testing.T) {
 		testbed.Must(t, testbed.Equal("on the hub", s.Kubectl(t, "get", "pods,pvc,pv", "--all-namespaces", "--output=name"), ""))
 		for name, m := range s.members {
 			testbed.Must(t, testbed.Equal("Secrets in "+name, m.Kubectl(t, "get", "secrets", "--namespace", Namespace, "--output=name"), "secret/password\n"))
 		}
 	})
+	var picked []string
+	var spare string
+	step("two members are picked", func(t *testing.T) { picked, spare = s.pickTwo(t) })
+	step("fail-over, and an upgrade meanwhile", func(t *testing.T) {
+		s.power(t, "stop", picked[0])
+		s.awaitWhole(t, "first", picked[1], spare)
+		s.Helm(t, "upgrade", "shop", chart, "--set=edition=third")
+		s.expectRolledOut(t, "third", picked[1], spare)
+	})
+	step("the lost member returns", func(t *testing.T) {
+		s.power(t, "resume", picked[0])
+		s.awaitWhole(t, "third", picked...)
+		testbed.Eventually(t, func() error { return s.lacks(t, spare, slices.Concat(tiers, needs)) })
+	})
 	stopObserving()
 	step("uninstall", func(t *testing.T) {
 		s.Helm(t, "uninstall", "shop")
-		for name := range s.members {
+		for _, name := range picked {
 			testbed.Must(t, s.lacks(t, name, slices.Concat(tiers, needs, []part{cronJob})))
 			// The chart asks that claims go with their set.
 			testbed.Eventually(t, func() error { return s.lacks(t, name, claims) })
 		}
 	})
+}
+
+// pickTwo gives the Namespace a policy that leaves one member spare, and waits until that is empty.
+func (s shop) pickTwo(t *testing.T) (picked []string, spare string) {
+	s.Apply(t, "flyball-system", "{apiVersion: flyball.io/v1alpha1, kind: PlacementPolicy, metadata: {name: two}, spec: {pick: 2}}")
+	s.Kubectl(t, "annotate", "namespace", Namespace, "flyball.io/placement-policy=two")
+	testbed.Eventually(t, func() error {
+		picked = nil
+		for name := range s.members {
+			if s.lacks(t, name, slices.Concat(tiers, needs)) == nil {
+				spare = name
+			} else {
+				picked = append(picked, name)
+			}
+		}
+		return testbed.Equal("members with a copy", len(picked), 2)
+	})
+	s.awaitWhole(t, "first", picked...)
+	return picked, spare
 }
 
 func (s shop) power(t *testing.T, verb, member string) {

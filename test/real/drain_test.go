@@ -89,10 +89,10 @@ const dnsDelay = 3 * time.Second
 type visitor struct {
 	hub     application.Hub
 	members map[string]*cluster
-	// lookups are the hub's addresses over time, from the one that is in force.
-	lookups []lookup
 
-	mu       sync.Mutex
+	mu sync.Mutex
+	// lookups are the hub's addresses over time, from those that are in force.
+	lookups  []lookup
 	answered map[string]int
 	failures []string
 }
@@ -104,21 +104,36 @@ type lookup struct {
 
 func visit(t *testing.T, hub application.Hub, members map[string]*cluster) *visitor {
 	v := &visitor{hub: hub, members: members, answered: map[string]int{}}
-	repeat(t, 200*time.Millisecond, v.askAll)
+	repeat(t, 200*time.Millisecond, v.lookUp)
+	repeat(t, 100*time.Millisecond, v.askAll)
 	return v
 }
 
-func (v *visitor) askAll(ctx context.Context) {
+func (v *visitor) lookUp(ctx context.Context) {
 	addresses, err := v.hub.Addresses(ctx)
 	if len(addresses) == 0 {
 		v.note("the hub", fmt.Errorf("no address is published (error: %w)", err))
 		return
 	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
 	v.lookups = append(v.lookups, lookup{time.Now(), addresses})
 	for len(v.lookups) > 1 && time.Since(v.lookups[1].at) > dnsDelay {
 		v.lookups = v.lookups[1:]
 	}
-	for member, address := range v.lookups[0].addresses {
+}
+
+func (v *visitor) addresses() map[string]string {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if len(v.lookups) == 0 {
+		return nil
+	}
+	return v.lookups[0].addresses
+}
+
+func (v *visitor) askAll(context.Context) {
+	for member, address := range v.addresses() {
 		out, err := v.members[member].command("exec", "node-1", "--", "busybox", "timeout", "15", "busybox", "wget", "-q", "-O-", "http://"+address+"/cgi-bin/front").CombinedOutput()
 		if err == nil {
 			err = testbed.Equal("the answer", string(out), "first edition: apples in stock")
