@@ -46,6 +46,8 @@ func TestPropagation(t *testing.T) {
 		"a malformed placement keeps the last one":           testMalformed,
 		"a policy divides, overrides and brings along":       testPolicy,
 		"unschedulable replicas move":                        testUnschedulable,
+		"replicas that a quota refuses move, once":           testRefusedByQuota,
+		"a member's own autoscaler is not fought":            testOwnAutoscaler,
 		"a Service keeps each member's allocations":          testService,
 		"an Ingress merges addresses":                        testIngress,
 		"a Job completes when every part has":                testJobCompletes,

@@ -91,6 +91,13 @@ func RevisionOf(c metav1.Object) int64 {
 	return int64(revision)
 }
 
+// StampedReplicas returns the replicas that the hub last applied to a copy. It is 0 if a federated autoscaler sets them.
+func StampedReplicas(c metav1.Object) int64 {
+	_, text, _ := strings.Cut(c.GetAnnotations()[StampAnnotation], "/")
+	replicas, _ := strconv.ParseInt(text, 10, 32) // Without a number it is 0.
+	return replicas
+}
+
 // Stamp gives a marked copy its revision, unless that is 0. scaled means that the replicas are the member's autoscaler's.
 func Stamp(c *Object, revision int64, scaled bool) {
 	if revision == 0 {
@@ -110,12 +117,11 @@ func stamp(c *Object, revision int64, scaled bool) string {
 
 // SameIntent reports whether want is what the hub asked for when it wrote have, whatever the member has made of that.
 func SameIntent(have, want *Object, scaled bool) bool {
-	annotations := have.GetAnnotations()
-	if annotations[DigestAnnotation] != want.GetAnnotations()[DigestAnnotation] {
+	if SpecDigest(have) != SpecDigest(want) {
 		return false
 	}
 	if revision := RevisionOf(have); revision > 0 {
-		return annotations[StampAnnotation] == stamp(want, revision, scaled)
+		return have.GetAnnotations()[StampAnnotation] == stamp(want, revision, scaled)
 	}
 	return scaled || Int(have, "spec", unstable) == Int(want, "spec", unstable)
 }

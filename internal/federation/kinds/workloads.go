@@ -8,10 +8,10 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
 	"github.com/flyball-io/flyball/internal/engine/reconcile"
+	"github.com/flyball-io/flyball/internal/federation/placement"
 )
 
 func mergeReplicaSet(hub *appsv1.ReplicaSet, parts []part[appsv1.ReplicaSet], m Members) {
@@ -96,9 +96,12 @@ func mergeDeployment(hub *appsv1.Deployment, parts []part[appsv1.Deployment], m 
 	}
 	var stalled, failure *appsv1.DeploymentCondition
 	for _, p := range parts {
+		// A member that waits, or is being replaced, keeps the verdict on an earlier template.
+		e := m.Record.Members[p.member]
+		judged := !e.Waits && e.Stays != placement.AwaitsReplacement
 		for _, c := range p.copy.Status.Conditions {
 			c.Message = p.member + ": " + c.Message
-			if c.Type == appsv1.DeploymentProgressing && c.Reason == deadlineExceeded {
+			if c.Type == appsv1.DeploymentProgressing && c.Reason == deadlineExceeded && judged {
 				stalled = cmp.Or(stalled, &c)
 			} else if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue {
 				failure = cmp.Or(failure, &c)
@@ -112,6 +115,8 @@ func mergeDeployment(hub *appsv1.Deployment, parts []part[appsv1.Deployment], m 
 	}
 	progressing := appsv1.DeploymentCondition{Status: corev1.ConditionTrue, Reason: "ReplicaSetUpdated", Message: "The members are rolling out."}
 	switch {
+	case m.blocked() && !hub.Spec.Paused && s.ObservedGeneration == hub.Generation:
+		progressing = blockedCondition(hub, m.Now)
 	case !m.observed():
 	case stalled != nil:
 		progressing = *stalled
@@ -132,9 +137,7 @@ func maxUnavailable(d *appsv1.Deployment) int32 {
 	if d.Spec.Strategy.RollingUpdate == nil {
 		return 0
 	}
-	replicas := int(ptr.Deref(d.Spec.Replicas, 1))
-	n, _ := intstr.GetScaledValueFromIntOrPercent(d.Spec.Strategy.RollingUpdate.MaxUnavailable, replicas, false) // The API server has validated it.
-	return int32(min(n, replicas))
+	return int32(resolveBudget(*d.Spec.Strategy.RollingUpdate, int64(ptr.Deref(d.Spec.Replicas, 1))).Unavailable)
 }
 
 // setDeploymentCondition removes the condition if c is nil. Its times change only when it does.

@@ -16,6 +16,8 @@ type Record struct {
 	Members map[string]Entry `json:"members"`
 	// Unplaced are the replicas that no member has room for.
 	Unplaced int64 `json:"unplaced,omitempty"`
+	// Refusals keep replicas from going back to members that have refused them.
+	Refusals *Refusals `json:"refusals,omitempty"`
 	// Each says that every member has a whole copy of a workload that could be divided.
 	Each bool `json:"each,omitempty"`
 	// Scheduled says that the hub starts a CronJob's runs, and that its copies are suspended.
@@ -44,6 +46,10 @@ type Entry struct {
 	Lost bool `json:"lost,omitempty"`
 	// Leaving marks a member that is no longer selected, until its copy is known to be gone.
 	Leaving bool `json:"leaving,omitempty"`
+
+	// Turn is the most of a rolling update's budget that the member may be using, and Waits says that it is paused for lack of any.
+	Turn  Turn `json:"turn,omitzero"`
+	Waits bool `json:"waits,omitempty"`
 
 	// Stays says why a leaving member still has its copy.
 	Stays Reason `json:"stays,omitempty"`
@@ -85,7 +91,7 @@ func ReadRecord(annotations map[string]string) (Record, error) {
 	}
 	for name, e := range r.Members {
 		share := r.Shares[name]
-		if !inRange(e.Replicas, e.Surplus, e.Min, e.Completions, share.Min, share.Max, share.Weight) {
+		if !inRange(e.Replicas, e.Surplus, e.Min, e.Completions, share.Min, share.Max, share.Weight) || !e.Turn.InRange() {
 			return Record{}, fmt.Errorf("annotation %s: a number of %s is out of range", RecordAnnotation, name)
 		}
 	}

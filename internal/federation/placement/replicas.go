@@ -7,6 +7,9 @@ type Running struct {
 	Replicas, Available int64
 	// Capacity is nil unless some of its pods have long been unschedulable.
 	Capacity *int64
+	// Created counts the replicas that have a pod. Refuses means that the member has long failed to create the others.
+	Created int64
+	Refuses bool
 	// Unobserved means that the status is of an earlier spec, and Updating that it shows pods of an earlier template.
 	Unobserved, Updating bool
 }
@@ -63,7 +66,8 @@ type Workload struct {
 // Divided returns the record of a workload whose replicas the members share. Ties are broken by namespace, so that
 // an application's single pods land together.
 func (r Rules) Divided(w Workload) Record {
-	record := Record{Drained: w.Selection.Drained, Shares: r.Shares(w.Selection)}
+	record := Record{Drained: w.Selection.Drained, Shares: r.Shares(w.Selection), Refusals: w.refusals()}
+	w.Running = record.Refusals.limit(w.Running)
 	key := w.Namespace
 	if r.Rebalance {
 		record.CommonTies = w.Old.CommonTies || !r.settledByName(w)

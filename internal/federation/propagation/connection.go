@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/client-go/rest"
@@ -28,6 +29,7 @@ type connection struct {
 	disconnect      func()
 	unscheduledPods func() *loop.Dynamic[*corev1.Pod]
 	endpoints       func() *loop.Dynamic[*discoveryv1.EndpointSlice]
+	ownAutoscalers  func() *loop.Dynamic[*autoscalingv2.HorizontalPodAutoscaler]
 
 	// Each kind has watches of its own, and is their only user.
 	copies reconcile.WatchSet[*hubKind, *hubKind, *copyWatch]
@@ -87,6 +89,7 @@ func (c *controller) connect(member, id string, config *rest.Config) (*connectio
 	conn.endpoints = sync.OnceValue(func() *loop.Dynamic[*discoveryv1.EndpointSlice] {
 		return loop.Start(remote, kind.EndpointSlice, c.endpointsChanged, func() { c.wakeKind(c.snapshot.Load().kinds[kinds.Services]) })
 	})
+	conn.ownAutoscalers = sync.OnceValue(conn.watchOwnAutoscalers)
 	return conn, nil
 }
 

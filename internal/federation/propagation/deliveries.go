@@ -64,6 +64,17 @@ type delivery struct {
 	// adoptable is the member's own workload, and reduction what was last taken from its copy.
 	adoptable adoptable
 	reduction reduction
+	// writing means that an apply is in flight, and written is the copy that the last one left.
+	writing bool
+	written generation
+	// ownScaler is zero unless the member scales the copy itself.
+	ownScaler ownScaler
+}
+
+// generation identifies one spec of one copy.
+type generation struct {
+	uid        types.UID
+	generation int64
 }
 
 // attempt is the part of a delivery that starts afresh with each desired state.
@@ -187,4 +198,24 @@ func (ds *deliveries) upToDate(key loop.Key, member string, have, want *kinds.Ob
 		upToDate = d.accepted == current
 	})
 	return upToDate
+}
+
+// beginWrite notes that an apply is in flight, unless the hub's sync has called it off.
+func (s memberSync) beginWrite(desired *desiredState) bool {
+	return s.deliveries.update(s.key, s.member.Name, func(d *delivery) { d.writing = d.desired == desired }).writing
+}
+
+// endWrite notes what the apply left, which is nil if it failed.
+func (s memberSync) endWrite(stored, want *kinds.Object) {
+	s.update(func(d *delivery) {
+		d.writing = false
+		if stored != nil {
+			d.accepted = compare(stored, want)
+			d.written = generation{stored.GetUID(), stored.GetGeneration()}
+		}
+	})
+	if stored != nil {
+		// The member's watch may have shown the write already, and will not if it changed nothing.
+		s.env.WakeAfter(s.key, batchDelay)
+	}
 }

@@ -63,6 +63,11 @@ func (s *hubSync) dispatch(next plan, copies map[string]*kinds.Object) outcome {
 			s.deliveries.setDesired(s.key, m.Name, nil)
 			status = memberStatus{text: strings.ToLower(cmp.Or(entry.Ended, "not started"))}
 		}
+		status = s.withOwnScaler(m.Name, status)
+		if entry.Waits && !status.behind {
+			status.text += ", waits for its turn to roll out"
+			status.reason = cmp.Or(status.reason, reasonPending)
+		}
 		if entry.Leaving {
 			status = leavingStatus(status, entry.Stays)
 			status.behind = next.outdated.Has(m.Name)
@@ -130,7 +135,7 @@ func (s *hubSync) requestCopy(out *outcome, member string, desired *desiredState
 		status = s.unobservedStatus(seen)
 	case seen.copy != nil && seen.copy.GetDeletionTimestamp() != nil:
 		status = memberStatus{text: "the old copy is being deleted", reason: reasonPending, behind: true}
-	case s.deliveries.upToDate(s.key, member, seen.copy, desired.copy):
+	case s.deliveries.upToDate(s.key, member, seen.copy, s.leftToOwnScaler(seen, desired.copy)):
 		status = s.summary(seen)
 	case seen.copy == nil && !desired.adopt && seen.conn.nameTaken(s.kind, s.key):
 		status = s.conflictStatus(member)
@@ -145,7 +150,7 @@ func (s *hubSync) requestCopy(out *outcome, member string, desired *desiredState
 func (s *hubSync) requestScale(out *outcome, member string, rescale func(*kinds.Object)) memberStatus {
 	seen := s.observed[member]
 	var status memberStatus
-	switch changed := rescaled(seen.copy, rescale); {
+	switch changed := s.rescaled(seen, rescale); {
 	case seen.err != nil:
 		status = s.unobservedStatus(seen)
 	case seen.copy == nil:

@@ -51,6 +51,14 @@
 // Replicas are given up against what the watches show, less what this process has already taken away (reduction.go).
 // A workload that is to be adopted is read before it is planned. (adoptable.go)
 //
+// # Members take turns
+//
+// A divided Deployment's maxSurge and maxUnavailable are split between the copies that have pods to replace, and one that
+// gets nothing is paused. (rolling.go) The record has the most that each member may be using. It rises before the copy is
+// written, and falls only when the member's status answers the last write. A copy's digest ends in its turn.
+//
+// A copy's replicas are left to an autoscaler that the member has of its own. (ownscaler.go)
+//
 // # The hub may go back in time
 //
 // Each copy has a revision, which is stored with the record before the copy is written. A copy with a later revision than

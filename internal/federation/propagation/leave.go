@@ -162,7 +162,7 @@ func (s *hubSync) outdated(rules placement.Rules, next plan) sets.Set[string] {
 	for name, e := range next.record.Members {
 		if have := s.observed[name].copy; e.Stays == placement.NowhereToGo && have != nil {
 			copies, err := s.render(rules, plan{record: next.record, adjust: map[string]func(*kinds.Object){name: nil}})
-			if err != nil || digestOf(copies[name]) != digestOf(have) {
+			if err != nil || kinds.SpecDigest(copies[name]) != kinds.SpecDigest(have) {
 				outdated.Insert(name)
 			}
 		}

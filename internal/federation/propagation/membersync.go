@@ -193,6 +193,15 @@ func (s memberSync) write(ctx context.Context, desired *desiredState, have *kind
 	if replicas := kinds.Int(have, "spec", "replicas"); desired.leavesReplicas(replicas) {
 		kinds.SetSpec(want, "replicas", replicas)
 	}
+	ownScaled, err := s.findOwnScaler(ctx, have, want)
+	if err != nil {
+		return err
+	}
+	if ownScaled != nil {
+		have = ownScaled
+		kinds.SetSpec(want, "replicas", kinds.Int(have, "spec", "replicas"))
+	}
+	ifUnchanged := desired.scaled || ownScaled != nil
 	terminating := have != nil && have.GetDeletionTimestamp() != nil
 	if terminating || s.deliveries.upToDate(s.key, s.member.Name, have, want) {
 		return nil
@@ -207,20 +216,22 @@ func (s memberSync) write(ctx context.Context, desired *desiredState, have *kind
 		}
 		return errNewerOfOtherHub
 	}
+	if !s.beginWrite(desired) {
+		return nil
+	}
+	var stored *kinds.Object
+	defer func() { s.endWrite(stored, want) }()
 	s.noteReduction(have, kinds.Int(want, "spec", "replicas"))
 	if have != nil && (!ours || kinds.RevisionOf(have) == 0) {
-		var err error
-		if have, err = s.takeOver(ctx, want, have, desired.scaled); err != nil {
+		if have, err = s.takeOver(ctx, want, have, ifUnchanged); err != nil {
 			return err
 		}
 	}
-	stored, err := s.send(ctx, want, have, desired.scaled)
+	applied, err := s.send(ctx, want, have, ifUnchanged)
 	if err != nil {
 		return err
 	}
-	s.update(func(d *delivery) { d.accepted = compare(stored, want) })
-	// If the apply changed nothing, the member's watch will not wake the hub's key.
-	s.env.WakeAfter(s.key, batchDelay)
+	stored = applied
 	loop.Log(ctx).Info("applied a copy")
 	return nil
 }

@@ -69,6 +69,7 @@ func (s *hubSync) place(ctx context.Context, inItself bool, needed sets.Set[stri
 	}
 	s.stampCopies(next, copies)
 	s.holdLeaving(&next, s.awaited(next, selection, copies))
+	s.takeTurns(next, copies)
 	next.outdated = s.outdated(rules, next)
 	next.record.Needs = s.needs(rules, next, copies)
 	// The record goes first, so that no copy is ever made that a deletion would not wait for.

@@ -31,6 +31,7 @@ func (s *hubSync) publish(ctx context.Context, out outcome) (err error) {
 	if err != nil {
 		return fmt.Errorf("merge the status: %w", err)
 	}
+	s.wakeAfter(kinds.UntilStalled(s.obj, status, s.now))
 	underway := out.quietUntil.After(s.now)
 	s.wakeAfter(out.quietUntil.Sub(s.now))
 

@@ -27,6 +27,7 @@ func (s *hubSync) followRecord(ctx context.Context, problem error) error {
 	next := s.plan(rules, selection)
 	record := s.oldRecord
 	record.Members, record.Unplaced, record.Drained = next.record.Members, next.record.Unplaced, next.record.Drained
+	record.Refusals = next.record.Refusals
 	next.record = record
 	for name, adjust := range next.adjust {
 		next.untouched[name] = adjust
@@ -35,6 +36,7 @@ func (s *hubSync) followRecord(ctx context.Context, problem error) error {
 		}
 	}
 	s.holdLeaving(&next, s.awaited(next, selection, nil))
+	s.keepTurns(next)
 	if err := s.writeRecord(ctx, next); err != nil {
 		return fmt.Errorf("record the placement: %w", err)
 	}

@@ -80,7 +80,7 @@ func (s *hubSync) dependable() map[string]placement.Running {
 			continue
 		}
 		r.Unobserved = !s.kind.Pods(c).Observed
-		r.Updating = c.GetKind() == "Deployment" && kinds.Int(c, "status", "updatedReplicas") < kinds.Int(c, "status", "replicas")
+		r.Updating = kinds.OldPods(c) > 0
 		running[name] = r
 	}
 	return running

@@ -14,13 +14,15 @@ import (
 // scaleFields are the fields of a spec that say how much a copy runs. They can be written without the rest.
 var scaleFields = []string{"replicas", "minReplicas", "maxReplicas", "suspend"}
 
-// rescaled returns the scaleFields that rescale changes in a copy. Either may be nil.
-func rescaled(c *kinds.Object, rescale func(*kinds.Object)) map[string]any {
+// rescaled returns the scaleFields that rescale changes in the member's copy. Either may be nil.
+func (s *hubSync) rescaled(seen observation, rescale func(*kinds.Object)) map[string]any {
+	c := seen.copy
 	if c == nil || rescale == nil {
 		return nil
 	}
 	want := kinds.Draft(c)
 	rescale(want)
+	want = s.leftToOwnScaler(seen, want)
 	changed := map[string]any{}
 	for _, field := range scaleFields {
 		was, _, _ := unstructured.NestedFieldNoCopy(c.Object, "spec", field)
@@ -39,6 +41,11 @@ func (s memberSync) rescale(ctx context.Context, fields map[string]any) error {
 		return nil
 	}
 	if replicas, set := fields["replicas"].(int64); set {
+		want := kinds.Draft(have)
+		kinds.SetSpec(want, "replicas", replicas)
+		if ownScaled, err := s.findOwnScaler(ctx, have, want); ownScaled != nil || err != nil {
+			return err
+		}
 		s.noteReduction(have, replicas)
 	}
 	written, err := s.api.As(fieldManager).Merge(ctx, have, func(c *kinds.Object) {
