@@ -128,11 +128,12 @@ func TestRollingUpdates(t *testing.T) {
 	}
 	t.Run("side by side", func(t *testing.T) {
 		for name, test := range map[string]func(*testing.T, *federation){
-			"members take turns, at the cost of few writes":    testTurns,
-			"a bad image stalls, and a good one follows":       testBadThenGood,
-			"a bad image in members of one replica is undone":  testUndoSingles,
-			"a paused Deployment rolls out when it is resumed": testResumed,
-			"an override cannot widen the budget":              testOverriddenStrategy,
+			"members take turns, at the cost of few writes":             testTurns,
+			"a bad image stalls, and a good one follows":                testBadThenGood,
+			"a bad image in members of one replica is undone":           testUndoSingles,
+			"a paused Deployment rolls out when it is resumed":          testResumed,
+			"a scale-down in a stalled rollout keeps what is available": testScaledDownMidway,
+			"an override cannot widen the budget":                       testOverriddenStrategy,
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
@@ -177,6 +178,19 @@ func testUndoSingles(t *testing.T, f *federation) {
 	r.complete(t, firstImage, 2)
 	r.await(t, report, "a: 1 of 1 available; b: 1 of 1 available")
 	r.b.await(t, paused, "")
+}
+
+func testScaledDownMidway(t *testing.T, f *federation) {
+	r := newRollout(t, f, 8, limits(`"50%"`, `"25%"`), "")
+	r.least, r.most = 6, 12
+	r.setImage(t, badImage)
+	r.awaitObserved(t, "{.status.replicas} {.status.availableReplicas}", "12 6")
+	r.least = 2
+	r.hub.patch(t, `{"spec":{"replicas":2}}`)
+	r.awaitObserved(t, report, "a: 1 of 1 available; b: 1 of 1 available")
+	r.most = 4
+	r.setImage(t, goodImage)
+	r.complete(t, goodImage, 2)
 }
 
 func testResumed(t *testing.T, f *federation) {

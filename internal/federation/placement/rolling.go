@@ -42,8 +42,25 @@ type Rolling struct {
 	Recreates bool
 	// Broken means that some of the pods to be replaced are known to be unavailable.
 	Broken bool
-	// Surging means that the member has extra pods by its present turn, and Shrinking that it is about to be scaled down.
-	Surging, Shrinking bool
+	// Unready counts the pods that are not available, while the member has pods of several templates.
+	Unready int64
+	// Shrinking means that the member is about to be scaled down.
+	Shrinking bool
+}
+
+func (m Rolling) surging() bool { return m.Held.Surge > 0 && m.Pods > m.Replicas }
+
+// safeSurge returns the least surge with which the member keeps the available pods that the turn asks for. A Deployment
+// that is scaled down or paused is cut to its replicas and surge, from all templates in proportion, to the nearest pod.
+func (m Rolling) safeSurge(turn Turn) int64 {
+	available := m.Pods - m.Unready
+	keep := min(available, m.Replicas-turn.Unavailable)
+	cut := m.Shrinking || turn.IsZero()
+	if !cut || m.Unready == 0 || keep <= 0 {
+		return 0
+	}
+	size := min(m.Pods, (2*keep-1)*m.Pods/(2*available)+1)
+	return max(0, size-m.Replicas)
 }
 
 func (m Rolling) lacking() int64 { return max(0, m.Replicas-m.Available) }
@@ -66,7 +83,7 @@ func (r Rollout) Split() map[string]Turn {
 	}
 	slices.SortFunc(s.outdated, func(a, b Rolling) int {
 		return cmp.Or(
-			trueFirst(a.Surging && !a.Shrinking, b.Surging && !b.Shrinking), trueFirst(a.Surging, b.Surging),
+			trueFirst(a.surging() && !a.Shrinking, b.surging() && !b.Shrinking), trueFirst(a.surging(), b.surging()),
 			trueFirst(a.Broken, b.Broken), cmp.Compare(a.Name, b.Name),
 		)
 	})
@@ -74,6 +91,7 @@ func (r Rollout) Split() map[string]Turn {
 	s.start()
 	s.widen()
 	s.unblock()
+	s.protect()
 	return s.turns
 }
 
@@ -144,12 +162,7 @@ func (s split) keep() {
 			s.turns[m.Name] = s.kept(m)
 			continue
 		}
-		turn := m.Held.Min(s.room(m, s.kept))
-		if m.Surging && !m.Shrinking && turn.Surge == 0 {
-			// Pausing a Deployment that has extra pods takes them from every template, available ones included.
-			turn.Surge = 1
-		}
-		s.turns[m.Name] = turn
+		s.turns[m.Name] = m.Held.Min(s.room(m, s.kept))
 	}
 }
 
@@ -226,5 +239,15 @@ func (s split) unblock() {
 	s.turns[next.Name] = Turn{Unavailable: 1}
 	if next.Recreates {
 		s.turns[next.Name] = Turn{Unavailable: next.Replicas}
+	}
+}
+
+// protect leaves a member extra pods that it has already, if it could not lose them without losing available ones.
+func (s split) protect() {
+	for _, m := range s.outdated {
+		if !m.Recreates {
+			turn := s.turns[m.Name]
+			s.turns[m.Name] = turn.Max(Turn{Surge: m.safeSurge(turn)})
+		}
 	}
 }

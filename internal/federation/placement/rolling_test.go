@@ -27,8 +27,10 @@ func TestSplit(t *testing.T) {
 	fixed := func(m *Rolling) { m.Outdated = false }
 	broken := func(m *Rolling) { m.Broken = true }
 	recreates := func(m *Rolling) { m.Recreates = true }
-	surging := func(m *Rolling) { m.Surging, m.Pods = true, m.Pods+1 }
-	shrinking := func(m *Rolling) { m.Shrinking = true }
+	surging := func(m *Rolling) { m.Unready, m.Pods = 1, m.Pods+1 }
+	shrinking := func(pods, unready int64) func(*Rolling) {
+		return func(m *Rolling) { m.Shrinking, m.Pods, m.Unready = true, pods, unready }
+	}
 	for name, tc := range map[string]struct {
 		budget  Turn
 		members []Rolling
@@ -53,7 +55,13 @@ func TestSplit(t *testing.T) {
 			Turn{0, 1}, []Rolling{old("a", 2, available(0), broken), old("b", 2, available(0), broken)}, []Turn{{0, 1}, {}},
 		},
 		"a smaller surge is taken from the member that shrinks": {
-			Turn{1, 0}, []Rolling{old("a", 2, holding(1, 0), surging, shrinking), old("b", 2, holding(1, 0), surging)}, []Turn{{}, {1, 0}},
+			Turn{1, 0}, []Rolling{old("a", 2, holding(1, 0), shrinking(5, 1)), old("b", 2, holding(1, 0), surging)}, []Turn{{}, {1, 0}},
+		},
+		"a member is not cut so far that it loses available pods": {
+			Turn{1, 0}, []Rolling{old("a", 1, holding(1, 0), shrinking(6, 3)), old("b", 2, holding(1, 0), surging)}, []Turn{{1, 0}, {1, 0}},
+		},
+		"nor paused, if it would": {
+			Turn{1, 0}, []Rolling{old("a", 2, holding(1, 0), surging), old("b", 2, holding(1, 0), surging)}, []Turn{{1, 0}, {1, 0}},
 		},
 		"an override narrows a member's part":   {Turn{2, 2}, []Rolling{old("a", 4, limited(0, 9)), old("b", 4)}, []Turn{{0, 1}, {1, 1}}},
 		"an override that leaves none is moot":  {Turn{1, 0}, []Rolling{old("a", 4, limited(0, 1)), old("b", 4, fixed)}, []Turn{{1, 0}}},
@@ -133,7 +141,9 @@ func (m *rollingMember) asSeen(name string, template int) Rolling {
 	if old > 0 {
 		r.Held = s.turn
 	}
-	r.Surging = r.Held.Surge > 0 && s.pods() > m.replicas
+	if old > 0 && old < s.pods() {
+		r.Unready = s.pods() - s.up()
+	}
 	if s.template != template {
 		old = s.pods()
 	}

@@ -32,6 +32,11 @@ func (s *hubSync) takeTurns(next plan, copies map[string]*kinds.Object) {
 		if outdated && starting {
 			turn = m.Held // The member whose watch is starting only seems to have no pods.
 		}
+		have := s.observed[m.Name].copy
+		if outdated && m.Unready > 0 && !m.Shrinking && have != nil && !s.kind.Pods(have).Observed {
+			// The member may have yet to be cut to its last write, whose surge protects its available pods.
+			turn.Surge = max(turn.Surge, turnInForce(have).Surge)
+		}
 		e := next.record.Members[m.Name]
 		e.Turn = turn.Max(m.Held)
 		e.Waits = outdated && turn.IsZero()
@@ -84,7 +89,9 @@ func (s *hubSync) rolling(member string, e placement.Entry, want *kinds.Object) 
 	if kinds.OldPods(have) > 0 {
 		m.Held = turnInForce(have)
 	}
-	m.Surging = m.Held.Surge > 0 && pods.Present > pods.Wanted
+	if old := kinds.OldPods(have); old > 0 && old < pods.Present {
+		m.Unready = max(0, pods.Present-pods.Available)
+	}
 	m.Shrinking = m.Replicas < pods.Wanted
 	// A turn is given back only by a status that answers the last write.
 	answered := pods.Observed && d.shows(have)
