@@ -48,6 +48,7 @@ func TestAFieldRemovedAfterAdoption(t *testing.T) {
 		f.hub.Apply(t, ns, configMap("c", ""))
 		a.awaitCopy(t)
 		f.a.Apply(t, ns, "{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {k: hub, own: kept}}")
+		f.awaitQuiet(t, ns) // An apply that is under way would put the revision back.
 		const revision = `{.metadata.annotations.flyball\.io/copy-revision}`
 		stamped := a.read(t, revision)
 		a.patch(t, `{"metadata":{"annotations":{"flyball.io/copy-revision":null}}}`)
