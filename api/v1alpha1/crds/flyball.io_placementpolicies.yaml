@@ -32,7 +32,8 @@ spec:
       openAPIV3Schema:
         description: |-
           PlacementPolicy says which members get the objects that name it in the annotation
-          flyball.io/placement-policy, and how their replicas are divided.
+          flyball.io/placement-policy, and how their replicas are divided. A Namespace's policy is the default for its
+          contents, and their upper bound.
         properties:
           apiVersion:
             description: |-

@@ -37,6 +37,7 @@ rules:
   verbs:
   - get
   - list
+  - patch
   - watch
 - apiGroups:
   - ""
@@ -119,7 +120,6 @@ rules:
   - flyball.io
   resources:
   - clusters
-  - placementpolicies
   verbs:
   - list
   - watch
@@ -130,11 +130,34 @@ rules:
   verbs:
   - patch
 - apiGroups:
+  - flyball.io
+  resources:
+  - placementpolicies
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - update
+  - watch
+- apiGroups:
   - rbac.authorization.k8s.io
   resources:
   - clusterroles
   verbs:
   - bind
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resourceNames:
+  - flyball:placement-policy-editor
+  resources:
+  - clusterroles
+  verbs:
+  - create
+  - list
+  - patch
+  - watch
 - apiGroups:
   - rbac.authorization.k8s.io
   resources:
