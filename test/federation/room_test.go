@@ -63,17 +63,21 @@ metadata: {name: keda, ownerReferences: [{apiVersion: keda.sh/v1alpha1, kind: Sc
 spec: {maxReplicas: 9, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}}`)
 	a.scaleAs(t, "kubectl", 0)
 	a.await(t, replicas, "2")
-	a.scaleAs(t, "kube-controller-manager", 5)
+	a.scaleAs(t, "kube-controller-manager", 4)
 	b.scaleAs(t, "keda", 0)
 	left := untouched(t, a, b)
-	hub.await(t, report, "a: 2 of 5 available, scaled by its own autoscaler; b: 2 of 0 available, scaled by its own autoscaler")
+	hub.await(t, report, "a: 2 of 4 available, scaled by its own autoscaler; b: 2 of 0 available, scaled by its own autoscaler")
 	f.hub.AwaitEvent(t, ns, "web", "ScaledByMember", "a has an autoscaler of its own (HorizontalPodAutoscaler)")
 	f.awaitQuiet(t, ns)
-	testbed.Must(t, cmp.Or(left(), a.is(t, replicas, "5"), b.is(t, replicas, "0")))
+	testbed.Must(t, cmp.Or(left(), a.is(t, replicas, "4"), b.is(t, replicas, "0")))
+
+	// The extra replicas stand in for none that another member lacks, or the hub would take them back afterwards.
+	a.makeAvailable(t, 4)
+	hub.await(t, report, "a: 4 of 4 available, scaled by its own autoscaler; b: 2 of 0 available, scaled by its own autoscaler")
 
 	// Edits still arrive.
 	hub.patch(t, `{"spec":{"replicas":6,"minReadySeconds":1}}`)
-	a.await(t, "{.spec.minReadySeconds} {.spec.replicas}", "1 5")
+	a.await(t, "{.spec.minReadySeconds} {.spec.replicas}", "1 4")
 	b.await(t, "{.spec.minReadySeconds} {.spec.replicas}", "1 0")
 
 	at(f.a.Bed, kind.HorizontalPodAutoscaler, ns, "own").delete(t)

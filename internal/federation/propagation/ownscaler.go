@@ -103,14 +103,17 @@ func (s memberSync) findOwnScaler(ctx context.Context, have, want *kinds.Object)
 	delivered := d.accepted.version == version(want) || (d.ownScaler.manager != "" && d.ownScaler.asked == asked)
 	var found ownScaler
 	var live *kinds.Object
-	if replicas != given && (delivered || (given > 0 && asked > 0)) {
+	if delivered || (given > 0 && asked > 0) {
 		var err error
 		if live, _, err = s.read(ctx); err != nil {
 			return nil, err
 		}
 	}
 	if live != nil && live.GetUID() == have.GetUID() {
-		if manager := scaleManager(live); s.member.conn.stillScales(manager, live) {
+		// Replicas that the hub has since applied itself still name whoever set them first, who may be long gone.
+		manager := scaleManager(live)
+		recent := replicas != given || manager == hpaManager || manager == d.ownScaler.manager
+		if recent && s.member.conn.stillScales(manager, live) {
 			found = ownScaler{manager: manager, replicas: kinds.Int(live, "spec", "replicas"), asked: asked}
 		}
 	}

@@ -73,6 +73,9 @@ func (s *hubSync) dependable() map[string]placement.Running {
 		switch {
 		case c != nil:
 			r.Replicas = d.replicasLeft(c)
+			if own, scaled := s.ownScaled(name); scaled {
+				r.Replicas = min(r.Replicas, own.asked) // What the member has added is not the hub's to keep or give up.
+			}
 		case d.adoptable.obj != nil && d.err == nil && seen.Ready:
 			c = d.adoptable.obj
 			r = placement.Running{Replicas: kinds.Int(c, "spec", "replicas"), Available: kinds.Int(c, "status", "availableReplicas")}
