@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -18,16 +19,20 @@ import (
 	"github.com/flyball-io/flyball/test/testbed"
 )
 
-var clusterRoles = kind.Define[rbacv1.ClusterRole]("clusterroles", kind.ClusterScoped, kind.Protobuf)
+var (
+	clusterRoles = kind.Define[rbacv1.ClusterRole]("clusterroles", kind.ClusterScoped, kind.Protobuf)
+	webhooks     = kind.Define[admissionregistrationv1.ValidatingWebhookConfiguration]("validatingwebhookconfigurations", kind.ClusterScoped, kind.Protobuf)
+)
 
 func TestNamespaces(t *testing.T) {
-	f := federate(t, config.FederationSettings{Kinds: []string{"clusterroles"}, ProbePeriod: seconds(0.2), ProbeFailures: 2, FailoverAfter: seconds(1)})
+	f := federate(t, config.FederationSettings{Kinds: []string{"clusterroles", "validatingwebhookconfigurations"}, ProbePeriod: seconds(0.2), ProbeFailures: 2, FailoverAfter: seconds(1)})
 	f.hub.Run(t, f.controllers(t, "deployment-controller", "replicaset-controller")...)
 	t.Run("picks", func(t *testing.T) { testPicks(t, f, "picks") })
 	t.Run("side by side", func(t *testing.T) {
 		for name, test := range map[string]func(*testing.T, *federation, string){
 			"all-takes-an-application":   testAllTakesAnApplication,
 			"all-waits-for-pods-on-hub":  testAllWaitsForHubPods,
+			"a-webhook-follows-its-pods": testWebhookLeavesWithItsPods,
 			"the-policy-is-a-bound":      testNamespaceBounds,
 			"a-forged-record-is-bound":   testForgedRecord,
 			"the-members-rbac-decides":   testImpersonation,
@@ -126,6 +131,29 @@ func testAllWaitsForHubPods(t *testing.T, f *federation, ns string) {
 	old.patch(t, `{"spec":{"replicas":3}}`)
 	old.await(t, "{.status.replicas}", "3")
 	testbed.Must(t, oldInA.is(t, ownName, gone))
+}
+
+func testWebhookLeavesWithItsPods(t *testing.T, f *federation, ns string) {
+	bystander := f.namespace(t)
+	f.hub.Apply(t, bystander, deployment("other", 2, ""))
+	at(f.a.Bed, kind.Deployment, bystander, "other").run(t, 1)
+
+	f.namespaceUnder(t, ns, "all", "clusters: [{name: a}]")
+	f.hub.Apply(t, ns, local(deployment("operator", 1, "")))
+	// It has no rules, so no API server calls it.
+	f.hub.Apply(t, "", fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration,
+metadata: {name: %s, annotations: {meta.helm.sh/release-namespace: %[1]s}},
+webhooks: [{name: check.example.com, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {service: {namespace: %[1]s, name: operator}}}]}`, ns))
+	_, operatorInA, operatorInB := f.everywhere(kind.Deployment, ns, "operator")
+	hub, a, _ := f.everywhere(webhooks, "", ns)
+	operatorInA.run(t, 1)
+	hub.await(t, members, "a: in place")
+
+	f.namespaceUnder(t, ns, "all", "clusters: [{name: b}]")
+	hub.await(t, members, "a: in place, stays while pods may need it; b: in place")
+	operatorInB.run(t, 1)
+	operatorInA.awaitGone(t)
+	a.awaitGone(t)
 }
 
 func testNamespaceBounds(t *testing.T, f *federation, ns string) {

@@ -53,6 +53,20 @@ func UsedBy(obj *Object) func(pod *Object) bool {
 // ReachesOut reports whether pods of other namespaces may use the object.
 func ReachesOut(obj *Object) bool { return obj.GetNamespace() == "" || obj.GetKind() == "RoleBinding" }
 
+// Callees returns the namespaces of the Services to which the object has an API server send requests. Those fail once
+// the Service's pods have gone.
+func Callees(obj *Object) (namespaces []string) {
+	switch obj.GroupVersionKind().GroupKind().String() {
+	case "ValidatingWebhookConfiguration.admissionregistration.k8s.io", "MutatingWebhookConfiguration.admissionregistration.k8s.io":
+		for _, webhook := range listAt(obj, "webhooks") {
+			namespaces = append(namespaces, Text(&Object{Object: webhook}, "clientConfig", "service", "namespace"))
+		}
+	case "APIService.apiregistration.k8s.io":
+		namespaces = append(namespaces, Text(obj, "spec", "service", "namespace"))
+	}
+	return slices.DeleteFunc(namespaces, func(name string) bool { return name == "" })
+}
+
 func namedBy(obj *Object, resource string) func(*Object) bool {
 	pods := Kind{podSpec: []string{"spec"}}
 	return func(pod *Object) bool {

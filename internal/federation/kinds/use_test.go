@@ -1,6 +1,9 @@
 package kinds
 
-import "testing"
+import (
+	"slices"
+	"testing"
+)
 
 func TestUsedBy(t *testing.T) {
 	pod := parse(t, `{apiVersion: v1, kind: Pod, metadata: {namespace: shop, labels: {app: web}}, spec: {serviceAccountName: runner,
@@ -30,6 +33,20 @@ containers: [{envFrom: [{secretRef: {name: key}}]}], volumes: [{persistentVolume
 	for _, text := range []string{"{apiVersion: v1, kind: Service, spec: {type: ExternalName}}", "{apiVersion: example.com/v1, kind: Secret}"} {
 		if UsedBy(parse(t, text)) != nil {
 			t.Errorf("a pod is said to show whether it uses %s", text)
+		}
+	}
+}
+
+func TestCallees(t *testing.T) {
+	const webhooks = "apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, webhooks: "
+	for text, want := range map[string][]string{
+		webhooks + "[{clientConfig: {service: {namespace: a}}}, {clientConfig: {service: {namespace: b}}}]": {"a", "b"},
+		webhooks + "[{clientConfig: {url: 'https://example.test'}}]":                                        nil,
+		"apiVersion: apiregistration.k8s.io/v1, kind: APIService, spec: {service: {namespace: a}}":          {"a"},
+		"apiVersion: example.com/v1, kind: APIService, spec: {service: {namespace: a}}":                     nil,
+	} {
+		if got := Callees(parse(t, "{"+text+"}")); !slices.Equal(got, want) {
+			t.Errorf("%s: got %q", text, got)
 		}
 	}
 }

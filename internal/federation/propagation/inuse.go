@@ -90,9 +90,13 @@ func (s *hubSync) inUse(member string) bool {
 	obj := cmp.Or(seen.copy, s.obj)
 	neighbours := s.snapshot.residents(s.key.Namespace, member)
 	test := kinds.UsedBy(obj)
+	callees := kinds.Callees(obj)
 	switch {
 	case !s.snapshot.healthy:
 		return true
+	case len(callees) > 0:
+		// If it stayed for the sake of other namespaces' pods, it would have the member refuse their requests.
+		return slices.ContainsFunc(callees, func(namespace string) bool { return len(s.snapshot.residents(namespace, member)) > 0 })
 	case test == nil:
 		return len(neighbours) > 0
 	case slices.ContainsFunc(neighbours, func(r resident) bool { return s.isLeaving(r, member) }):
