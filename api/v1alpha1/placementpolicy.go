@@ -56,6 +56,41 @@ type PlacementPolicySpec struct {
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`
 	ServiceAccountName string `json:"serviceAccountName,omitempty"`
+	// Rollout has edits reach the members in stages. Without it they reach all at once.
+	Rollout *Rollout `json:"rollout,omitempty"`
+}
+
+// Rollout says in which order the members get an edit.
+type Rollout struct {
+	// Stages begin one after another, each when the one before is available. A member is in the first that selects it.
+	// Those that none selects come last.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=20
+	Stages []Stage `json:"stages,omitempty"`
+	// MaxConcurrent is how many members may be changing at once. By default all of a stage do.
+	// +kubebuilder:validation:Minimum=1
+	MaxConcurrent int32 `json:"maxConcurrent,omitempty"`
+	// ProgressDeadline is how long a member may take to become available before the rollout halts. The default is 10m.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s, such as 10m"
+	ProgressDeadline *metav1.Duration `json:"progressDeadline,omitempty"`
+}
+
+// Stage is some members that get an edit together.
+type Stage struct {
+	// ClusterSelector picks the members by their labels. Without it, the stage has all that are left.
+	ClusterSelector *metav1.LabelSelector `json:"clusterSelector,omitempty"`
+	// Approval keeps the stage from beginning until `flyball rollout approve`.
+	Approval bool `json:"approval,omitempty"`
+	// Soak is how long the stage must stay available before the next begins.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="must be a duration, such as 30m"
+	Soak *metav1.Duration `json:"soak,omitempty"`
+	// MaxConcurrent replaces the rollout's for this stage.
+	// +kubebuilder:validation:Minimum=1
+	MaxConcurrent int32 `json:"maxConcurrent,omitempty"`
 }
 
 // ReplicaMode is how the members share a workload.

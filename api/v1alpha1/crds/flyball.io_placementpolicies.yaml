@@ -268,6 +268,101 @@ spec:
                 - Divide
                 - Each
                 type: string
+              rollout:
+                description: Rollout has edits reach the members in stages. Without
+                  it they reach all at once.
+                properties:
+                  maxConcurrent:
+                    description: MaxConcurrent is how many members may be changing
+                      at once. By default all of a stage do.
+                    format: int32
+                    minimum: 1
+                    type: integer
+                  progressDeadline:
+                    description: ProgressDeadline is how long a member may take to
+                      become available before the rollout halts. The default is 10m.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration of at least 1s, such as 10m
+                      rule: duration(self) >= duration('1s')
+                  stages:
+                    description: |-
+                      Stages begin one after another, each when the one before is available. A member is in the first that selects it.
+                      Those that none selects come last.
+                    items:
+                      description: Stage is some members that get an edit together.
+                      properties:
+                        approval:
+                          description: Approval keeps the stage from beginning until
+                            `flyball rollout approve`.
+                          type: boolean
+                        clusterSelector:
+                          description: ClusterSelector picks the members by their
+                            labels. Without it, the stage has all that are left.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector
+                                requirements. The requirements are ANDed.
+                              items:
+                                description: |-
+                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                  relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector
+                                      applies to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      operator represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      values is an array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. This array is replaced during a strategic
+                                      merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: |-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        maxConcurrent:
+                          description: MaxConcurrent replaces the rollout's for this
+                            stage.
+                          format: int32
+                          minimum: 1
+                          type: integer
+                        soak:
+                          description: Soak is how long the stage must stay available
+                            before the next begins.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration, such as 30m
+                            rule: duration(self) >= duration('0s')
+                      type: object
+                    maxItems: 20
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
               serviceAccountName:
                 description: |-
                   ServiceAccountName, in a Namespace's policy, has the contents written to each member as that account of the

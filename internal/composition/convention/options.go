@@ -39,7 +39,7 @@ var othersKeys = []string{
 	v1alpha1.RollOnChangeAnnotation, v1alpha1.ConfigSeenAnnotation, v1alpha1.RolledAtAnnotation, v1alpha1.VolumeSizesAnnotation,
 	v1alpha1.FederateLabel, v1alpha1.PolicyAnnotation, v1alpha1.AdoptAnnotation,
 	"flyball.io/hub", "flyball.io/source", "flyball.io/digest", "flyball.io/federated", "flyball.io/members", "flyball.io/kept",
-	"flyball.io/revisions", "flyball.io/copy-revision", "flyball.io/picked", v1alpha1.AllAnnotation,
+	"flyball.io/revisions", "flyball.io/copy-revision", "flyball.io/picked", "flyball.io/stages", "flyball.io/version", v1alpha1.AllAnnotation,
 	"flyball.io/placement", "flyball.io/replace-stuck-pods", "flyball.io/address-pool",
 }
 

@@ -42,7 +42,7 @@ var (
 	hubKeys = []string{
 		v1alpha1.FederateLabel, v1alpha1.PolicyAnnotation, v1alpha1.AdoptAnnotation, v1alpha1.ConfigSeenAnnotation, placement.RecordAnnotation,
 		HubLabel, SourceAnnotation, DigestAnnotation, HeldLabel, MembersAnnotation, KeptAnnotation, RevisionsAnnotation, StampAnnotation,
-		v1alpha1.AllAnnotation, placement.PicksAnnotation,
+		v1alpha1.AllAnnotation, placement.PicksAnnotation, StagesAnnotation,
 		corev1.LastAppliedConfigAnnotation, corev1.ServiceAccountUIDKey, "deprecated.daemonset.template.generation",
 		"volume.kubernetes.io/selected-node",
 		// By these a member's own Helm, Flux or Argo CD would take a copy for theirs, and prune it.

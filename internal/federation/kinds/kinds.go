@@ -82,6 +82,12 @@ func Text(obj *Object, path ...string) string {
 	return s
 }
 
+// Bool returns a flag of an object, or false if it is absent.
+func Bool(obj *Object, path ...string) bool {
+	b, _, _ := unstructured.NestedBool(obj.Object, path...)
+	return b
+}
+
 // Draft returns a shallow copy. Its metadata may be changed, and its spec only through SetSpec. The rest is shared
 // with the original, which also makes comparing the two quick.
 func Draft(obj *Object) *Object {

@@ -28,7 +28,9 @@ type Members struct {
 	Idle sets.Set[string]
 	// Current means that each member that is not lost holds the present spec.
 	Current bool
-	Now     time.Time
+	// Halt, unless empty, is why a rollout in stages has halted.
+	Halt string
+	Now  time.Time
 }
 
 // observed reports whether the members' controllers have all acted on the present spec. Without a copy, none has.

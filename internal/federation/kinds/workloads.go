@@ -115,6 +115,8 @@ func mergeDeployment(hub *appsv1.Deployment, parts []part[appsv1.Deployment], m 
 	}
 	progressing := appsv1.DeploymentCondition{Status: corev1.ConditionTrue, Reason: "ReplicaSetUpdated", Message: "The members are rolling out."}
 	switch {
+	case m.Halt != "":
+		progressing = haltedCondition(m.Halt)
 	case m.blocked() && !hub.Spec.Paused && s.ObservedGeneration == hub.Generation:
 		progressing = blockedCondition(hub, m.Now)
 	case !m.observed():
@@ -156,12 +158,19 @@ func setDeploymentCondition(s *appsv1.DeploymentStatus, name appsv1.DeploymentCo
 
 // RolledOut reports whether a workload has no pod of an earlier spec, as far as its kind's status tells.
 func RolledOut(c *Object) bool {
-	observed := Int(c, "status", "observedGeneration") >= c.GetGeneration()
 	switch c.GetKind() {
-	case "Deployment", "StatefulSet":
-		return observed && Int(c, "status", "updatedReplicas") >= Int(c, "status", "replicas")
-	case "DaemonSet":
-		return observed && Int(c, "status", "updatedNumberScheduled") >= Int(c, "status", "currentNumberScheduled")
+	case "Deployment", "StatefulSet", "DaemonSet":
+		return Int(c, "status", "observedGeneration") >= c.GetGeneration() && !hasOldPods(c)
 	}
 	return true
+}
+
+func hasOldPods(c *Object) bool {
+	switch c.GetKind() {
+	case "Deployment", "StatefulSet":
+		return Int(c, "status", "updatedReplicas") < Int(c, "status", "replicas")
+	case "DaemonSet":
+		return Int(c, "status", "updatedNumberScheduled") < Int(c, "status", "currentNumberScheduled")
+	}
+	return false
 }

@@ -90,6 +90,7 @@ func (r *Rules) inherit(bound Rules) {
 	r.bound = &bound
 	r.history = bound.history
 	r.mode = cmp.Or(r.mode, bound.mode)
+	r.Staging = cmp.Or(r.Staging, bound.Staging)
 	r.Rebalance = r.Rebalance || bound.Rebalance
 	r.Spread = r.Spread || bound.Spread
 	r.Dependencies = r.Dependencies || bound.Dependencies

@@ -28,6 +28,8 @@ type Rules struct {
 	Nowhere bool
 	// Account, unless empty, is the ServiceAccount as which a Namespace's contents are written.
 	Account string
+	// Staging is nil if edits reach all members at once.
+	Staging *Staging
 
 	mode v1alpha1.ReplicaMode
 	// pick, unless 0, is how many of the selected members are taken, in the order of history.
@@ -92,6 +94,9 @@ func (r *Rules) addPolicy(kind string, policy *v1alpha1.PlacementPolicy) error {
 		return fmt.Errorf("%s.clusterSelector: %w", prefix, err)
 	}
 	r.selectors = append(r.selectors, selector)
+	if r.Staging, err = parseStaging(prefix+".rollout", spec.Rollout); err != nil {
+		return err
+	}
 	if len(spec.Clusters) > 0 {
 		r.shares = map[string]Share{}
 	}

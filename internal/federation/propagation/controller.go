@@ -21,6 +21,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/rbac"
 	"github.com/flyball-io/flyball/internal/federation/kinds"
 	"github.com/flyball-io/flyball/internal/federation/member"
+	"github.com/flyball-io/flyball/internal/federation/stages"
 )
 
 // Settings say what is federated, and how soon replicas move.
@@ -79,7 +80,7 @@ func Controller(s Settings) loop.Controller {
 			loop.On(member.Policy, (*controller).policyChanged).ToleratesMissing(),
 			loop.On(kind.Namespace.Metadata(), (*controller).namespaceChanged),
 		},
-		Rights: append(slices.Concat(installRights(), s.grantRights()),
+		Rights: append(slices.Concat(installRights(), s.grantRights(), stages.HistoryRights(s.serves(kinds.Secrets))),
 			rbac.ToWatch(member.Credentials),
 			rbac.May(kind.Namespace, rbac.Get, rbac.Patch),
 			rbac.May(kind.Lease.Only(kind.Scope{Namespace: metav1.NamespaceSystem}), rbac.Get).Named(managerLease),

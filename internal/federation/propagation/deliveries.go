@@ -10,6 +10,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/internal/federation/kinds"
+	"github.com/flyball-io/flyball/internal/federation/stages"
 )
 
 // desiredState is what a member is to hold of an object. It is replaced, never changed.
@@ -130,13 +131,15 @@ type deliveries struct {
 type objectDeliveries struct {
 	uid      types.UID
 	byMember map[string]delivery
+	// versions are the earlier contents that have been read. One that is not stored has nil.
+	versions map[string]stages.Content
 }
 
 // track starts to keep the object's deliveries, and drops those of an earlier object of the name.
 func (ds *deliveries) track(key loop.Key, uid types.UID) {
 	ds.objects.Update(key, func(object **objectDeliveries) bool {
 		if *object == nil || (*object).uid != uid {
-			*object = &objectDeliveries{uid: uid, byMember: map[string]delivery{}}
+			*object = &objectDeliveries{uid: uid, byMember: map[string]delivery{}, versions: map[string]stages.Content{}}
 		}
 		return true
 	})

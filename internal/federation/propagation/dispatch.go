@@ -25,6 +25,7 @@ type outcome struct {
 	current bool
 	// quietUntil is when the last delivery that is under way becomes overdue. Until then none need be reported.
 	quietUntil time.Time
+	staging    *staging
 }
 
 // memberStatus is one member's line of the report.
@@ -38,7 +39,7 @@ type memberStatus struct {
 
 // dispatch sets each member's desired state, and sums up how far they have come.
 func (s *hubSync) dispatch(next plan, copies map[string]*kinds.Object) outcome {
-	out := outcome{record: next.record, lost: next.lost, current: true}
+	out := outcome{record: next.record, lost: next.lost, current: true, staging: next.staging}
 	adopt := s.adopts()
 	var lines []string
 	for _, m := range s.snapshot.members {
@@ -68,6 +69,10 @@ func (s *hubSync) dispatch(next plan, copies map[string]*kinds.Object) outcome {
 			status.text += ", waits for its turn to roll out"
 			status.reason = cmp.Or(status.reason, reasonPending)
 		}
+		if awaited := next.staging.awaited(m.Name); awaited != "" {
+			status.text += ", " + awaited
+			status.reason = cmp.Or(status.reason, reasonPending)
+		}
 		if entry.Leaving {
 			status = leavingStatus(status, entry.Stays)
 			status.behind = next.outdated.Has(m.Name)
@@ -93,6 +98,9 @@ func (s *hubSync) dispatch(next plan, copies map[string]*kinds.Object) outcome {
 			lines = append(lines, unplaced)
 		}
 		out.report.Reason = reasonUnplaced
+	}
+	if next.staging.halt() != "" {
+		out.report.Reason = reasonHalted
 	}
 	out.report = kinds.Report{OK: out.report.Reason == "", Reason: cmp.Or(out.report.Reason, reasonPlaced), Message: strings.Join(lines, "; ")}
 	return out
@@ -233,6 +241,16 @@ func (s *hubSync) request(out *outcome, member string, desired *desiredState, ac
 		return s.failedStatus(member, d.err)
 	}
 	return memberStatus{text: activity, reason: reasonPending, behind: true}
+}
+
+// refusalOf words the first of the errors that is a member's lasting answer, or returns "".
+func refusalOf(errs ...error) string {
+	for _, err := range errs {
+		if _, answered := errors.AsType[*apierrors.StatusError](err); answered && !reconcile.Outdated(err) {
+			return describeFailure(err)
+		}
+	}
+	return ""
 }
 
 // describeFailure words an error for the report. Network errors differ each time, and would cause writes without end.

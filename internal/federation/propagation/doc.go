@@ -59,6 +59,12 @@
 //
 // A copy's replicas are left to an autoscaler that the member has of its own. (ownscaler.go)
 //
+// # Stages
+//
+// Between the plan and the record, package stages says which revision each member is to hold, and a member that waits
+// gets its copy from the stored content of that. (stages.go and history.go) A workload's ConfigMaps, Secrets and Services
+// follow its revisions, and reach a member before it does. (followers.go)
+//
 // # The hub may go back in time
 //
 // Each copy has a revision, which is stored with the record before the copy is written. A copy with a later revision than

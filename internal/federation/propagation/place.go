@@ -39,6 +39,8 @@ type plan struct {
 	scaled sets.Set[string]
 	// total is what the hub's replicas become, to follow those of the scaled members. It is 0 while that is not known.
 	total int64
+	// staging is nil if the plan leaves the stages as they are.
+	staging *staging
 }
 
 func (s *hubSync) place(ctx context.Context, inItself bool, needed sets.Set[string]) error {
@@ -63,6 +65,9 @@ func (s *hubSync) place(ctx context.Context, inItself bool, needed sets.Set[stri
 	copies, err := s.render(rules, next)
 	if err != nil {
 		return s.followRecord(ctx, err)
+	}
+	if decided, err := s.stage(ctx, rules, &next, copies); !decided || err != nil {
+		return err
 	}
 	if newer := s.undone(next, copies); len(newer) > 0 {
 		return s.holdNewer(ctx, newer)
@@ -115,20 +120,28 @@ func (s *hubSync) render(rules placement.Rules, next plan) (map[string]*kinds.Ob
 	marker := kinds.Marker{Hub: s.obj, HubID: s.hubID}
 	copies := map[string]*kinds.Object{}
 	for _, name := range slices.Sorted(maps.Keys(next.adjust)) {
-		c, err := overridden(base, rules, s.observed[name].Cluster)
-		if err == nil {
-			err = s.kind.CheckGrant(base, c)
-		}
+		c, err := s.renderFor(name, base, rules, next, &marker)
 		if err != nil {
-			return nil, fmt.Errorf("the copy for %s: %w", name, err)
+			return nil, err
 		}
-		if adjust := next.adjust[name]; adjust != nil {
-			adjust(c)
-		}
-		marker.Mark(c)
 		copies[name] = c
 	}
 	return copies, nil
+}
+
+func (s *hubSync) renderFor(member string, base *kinds.Object, rules placement.Rules, next plan, marker *kinds.Marker) (*kinds.Object, error) {
+	c, err := overridden(base, rules, s.observed[member].Cluster)
+	if err == nil {
+		err = s.kind.CheckGrant(base, c)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the copy for %s: %w", member, err)
+	}
+	if adjust := next.adjust[member]; adjust != nil {
+		adjust(c)
+	}
+	marker.Mark(c)
+	return c, nil
 }
 
 // overridden returns a kinds.Draft of the base with the member's overrides applied.
@@ -184,16 +197,22 @@ func (s *hubSync) writeRecord(ctx context.Context, next plan) (err error) {
 			obj.SetLabels(withEntry(obj.GetLabels(), kinds.HeldLabel, s.heldAs()))
 		}
 		annotations := withEntry(obj.GetAnnotations(), placement.RecordAnnotation, next.record.String())
+		if next.staging != nil {
+			annotations = withEntry(annotations, kinds.StagesAnnotation, next.staging.state.String())
+		}
 		obj.SetAnnotations(withEntry(annotations, kinds.ScaledAnnotation, scaled))
 		s.setRevisions(obj)
 		if next.total > 0 {
 			kinds.SetSpec(obj, "replicas", next.total)
 		}
 	})
-	if err == nil && s.obj != before {
-		loop.Log(ctx).Info("placed", "members", slices.Sorted(maps.Keys(next.record.Members)))
+	if err != nil || s.obj == before {
+		return err
 	}
-	return err
+	loop.Log(ctx).Info("placed", "members", slices.Sorted(maps.Keys(next.record.Members)))
+	old, _ := stateOf(before)
+	state, _ := stateOf(s.obj)
+	return s.dropVersions(ctx, old, state)
 }
 
 // edit changes the object on the hub. change is given a kinds.Draft. After an error it returns the object as it was.

@@ -15,7 +15,7 @@ import (
 
 // publish writes the merged status and the report, unless they would be out of date in a moment.
 func (s *hubSync) publish(ctx context.Context, out outcome) (err error) {
-	members := kinds.Members{Hub: s.obj, Record: out.record, Copies: map[string]*kinds.Object{}, Lost: out.lost, Idle: s.idle(), Current: out.current, Now: s.now}
+	members := kinds.Members{Hub: s.obj, Record: out.record, Copies: map[string]*kinds.Object{}, Lost: out.lost, Idle: s.idle(), Current: out.current, Halt: out.staging.halt(), Now: s.now}
 	for name := range out.record.Members {
 		seen := s.observed[name]
 		if seen.startingUntil.After(s.now) {
@@ -24,6 +24,11 @@ func (s *hubSync) publish(ctx context.Context, out outcome) (err error) {
 		}
 		if seen.copy != nil {
 			members.Copies[name] = seen.copy
+		}
+		if seen.copy != nil && out.staging.awaited(name) != "" {
+			var shown bool
+			members.Copies[name], shown = kinds.AsWaiting(seen.copy)
+			members.Current = members.Current && shown
 		}
 	}
 	old := kinds.Status(s.obj)

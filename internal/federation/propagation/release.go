@@ -15,6 +15,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/reconcile"
 	"github.com/flyball-io/flyball/internal/federation/kinds"
 	"github.com/flyball-io/flyball/internal/federation/placement"
+	"github.com/flyball-io/flyball/internal/federation/stages"
 )
 
 func orphaning(obj kind.Object) bool {
@@ -33,6 +34,9 @@ func (s *hubSync) finalize(ctx context.Context) error {
 	}
 	orphanedWithNamespace := ns != nil && hasFinalizer(ns) && orphaning(ns)
 	if !orphaning(s.obj) && !orphanedWithNamespace && !s.detached(ns) {
+		if leader := s.heldByLeader(); leader != "" {
+			return s.freeze(ctx, reasonRemoving, "the copies stay until the rollout of "+leader+" has ended, since members that wait may need them")
+		}
 		return s.removeCopies(ctx)
 	}
 	if err := s.keepDependencies(ctx); err != nil {
@@ -156,6 +160,11 @@ func (s *hubSync) removeCopies(ctx context.Context) error {
 
 // release takes federation's finalizer off the object and, if it stays, everything else that federation put there.
 func (s *hubSync) release(ctx context.Context) (err error) {
+	// Under --cascade=orphan no garbage collector would take them, and they may be a Secret's.
+	state, _ := stages.Read(s.obj)
+	if err := s.dropVersions(ctx, state, stages.State{}); err != nil {
+		return err
+	}
 	s.deliveries.forget(s.key)
 	stays := s.obj.GetDeletionTimestamp() == nil
 	if stays && s.kind.Conditions {
@@ -181,6 +190,7 @@ func (s *hubSync) release(ctx context.Context) (err error) {
 			delete(annotations, key)
 		}
 		delete(annotations, kinds.RevisionsAnnotation)
+		delete(annotations, kinds.StagesAnnotation)
 		obj.SetAnnotations(annotations)
 		obj.SetLabels(withEntry(obj.GetLabels(), kinds.HeldLabel, ""))
 	})

@@ -15,6 +15,7 @@ import (
 func (c *controller) hubChanged(k *hubKind, change loop.Change[*kinds.Object]) {
 	snap := c.snapshot.Load()
 	change.Wake(k.key(change.Object()))
+	k.wakeFollowers(change)
 	if k.holdsOthers() {
 		snap.wakeInUse(change)
 	}
