@@ -1,10 +1,11 @@
-// Package rollout is `flyball rollout`, which follows and steers the rollout of a definition. It only reads and edits API
-// objects; the controllers do the rest. The subcommands know a subject, and the files definition*.go what that means for
-// a definition.
+// Package rollout is `flyball rollout`, which follows and steers the rollout of a definition or of a federated object. It only
+// reads and edits API objects; the controllers do the rest. The subcommands know a subject, and the files definition*.go
+// and federated*.go what that means for each.
 package rollout
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/util/retry"
@@ -19,7 +20,7 @@ import (
 func Command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rollout",
-		Short: "Follow, pause, approve or undo the rollout of a definition",
+		Short: "Follow, pause, approve or undo the rollout of a definition or a federated object",
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
@@ -31,9 +32,10 @@ func Command() *cobra.Command {
 func onSubject(cmd *cobra.Command, run func(*cobra.Command, subject) error) *cobra.Command {
 	var cluster flags.Cluster
 	cluster.Add(cmd.Flags())
+	namespace := cmd.Flags().StringP("namespace", "n", "", "namespace of a federated object; by default the context's")
 	cmd.Use += " KIND/NAME"
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		open, err := subjectNamed(args)
+		kind, name, err := subjectNamed(args)
 		if err != nil {
 			return err
 		}
@@ -45,7 +47,20 @@ func onSubject(cmd *cobra.Command, run func(*cobra.Command, subject) error) *cob
 		if err != nil {
 			return err
 		}
-		return run(cmd, open(client.New(client.Options{Conn: conn, FieldManager: "flyball-rollout"})))
+		c := client.New(client.Options{Conn: conn, FieldManager: "flyball-rollout"})
+		if isDefinitionKind(kind) {
+			return run(cmd, definition{name: name, client: c})
+		}
+		if *namespace == "" {
+			if *namespace, _, err = cluster.Loader().Namespace(); err != nil {
+				return fmt.Errorf("--kubeconfig: %w", err)
+			}
+		}
+		s, err := openFederated(cmd.Context(), c, kind, *namespace, name)
+		if err != nil {
+			return err
+		}
+		return run(cmd, s)
 	}
 	return cmd
 }

@@ -64,6 +64,8 @@ func (s definitionReport) headline() string {
 	return line
 }
 
+func (s definitionReport) progress() []string { return []string{s.headline()} }
+
 func (s definitionReport) text(page *output.Page) {
 	page.Line("%s", s.headline())
 	if s.Pinned > 0 {

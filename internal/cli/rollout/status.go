@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -27,12 +28,14 @@ func statusCommand() *cobra.Command {
 	var timeout time.Duration
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Wait for the newest revision to reach every instance",
-		Long: `Wait until the newest revision has reached every instance, or until that needs somebody.
+		Short: "Wait for the newest revision to reach every instance or member",
+		Long: `Wait until the newest revision has reached every instance of a definition, or every member that holds a federated
+object, or until that needs somebody. namespace/NAME stands for all that is rolled out in stages there.
 
 The exit status is 0 if the rollout is complete, 2 if it is halted or the definition is refused, 3 if it is
 paused, waits for approval or is still under way, and 1 for any other error.`,
 		Example: `  flyball rollout status rgd/webapp --timeout 30m
+  flyball rollout status deployment/web -n shop
   flyball rollout status rgd/webapp --watch=false -o json`,
 	}
 	cmd.Flags().BoolVarP(&watch, "watch", "w", true, "wait while the rollout is under way")
@@ -67,12 +70,15 @@ func follow(ctx context.Context, of subject, s report, timeout time.Duration, sa
 		ctx, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
-	said := ""
+	var said []string
 	for pause := time.Second / 2; s.underWay(); {
-		if line := s.headline(); line != said {
-			say(line)
-			said = line
+		lines := s.progress()
+		for _, line := range lines {
+			if !slices.Contains(said, line) {
+				say(line)
+			}
 		}
+		said = lines
 		signal.Sleep(ctx, pause, nil)
 		began := time.Now()
 		next, err := of.status(ctx)

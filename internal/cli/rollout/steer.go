@@ -11,8 +11,8 @@ import (
 func pauseCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "pause",
-		Short: "Let no revision reach a further instance",
-		Long:  "Let no revision reach a further instance, neither the present one nor a later one, until `flyball rollout resume`. An undo still does.",
+		Short: "Let no revision reach a further instance or member",
+		Long:  "Let no revision reach a further instance or member, neither the present one nor a later one, until `flyball rollout resume`. An undo still does.",
 	}
 	return editing(cmd, func(ctx context.Context, s subject, page *output.Page) error { return s.pause(ctx, page) })
 }
@@ -30,12 +30,14 @@ func approveCommand() *cobra.Command {
 	var chosen choice
 	cmd := &cobra.Command{
 		Use:   "approve",
-		Short: "Let one revision delete the children that hold data",
-		Long: `Show the claims, volumes, Namespaces and CRDs that a revision would delete, and let it. The approval holds
+		Short: "Let a federated object's next stage begin, or a definition's revision delete the children that hold data",
+		Long: `For a federated object, let the stage that waits for approval begin.
+
+For a definition, show the claims, volumes, Namespaces and CRDs that a revision would delete, and let it. The approval holds
 for that revision only, in every instance that it has reached or will reach.`,
 	}
-	cmd.Flags().Int64Var(&chosen.revision, "revision", 0, "the revision to approve; by default the one with the definition's present spec")
-	cmd.Flags().BoolVar(&chosen.dryRun, "dry-run", false, "only show what would be deleted")
+	cmd.Flags().Int64Var(&chosen.revision, "revision", 0, "the revision to approve; by default the one with the present spec")
+	cmd.Flags().BoolVar(&chosen.dryRun, "dry-run", false, "only show what would be approved")
 	return editing(cmd, func(ctx context.Context, s subject, page *output.Page) error { return s.approve(ctx, page, &chosen) })
 }
 
@@ -44,8 +46,10 @@ func undoCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "undo",
 		Short: "Go back to the last good spec, without stages",
-		Long: `Give the definition the spec of the last good revision, which is one whose rollout was not left unfinished.
-All instances without a pin get it at once. Fields that were added since stay in the CRD, with their values.`,
+		Long: `Give the object the spec of the last good revision, which is one whose rollout was not left unfinished.
+
+All of a definition's instances without a pin get it at once. Fields that were added since stay in the CRD, with their values.
+All members get a federated object's at once, with the ConfigMaps, Secrets and Services that it had then.`,
 	}
 	cmd.Flags().Int64Var(&chosen.revision, "to-revision", 0, "the revision to go back to; one that was never rolled out goes in stages")
 	cmd.Flags().BoolVar(&chosen.dryRun, "dry-run", false, "only say which revision it would go back to")

@@ -3,13 +3,11 @@ package rollout
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
 	"github.com/flyball-io/flyball/internal/cli/output"
-	"github.com/flyball-io/flyball/internal/engine/client"
 )
 
 // subject is an object that is rolled out in stages. Each edit says on the page what it has done, and is started over
@@ -30,7 +28,8 @@ type choice struct {
 
 // report is where a rollout stands. It is printed as JSON too.
 type report interface {
-	headline() string
+	// progress returns the lines that are printed, each when it is new, while the rollout is followed.
+	progress() []string
 	text(*output.Page)
 	// underWay reports whether the rollout goes on by itself.
 	underWay() bool
@@ -38,14 +37,11 @@ type report interface {
 	exitStatus() error
 }
 
-// subjectNamed takes KIND/NAME or KIND NAME, and returns what opens that subject in a cluster.
-func subjectNamed(args []string) (func(*client.Client) subject, error) {
-	kind, name, _ := strings.Cut(strings.Join(args, "/"), "/")
+// subjectNamed takes KIND/NAME or KIND NAME.
+func subjectNamed(args []string) (kind, name string, _ error) {
+	kind, name, _ = strings.Cut(strings.Join(args, "/"), "/")
 	if kind == "" || name == "" || len(content.IsPathSegmentName(name)) > 0 {
-		return nil, errors.New("name one definition as KIND/NAME, such as rgd/webapp")
+		return "", "", errors.New("name one object as KIND/NAME, such as rgd/webapp or deployment/web")
 	}
-	if !isDefinitionKind(kind) {
-		return nil, fmt.Errorf("%q has no staged rollout: name a definition, such as rgd/webapp", kind)
-	}
-	return func(c *client.Client) subject { return definition{name: name, client: c} }, nil
+	return kind, name, nil
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/flyball-io/flyball/api/v1alpha1"
+	"github.com/flyball-io/flyball/internal/cli/kindname"
 	"github.com/flyball-io/flyball/internal/cli/why/diagnosis"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
@@ -165,7 +166,7 @@ func (r *reader) other(ctx context.Context, obj object) diagnosis.Finding {
 		return r.instance(ctx, obj, definition)
 	}
 	f := diagnosis.Generic(obj, slices.Contains(api.Subresources, "status"))
-	if f.State == diagnosis.Healthy || !custom(api.Group) || !api.Namespaced {
+	if f.State == diagnosis.Healthy || !kindname.Custom(api.Group) || !api.Namespaced {
 		return f
 	}
 	var sources []kind.Source

@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/flyball-io/flyball/api/v1alpha1"
+	"github.com/flyball-io/flyball/internal/cli/kindname"
 	"github.com/flyball-io/flyball/internal/cli/why/diagnosis"
 	"github.com/flyball-io/flyball/internal/composition/convention"
 	"github.com/flyball-io/flyball/internal/engine/kind"
@@ -57,7 +58,7 @@ func (r *reader) deletable(namespace string) []kind.Source {
 	var sources []kind.Source
 	for _, api := range r.served.APIs {
 		inScope := api.Namespaced || namespace == ""
-		isEvent := api.Kind == "Event" && !custom(api.Group)
+		isEvent := api.Kind == "Event" && !kindname.Custom(api.Group)
 		if api.Can("list", "delete") && inScope && !isEvent {
 			sources = append(sources, kind.Source{Resource: api.Resource, Form: kind.MetadataOnly, Namespace: namespace})
 		}

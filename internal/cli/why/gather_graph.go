@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	kro "github.com/flyball-io/flyball/api/kro/v1alpha1"
+	"github.com/flyball-io/flyball/internal/cli/kindname"
 	"github.com/flyball-io/flyball/internal/cli/why/diagnosis"
 	"github.com/flyball-io/flyball/internal/composition/compiler"
 	"github.com/flyball-io/flyball/internal/composition/convention"
@@ -19,7 +20,7 @@ import (
 
 // definitionName returns the label that ties an instance to its definition, or "" for any other object.
 func (r *reader) definitionName(ctx context.Context, obj object, resource kind.Resource) string {
-	if !custom(resource.Group) {
+	if !kindname.Custom(resource.Group) {
 		return ""
 	}
 	if labels := obj.GetLabels(); labels[convention.SetID] != "" && labels[convention.DefinitionName] != "" {

@@ -60,11 +60,6 @@ func connect(ctx context.Context, config *rest.Config, requests *atomic.Int64) (
 	return &reader{config: config, conn: conn, served: served, requests: requests, schemas: map[schema.GroupVersion]described{}}, err
 }
 
-// custom reports whether the group is not one of Kubernetes' own.
-func custom(group string) bool {
-	return strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io")
-}
-
 // resource finds a kind. The error for a kind that is known not to be served is NotFound, as for its objects.
 func (r *reader) resource(gk schema.GroupKind) (kind.Resource, error) {
 	if api, ok := r.served.Kind(gk); ok {

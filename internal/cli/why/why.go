@@ -4,7 +4,6 @@ package why
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -12,10 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
+	"github.com/flyball-io/flyball/internal/cli/kindname"
 	"github.com/flyball-io/flyball/internal/cli/why/diagnosis"
 	"github.com/flyball-io/flyball/internal/engine/discovery"
 	"github.com/flyball-io/flyball/internal/engine/loop"
-	"github.com/flyball-io/flyball/internal/engine/suggest"
 )
 
 // Question names an object as kubectl takes it.
@@ -35,7 +34,7 @@ func Explain(ctx context.Context, config *rest.Config, q Question) (diagnosis.Fi
 		return tidy(diagnosis.Unread(asked, err)), nil
 	}
 	g.clusters[""] = connection{reader: home}
-	api, err := resolve(home.served, q.Kind)
+	api, err := kindname.Resolve(home.served, q.Kind)
 	if err != nil {
 		if silent := undiscoveredAPIs(home.served, q.Kind); len(silent) > 0 {
 			return tidy(diagnosis.Undiscovered(asked, silent, err)), nil
@@ -67,42 +66,4 @@ func undiscoveredAPIs(served *discovery.Snapshot, kind string) (silent []schema.
 		}
 	}
 	return silent
-}
-
-// resolve finds a kind by its name, plural or short name, which .GROUP or .VERSION.GROUP may follow.
-// As in kubectl, a built-in kind outranks a custom one.
-func resolve(served *discovery.Snapshot, kind string) (discovery.API, error) {
-	name, qualifier, _ := strings.Cut(strings.ToLower(kind), ".")
-	version, group, _ := strings.Cut(qualifier, ".")
-	var known []string
-	var matches [3][]discovery.API
-	for _, api := range served.APIs {
-		names := append([]string{strings.ToLower(api.Kind), api.Resource.Resource}, api.Names...)
-		if qualifier == "" {
-			known = append(known, names[:2]...)
-		} else if slices.Contains(names, name) {
-			known = append(known, api.String())
-		}
-		inGroupVersion := group == api.Group && slices.Contains(api.Versions, version)
-		inGroup := qualifier == "" || qualifier == api.Group || inGroupVersion
-		if !inGroup || !slices.Contains(names, name) {
-			continue
-		}
-		rank := 2
-		if api.Group == "" {
-			rank = 0
-		} else if !custom(api.Group) {
-			rank = 1
-		}
-		matches[rank] = append(matches[rank], api)
-	}
-	for _, apis := range matches {
-		if len(apis) > 1 {
-			return discovery.API{}, fmt.Errorf("%q could be %q or %q: name one in full", kind, apis[0], apis[1])
-		}
-		if len(apis) == 1 {
-			return apis[0], nil
-		}
-	}
-	return discovery.API{}, suggest.Unknown("kind", kind, known)
 }

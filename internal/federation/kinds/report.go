@@ -1,11 +1,15 @@
 package kinds
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flyball-io/flyball/internal/federation/placement"
 )
 
 // Federated is the condition that shows each member's state.
@@ -44,6 +48,28 @@ func SetReport(status map[string]any, r Report, now time.Time) {
 	condition["status"] = verdict
 	condition["reason"] = r.Reason
 	condition["message"] = r.Message
+}
+
+// ReadReport cuts a hub object's report into each member's line and what concerns none of them.
+func ReadReport(hub *Object, record placement.Record) (lines map[string]string, general string) {
+	status, _ := hub.Object["status"].(map[string]any)
+	message, _ := Condition(status, Federated)["message"].(string)
+	lines = map[string]string{}
+	var member string
+	var rest []string
+	for part := range strings.SplitSeq(cmp.Or(message, hub.GetAnnotations()[MembersAnnotation]), "; ") {
+		name, line, _ := strings.Cut(part, ": ")
+		switch _, placed := record.Members[name]; {
+		case placed:
+			member = name
+			lines[name] = line
+		case member == "" || strings.HasPrefix(part, "no member has room"):
+			rest = append(rest, part)
+		default:
+			lines[member] += "; " + part
+		}
+	}
+	return lines, strings.Join(rest, "; ")
 }
 
 // DropReport takes the report out of a status.

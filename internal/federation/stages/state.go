@@ -179,6 +179,9 @@ func (s State) UndoTarget() (Revision, error) {
 	if s.Unfinished() {
 		return s.StableRevision(), nil
 	}
+	if len(s.Members) > 0 {
+		return Revision{}, fmt.Errorf("it is going back already, as revision %d; --to-revision can name an earlier one", s.Stable)
+	}
 	for _, r := range slices.Backward(s.Revisions[:len(s.Revisions)-1]) {
 		if r.Good {
 			return r, nil

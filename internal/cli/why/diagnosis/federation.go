@@ -2,6 +2,7 @@ package diagnosis
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"github.com/flyball-io/flyball/api/v1alpha1"
 	"github.com/flyball-io/flyball/internal/federation/kinds"
 	"github.com/flyball-io/flyball/internal/federation/placement"
+	"github.com/flyball-io/flyball/internal/federation/stages"
 )
 
 const propagator = "federation-propagation-controller"
@@ -65,8 +67,7 @@ func Federated(obj Object, unready map[string]bool, last Event) Finding {
 	if err != nil {
 		return found(Unknown, "%v", err).withController(propagator)
 	}
-	report := conditionOf(obj, kinds.Federated)
-	lines, general := readReport(cmp.Or(report.message, obj.GetAnnotations()[kinds.MembersAnnotation]), record)
+	lines, general := kinds.ReadReport(obj, record)
 	f := merged(obj).withController(propagator)
 	members := slices.Sorted(maps.Keys(record.Members))
 	f.Message += ", in " + cmp.Or(firstFew(slices.Clone(members)), "no member")
@@ -86,6 +87,35 @@ func Federated(obj Object, unready map[string]bool, last Event) Finding {
 	if f.State == Healthy && len(f.Causes) > 0 {
 		f.State = Waiting
 	}
+	return withStages(f, obj, lines)
+}
+
+// withStages puts an unfinished rollout first, in place of the members that merely wait for it.
+func withStages(f Finding, obj Object, lines map[string]string) Finding {
+	state, staged := stages.Read(obj)
+	if !staged || len(state.Follows) > 0 || state.Phase == stages.Complete {
+		return f
+	}
+	subject := shellWord(strings.ToLower(obj.GetKind()) + "/" + obj.GetName())
+	if obj.GetNamespace() != "" {
+		subject += " -n " + shellWord(obj.GetNamespace())
+	}
+	rollout := found(Waiting, "%s: %s", state.Phase, state.Message).about(fmt.Sprint("revision ", state.Target().Number))
+	switch state.Phase {
+	case stages.Halted:
+		rollout.State = Failed
+		rollout = rollout.advise("mend the cause and run `flyball rollout resume %s`, or go back with `flyball rollout undo %[1]s`", subject)
+	case stages.Paused:
+		rollout = rollout.advise("run `flyball rollout resume %s`", subject)
+	case stages.WaitingForApproval:
+		rollout = rollout.advise("run `flyball rollout approve %s`", subject)
+	}
+	causes := slices.DeleteFunc(f.Causes, func(c Finding) bool {
+		line, _, waits := strings.Cut(lines[strings.TrimPrefix(c.Subject, "member ")], ", waits in stage")
+		return waits && memberLine(line).State == Healthy
+	})
+	f.State = rollout.State
+	f.Causes = append([]Finding{rollout}, causes...)
 	return f
 }
 
@@ -108,24 +138,6 @@ func memberLead(obj Object, member string, unready bool) Lead {
 	ref := RefOf(obj)
 	ref.Member = member
 	return Lead{Ref: ref}
-}
-
-// readReport cuts "a: …; b: …; …" into each member's line and what concerns none of them.
-func readReport(report string, record placement.Record) (lines map[string]string, general string) {
-	lines = map[string]string{}
-	var member string
-	for part := range strings.SplitSeq(report, "; ") {
-		name, line, _ := strings.Cut(part, ": ")
-		if _, placed := record.Members[name]; placed {
-			member = name
-			lines[name] = line
-		} else if member == "" || strings.HasPrefix(part, "no member has room") {
-			general = join("; ", general, part)
-		} else {
-			lines[member] += "; " + part
-		}
-	}
-	return lines, general
 }
 
 var (
