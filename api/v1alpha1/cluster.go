@@ -39,11 +39,22 @@ type ClusterSpec struct {
 	Server string `json:"server,omitempty"`
 	// SecretRef names a Secret in flyball-system with the key kubeconfig, or the keys token and ca.crt.
 	SecretRef SecretReference `json:"secretRef"`
+	// Agent is set for a member that dials the hub. The Secret then holds what the hub knows the agent by.
+	Agent *Agent `json:"agent,omitempty"`
 	// ID, if set, is the UID that the member's kube-system namespace must have.
 	ID string `json:"id,omitempty"`
 	// Taints keep out the objects whose PlacementPolicy does not tolerate them.
 	// +listType=atomic
 	Taints []Taint `json:"taints,omitempty"`
+}
+
+// Agent describes the way to a member that runs `flyball agent`.
+type Agent struct {
+	// Gateways are the addresses, as HOST:PORT, at which agents and flyball's commands reach the hub's gateway.
+	// +listType=atomic
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=16
+	Gateways []string `json:"gateways"`
 }
 
 // SecretReference names a Secret.
@@ -89,6 +100,10 @@ type ClusterStatus struct {
 	ID string `json:"id,omitempty"`
 	// Connection identifies the address and the version of the Secret that last passed a probe.
 	Connection string `json:"connection,omitempty"`
+	// Gateway is the address at which the hub's own processes reach the one that the member's agent last connected to.
+	Gateway string `json:"gateway,omitempty"`
+	// CredentialsExpire is when the token of the member's account, or its agent's certificate, runs out unless it is renewed.
+	CredentialsExpire *metav1.Time `json:"credentialsExpire,omitempty"`
 }
 
 // ClusterList is a list of Clusters.

@@ -12,11 +12,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/flyball-io/flyball/internal/cli/agent"
 	"github.com/flyball-io/flyball/internal/cli/check"
 	"github.com/flyball-io/flyball/internal/cli/controllers"
 	"github.com/flyball-io/flyball/internal/cli/drain"
+	"github.com/flyball-io/flyball/internal/cli/get"
 	"github.com/flyball-io/flyball/internal/cli/graph"
 	"github.com/flyball-io/flyball/internal/cli/join"
+	"github.com/flyball-io/flyball/internal/cli/logs"
 	"github.com/flyball-io/flyball/internal/cli/manifests"
 	"github.com/flyball-io/flyball/internal/cli/output"
 	"github.com/flyball-io/flyball/internal/cli/plan"
@@ -52,6 +55,7 @@ func Root() *cobra.Command {
 	root.AddCommand(controllers.Command(), rbac.Command(), manifests.Command(), status.Command(), why.Command(), check.Command(), kcm.Command())
 	root.AddCommand(kro.Command(), plan.Command(), rollout.Command(), render.Command(), graph.Command())
 	root.AddCommand(federation.Command(), join.Command(), join.UnjoinCommand(), drain.Command(), prune.Command())
+	root.AddCommand(agent.Command(), get.Command(), logs.Command())
 	return root
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/flyball-io/flyball/internal/federation/cluster"
 	"github.com/flyball-io/flyball/internal/federation/dns"
+	"github.com/flyball-io/flyball/internal/federation/gateway"
 	"github.com/flyball-io/flyball/internal/federation/kinds"
 	"github.com/flyball-io/flyball/internal/federation/propagation"
 )
@@ -59,6 +60,8 @@ type FederationSettings struct {
 	Workers map[string]int `json:"workers,omitempty"`
 	// DNS names federated Services, if it has a provider.
 	DNS dns.Settings `json:"dns,omitzero"`
+	// Gateway takes the connections of members' agents, if it has an address to listen on.
+	Gateway gateway.Settings `json:"gateway,omitzero"`
 }
 
 func (s FederationSettings) validate() error {
@@ -77,6 +80,9 @@ func (s FederationSettings) validate() error {
 	}
 	if err := s.DNS.Validate(); err != nil {
 		return fmt.Errorf("dns: %w", err)
+	}
+	if err := s.Gateway.Validate(); err != nil {
+		return fmt.Errorf("gateway: %w", err)
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/federation/cluster"
 	"github.com/flyball-io/flyball/internal/federation/dns"
+	"github.com/flyball-io/flyball/internal/federation/gateway"
 	"github.com/flyball-io/flyball/internal/federation/kinds"
 	"github.com/flyball-io/flyball/internal/federation/propagation"
 	"github.com/flyball-io/flyball/internal/federation/unfederated"
@@ -27,6 +28,7 @@ func federationControllers(c *config.Config) []loop.Controller {
 		cluster.Controller(s.Probes()),
 		propagation.Controller(p),
 		names,
+		gateway.Controller(s.Gateway),
 		hubScheduler(),
 		unfederated.Controller(unfederated.Settings{Federated: p.Resources, Dedicated: p.Dedicated, HubOnly: p.HubOnly}),
 	}

@@ -50,7 +50,8 @@ func NewFleet(t testing.TB, bed *testbed.Bed, shards int, args ...string) *Fleet
 	f := &Fleet{Bed: bed, member: bed.Member(t, 1), shards: shards}
 	kubeconfig, err := clientcmd.LoadFromFile(f.member.Kubeconfig)
 	testbed.Must(t, err)
-	testbed.Must(t, cluster.Join(t.Context(), bed.REST, cluster.Joining{Name: "member", Kubeconfig: kubeconfig}))
+	_, err = cluster.Join(t.Context(), bed.REST, cluster.Joining{Name: "member", Kubeconfig: kubeconfig})
+	testbed.Must(t, err)
 
 	// A role covers only the kinds that are served when it is made.
 	definitions, err := manager.Find(manager.Catalog(new(config.Config)), "resource-graph-definition")

@@ -67,6 +67,22 @@ spec:
             description: ClusterSpec says how to reach a member, and what it should
               not be given.
             properties:
+              agent:
+                description: Agent is set for a member that dials the hub. The Secret
+                  then holds what the hub knows the agent by.
+                properties:
+                  gateways:
+                    description: Gateways are the addresses, as HOST:PORT, at which
+                      agents and flyball's commands reach the hub's gateway.
+                    items:
+                      type: string
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: atomic
+                required:
+                - gateways
+                type: object
               id:
                 description: ID, if set, is the UID that the member's kube-system
                   namespace must have.
@@ -179,6 +195,15 @@ spec:
               connection:
                 description: Connection identifies the address and the version of
                   the Secret that last passed a probe.
+                type: string
+              credentialsExpire:
+                description: CredentialsExpire is when the token of the member's account,
+                  or its agent's certificate, runs out unless it is renewed.
+                format: date-time
+                type: string
+              gateway:
+                description: Gateway is the address at which the hub's own processes
+                  reach the one that the member's agent last connected to.
                 type: string
               id:
                 description: ID is the UID of its kube-system namespace.

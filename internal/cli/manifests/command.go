@@ -3,8 +3,6 @@ package manifests
 
 import (
 	"fmt"
-	"strings"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -12,7 +10,6 @@ import (
 	"github.com/flyball-io/flyball/internal/cli/rbac"
 	"github.com/flyball-io/flyball/internal/config"
 	"github.com/flyball-io/flyball/internal/engine/document"
-	"github.com/flyball-io/flyball/internal/engine/version"
 )
 
 // Command returns `flyball manifests`.
@@ -34,8 +31,8 @@ priorityClassName and serviceMonitor: at the top for all slices, and under slice
 		Example: "  flyball manifests --config=flyball.yaml --image=registry.example.com/flyball:v1 | kubectl apply -f -",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if image == "" || strings.ContainsFunc(image, unicode.IsSpace) {
-				return fmt.Errorf("--image must name a container image, not %q", image)
+			if err := manifest.CheckImage(image); err != nil {
+				return err
 			}
 			cfg, chosen, objects, err := f.Roles(cmd)
 			if err != nil {
@@ -62,8 +59,7 @@ priorityClassName and serviceMonitor: at the top for all slices, and under slice
 		},
 	}
 	f.Add(cmd)
-	// A tag cannot hold the + of a module's version.
-	cmd.Flags().StringVar(&image, "image", "flyball:"+strings.ReplaceAll(version.String(), "+", "-"), "container image whose entry point is flyball")
+	cmd.Flags().StringVar(&image, "image", manifest.DefaultImage(), "container image whose entry point is flyball")
 	cmd.Flags().StringVar(&valuesPath, "values", "", "file that fits the pods to the cluster, with the chart's keys for pods")
 	return cmd
 }

@@ -157,7 +157,7 @@ func reach(ctx context.Context, hub *client.Client, cluster *v1alpha1.Cluster) (
 	if err != nil {
 		return nil, fmt.Errorf("read its credentials: %w", err)
 	}
-	config, err := member.Config(cluster, secret)
+	config, err := member.CommandConfig(cluster, secret)
 	if err != nil {
 		return nil, fmt.Errorf("use its credentials: %w", err)
 	}

@@ -43,7 +43,7 @@ func (g *gatherer) dial(ctx context.Context, name string) (*reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	config, err := member.Config(cluster, secret)
+	config, err := member.CommandConfig(cluster, secret)
 	if err != nil {
 		return nil, err
 	}

@@ -38,6 +38,7 @@ const (
 	reasonUnready     = "ClusterNotReady"
 	reasonUnreachable = "ClusterNotReachable"
 	reasonRejected    = "CredentialsRejected"
+	reasonExpired     = "CredentialsExpired"
 	reasonUnusable    = "CredentialsUnusable"
 	reasonDuplicate   = "JoinedTwice"
 	reasonHub         = "IsTheHub"
@@ -52,7 +53,11 @@ func Controller(s Settings) loop.Controller {
 		// A probe that hangs holds a worker, so there is one for every member.
 		Workers: 1024, Events: true, Timers: true, CRDs: member.CRDs,
 		Watches: []loop.Watch{loop.Self(member.Cluster), loop.Reads(kind.Namespace.Metadata())},
-		Rights:  []rbac.Right{rbac.May(member.Cluster, rbac.Patch).Sub("status"), rbac.ToWatch(member.Credentials)},
+		Rights: []rbac.Right{
+			rbac.May(member.Cluster, rbac.Patch).Sub("status"), rbac.ToWatch(member.Credentials),
+			// Only members with an account need this, to have their tokens renewed.
+			rbac.May(member.Credentials, rbac.Patch).IfGranted(),
+		},
 		New: func(env *loop.Env) (loop.Syncer, error) {
 			c := &controller{
 				Settings: s, env: env, clusters: loop.Cached(env, member.Cluster), namespaces: loop.Cached(env, kind.Namespace.Metadata()),
@@ -97,6 +102,7 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 		c.setProber(key.Name, nil)
 		c.env.Timers.Set(key.Name, nil)
 		c.env.Degrade("member "+key.Name, nil)
+		c.env.Degrade("token of "+key.Name, nil)
 		return nil
 	}
 	if c.secrets().Err() != nil {
@@ -115,6 +121,7 @@ func (c *controller) Sync(ctx context.Context, key loop.Key) error {
 		return client.IgnoreGone(err)
 	}
 	c.report(ctx, cluster, ready)
+	c.renewToken(ctx, cluster, ready)
 	return nil
 }
 
@@ -124,6 +131,9 @@ func (c *controller) examine(ctx context.Context, cluster *v1alpha1.Cluster, sta
 	if err != nil {
 		c.setProber(cluster.Name, nil)
 		return unready(reasonUnusable, fmt.Sprintf("Secret %s/%s: %v", member.Namespace, cluster.Spec.SecretRef.Name, err)), true
+	}
+	if cluster.Spec.Agent == nil {
+		status.CredentialsExpire = p.token.expiry()
 	}
 	if !time.Now().Before(p.due) {
 		p.probe(ctx, c.Timeout)

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,22 +9,16 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/flyball-io/flyball/api/v1alpha1"
 	"github.com/flyball-io/flyball/internal/engine/client"
-	"github.com/flyball-io/flyball/internal/engine/kind"
-	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/engine/wire"
 	"github.com/flyball-io/flyball/internal/federation/member"
 )
@@ -38,10 +31,22 @@ func secretName(cluster string) string { return "member-" + cluster }
 // Joining describes a member to join.
 type Joining struct {
 	Name string
-	// Kubeconfig's current context is stored on the hub, with its certificates embedded.
+	// Kubeconfig's current context leads to the member. Unless an account is made, it is stored on the hub, with its certificates embedded.
 	Kubeconfig *clientcmdapi.Config
 	// Labels are added to those that the Cluster has.
 	Labels map[string]string
+	// Account uses the kubeconfig only to make an account with the Access, whose token is stored instead.
+	// So does a kubeconfig with an exec plugin, and a member that already has an account.
+	Account bool
+	Access  member.Access
+}
+
+// Joined says what Join stored.
+type Joined struct {
+	// Account is empty if that was the kubeconfig's own credentials.
+	Account member.Account
+	// TokenLifetime is how long the member lets the account's tokens last.
+	TokenLifetime time.Duration
 }
 
 func connect(config *rest.Config) (*client.Client, error) {
@@ -50,164 +55,119 @@ func connect(config *rest.Config) (*client.Client, error) {
 }
 
 // Join adds a member to the hub, or renews its credentials. It writes nothing until every check has passed.
-func Join(ctx context.Context, hubConfig *rest.Config, j Joining) error {
-	cluster, secret, err := j.objects()
+func Join(ctx context.Context, hubConfig *rest.Config, j Joining) (Joined, error) {
+	cluster, secret, err := newMember(j.Name, j.Labels)
 	if err != nil {
-		return err
+		return Joined{}, err
 	}
-	config, err := member.Config(cluster, secret)
+	kubeconfig, err := currentContext(j.Kubeconfig)
 	if err != nil {
-		return err
+		return Joined{}, fmt.Errorf("the member's kubeconfig: %w", err)
+	}
+	hub, err := readHub(ctx, hubConfig, j.Name)
+	if err != nil {
+		return Joined{}, err
+	}
+	if hub.joined != nil && hub.joined.Spec.Agent != nil {
+		return Joined{}, errors.New("it has joined with an agent; unjoin it first")
+	}
+	hadAccount := hub.joined != nil && accountIn(hub.secret) != ""
+	withAccount := j.Account || hadAccount || HasPlugin(kubeconfig)
+	if !withAccount {
+		if err := member.SelfContained(kubeconfig); err != nil {
+			return Joined{}, fmt.Errorf("%w, or pass --account", err)
+		}
+	}
+	remote, id, err := reachWith(ctx, kubeconfig)
+	if err != nil {
+		return Joined{}, err
+	}
+	cluster.Spec.ID = id
+	cluster.Spec.Server = kubeconfig.Clusters[kubeconfig.Contexts[kubeconfig.CurrentContext].Cluster].Server
+	if err := hub.checkNew(cluster); err != nil {
+		return Joined{}, err
+	}
+	if err := prepareHub(ctx, hub.Client, hubConfig); err != nil {
+		return Joined{}, fmt.Errorf("prepare the hub: %w", err)
+	}
+	if !withAccount {
+		if secret.Data[member.KubeconfigKey], err = clientcmd.Write(*kubeconfig); err != nil {
+			return Joined{}, err
+		}
+		return Joined{}, hub.store(ctx, cluster, secret)
+	}
+
+	joined := Joined{Account: member.AccountOf(hub.id)}
+	secret.Annotations = map[string]string{accountAnnotation: string(joined.Account), memberIDAnnotation: id}
+	joined.TokenLifetime, err = makeAccount(ctx, remote, joined.Account, j.Access, kubeconfig, secret)
+	if err == nil {
+		err = hub.store(ctx, cluster, secret)
+	}
+	if err != nil && !hadAccount {
+		err = fmt.Errorf("%w\nIf you do not join again, remove what was made in the member:\n  %s", err, RemovalCommand(joined.Account))
+	}
+	return joined, err
+}
+
+// newMember returns a member's two objects, as yet without a way to it.
+func newMember(name string, labels map[string]string) (*v1alpha1.Cluster, *corev1.Secret, error) {
+	if problems := validation.IsDNS1123Label(name); len(problems) > 0 {
+		return nil, nil, fmt.Errorf("the name %q: %s", name, strings.Join(problems, "; "))
+	}
+	if err := metav1validation.ValidateLabels(labels, field.NewPath("label")).ToAggregate(); err != nil {
+		return nil, nil, err
+	}
+	cluster := &v1alpha1.Cluster{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: maps.Clone(labels)},
+		Spec:       v1alpha1.ClusterSpec{SecretRef: v1alpha1.SecretReference{Name: secretName(name)}},
+	}
+	secret := &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Namespace: member.Namespace, Name: secretName(name), Labels: map[string]string{joinedLabel: name}},
+		Data:       map[string][]byte{},
+	}
+	return cluster, secret, nil
+}
+
+// currentContext returns a kubeconfig with only that context, and its certificate files embedded.
+func currentContext(whole *clientcmdapi.Config) (*clientcmdapi.Config, error) {
+	kubeconfig := whole.DeepCopy()
+	if err := clientcmdapi.MinifyConfig(kubeconfig); err != nil {
+		return nil, err
+	}
+	if err := clientcmd.ResolveLocalPaths(kubeconfig); err != nil {
+		return nil, err
+	}
+	if err := clientcmdapi.FlattenConfig(kubeconfig); err != nil {
+		return nil, err
+	}
+	if len(kubeconfig.Clusters) == 0 {
+		return nil, errors.New("its context names no cluster")
+	}
+	return kubeconfig, nil
+}
+
+// HasPlugin reports whether the current context gets its credentials by running a program.
+func HasPlugin(kubeconfig *clientcmdapi.Config) bool {
+	current := kubeconfig.Contexts[kubeconfig.CurrentContext]
+	if current == nil {
+		return false
+	}
+	user := kubeconfig.AuthInfos[current.AuthInfo]
+	return user != nil && user.Exec != nil
+}
+
+// reachWith connects to a member and returns its ID. It runs the kubeconfig's plugin, so the hub must never call it.
+func reachWith(ctx context.Context, kubeconfig *clientcmdapi.Config) (_ *client.Client, id string, _ error) {
+	config, err := clientcmd.NewNonInteractiveClientConfig(*kubeconfig, "", &clientcmd.ConfigOverrides{}, nil).ClientConfig()
+	if err != nil {
+		return nil, "", fmt.Errorf("the member's kubeconfig: %w", err)
 	}
 	remote, err := connect(config)
 	if err == nil {
-		cluster.Spec.ID, err = identify(ctx, remote)
+		id, err = identify(ctx, remote)
 	}
 	if err != nil {
-		return fmt.Errorf("reach the member at %s: %w", config.Host, err)
+		return nil, "", fmt.Errorf("reach the member at %s: %w", config.Host, err)
 	}
-	hub, err := connect(hubConfig)
-	if err != nil {
-		return err
-	}
-	if err := checkNew(ctx, hub, cluster); err != nil {
-		return err
-	}
-	if err := prepareHub(ctx, hub, hubConfig); err != nil {
-		return fmt.Errorf("prepare the hub: %w", err)
-	}
-	err = put(ctx, client.For(hub, kind.Secret), secret, func(old *corev1.Secret) { old.Data = secret.Data })
-	if err != nil {
-		return fmt.Errorf("store the credentials: %w", err)
-	}
-	return put(ctx, client.For(hub, member.Cluster), cluster, func(old *v1alpha1.Cluster) {
-		old.Labels = labels.Merge(old.Labels, cluster.Labels)
-		old.Spec.Server = cluster.Spec.Server
-		old.Spec.SecretRef = cluster.Spec.SecretRef
-		old.Spec.ID = cluster.Spec.ID
-	})
-}
-
-func (j Joining) objects() (*v1alpha1.Cluster, *corev1.Secret, error) {
-	if problems := validation.IsDNS1123Label(j.Name); len(problems) > 0 {
-		return nil, nil, fmt.Errorf("the name %q: %s", j.Name, strings.Join(problems, "; "))
-	}
-	if err := metav1validation.ValidateLabels(j.Labels, field.NewPath("label")).ToAggregate(); err != nil {
-		return nil, nil, err
-	}
-	kubeconfig := j.Kubeconfig.DeepCopy()
-	if err := clientcmdapi.MinifyConfig(kubeconfig); err != nil {
-		return nil, nil, fmt.Errorf("the member's kubeconfig: %w", err)
-	}
-	if err := clientcmdapi.FlattenConfig(kubeconfig); err != nil {
-		return nil, nil, fmt.Errorf("the member's kubeconfig: %w", err)
-	}
-	server := kubeconfig.Clusters[kubeconfig.Contexts[kubeconfig.CurrentContext].Cluster]
-	if server == nil {
-		return nil, nil, errors.New("the member's kubeconfig: its context names no cluster")
-	}
-	text, err := clientcmd.Write(*kubeconfig)
-	return &v1alpha1.Cluster{
-			ObjectMeta: metav1.ObjectMeta{Name: j.Name, Labels: maps.Clone(j.Labels)},
-			Spec:       v1alpha1.ClusterSpec{Server: server.Server, SecretRef: v1alpha1.SecretReference{Name: secretName(j.Name)}},
-		}, &corev1.Secret{
-			ObjectMeta: metav1.ObjectMeta{Namespace: member.Namespace, Name: secretName(j.Name), Labels: map[string]string{joinedLabel: j.Name}},
-			Data:       map[string][]byte{member.KubeconfigKey: text},
-		}, err
-}
-
-// checkNew refuses the hub itself, a cluster that has joined under another name, and a name that is taken.
-func checkNew(ctx context.Context, hub *client.Client, cluster *v1alpha1.Cluster) error {
-	hubID, err := identify(ctx, hub)
-	if err != nil {
-		return fmt.Errorf("reach the hub at %s: %w", hub.Conn.Config().Host, err)
-	}
-	if hubID == cluster.Spec.ID {
-		return errors.New("that cluster is the hub, which cannot be its own member")
-	}
-	others, err := client.For(hub, member.Cluster).List(ctx)
-	if client.IgnoreGone(err) != nil {
-		return fmt.Errorf("list the members: %w", err)
-	}
-	for _, other := range others {
-		switch id := cmp.Or(other.Spec.ID, other.Status.ID); {
-		case id == cluster.Spec.ID && other.Name != cluster.Name:
-			return fmt.Errorf("that cluster is already joined as %s", other.Name)
-		case id != cluster.Spec.ID && id != "" && other.Name == cluster.Name:
-			return fmt.Errorf("%s is the name of a different cluster; unjoin that first", other.Name)
-		}
-	}
-	secret, err := client.For(hub, kind.Secret.Metadata()).Get(ctx, member.Namespace, secretName(cluster.Name))
-	if err == nil && secret.GetLabels()[joinedLabel] != cluster.Name {
-		return fmt.Errorf("the Secret %s/%s exists, and join did not make it", member.Namespace, secret.GetName())
-	}
-	return client.IgnoreGone(err)
-}
-
-// prepareHub lets members join before federation has first run.
-func prepareHub(ctx context.Context, hub *client.Client, config *rest.Config) error {
-	if err := EnsureNamespace(ctx, hub, member.Namespace); err != nil {
-		return err
-	}
-	clusters := client.For(hub, member.Cluster)
-	if _, err := clusters.Page(ctx, 1, ""); !apierrors.IsNotFound(err) {
-		return err
-	}
-	engine, err := loop.New(ctx, loop.Options{REST: config, Slice: loop.Slice{Controllers: []loop.Controller{Controller(Settings{})}}})
-	if err != nil {
-		return err
-	}
-	if err := engine.InstallCRDs(ctx); err != nil {
-		return err
-	}
-	return wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-		_, err := clusters.Page(ctx, 1, "")
-		return err == nil, client.IgnoreGone(err)
-	})
-}
-
-// EnsureNamespace creates a namespace that is missing.
-func EnsureNamespace(ctx context.Context, c *client.Client, name string) error {
-	return put(ctx, client.For(c, kind.Namespace), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, func(*corev1.Namespace) {})
-}
-
-// put creates the object or, if there is one, changes it.
-func put[T kind.Object](ctx context.Context, api client.Objects[T], obj T, change func(T)) error {
-	raced := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
-	return retry.OnError(retry.DefaultRetry, raced, func() error {
-		old, err := api.Get(ctx, obj.GetNamespace(), obj.GetName())
-		if apierrors.IsNotFound(err) {
-			_, err = api.Create(ctx, obj)
-		} else if err == nil {
-			_, err = api.Edit(ctx, old, change)
-		}
-		return err
-	})
-}
-
-// Unjoin removes a member and the credentials that Join stored, and reports whether there was either. What runs there stays.
-func Unjoin(ctx context.Context, hubConfig *rest.Config, name string) (found bool, err error) {
-	hub, err := connect(hubConfig)
-	if err != nil {
-		return false, err
-	}
-	clusters := client.For(hub, member.Cluster)
-	secrets := client.For(hub, kind.Secret.Metadata())
-	cluster, err := clusters.Get(ctx, "", name)
-	if err == nil {
-		found = true
-		err = clusters.Delete(ctx, cluster)
-	}
-	if client.IgnoreGone(err) != nil {
-		return false, fmt.Errorf("delete the Cluster: %w", err)
-	}
-	secret, err := secrets.Get(ctx, member.Namespace, secretName(name))
-	if err == nil && secret.GetLabels()[joinedLabel] == name {
-		found = true
-		err = secrets.Delete(ctx, secret)
-	}
-	if client.IgnoreGone(err) != nil {
-		return false, fmt.Errorf("delete the credentials: %w", err)
-	}
-	return found, nil
+	return remote, id, nil
 }

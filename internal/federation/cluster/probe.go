@@ -29,6 +29,8 @@ type prober struct {
 	server     *discovery.DiscoveryClient
 	disconnect func()
 	wake       func()
+	// token is nil unless join made an account in the member.
+	token *accountToken
 	// nodes is nil until a probe has passed.
 	nodes *loop.Dynamic[kind.Object]
 
@@ -43,7 +45,7 @@ func newProber(env *loop.Env, cluster *v1alpha1.Cluster, secret *corev1.Secret) 
 	if err != nil {
 		return nil, err
 	}
-	p := &prober{connection: member.Connection(cluster, secret), wake: func() { env.Wake(loop.KeyOf(cluster)) }}
+	p := &prober{connection: member.Connection(cluster, secret), token: storedToken(secret), wake: func() { env.Wake(loop.KeyOf(cluster)) }}
 	if p.remote, p.disconnect, err = env.Connect(p.connection, config); err != nil {
 		return nil, err
 	}
@@ -67,6 +69,8 @@ func (p *prober) probe(ctx context.Context, timeout time.Duration) {
 	p.failures++
 	_, answered := errors.AsType[*apierrors.StatusError](err)
 	switch {
+	case apierrors.IsUnauthorized(err) && p.token.expired():
+		p.failure = unready(reasonExpired, "the token of its account ran out before it could be renewed; run `flyball join` again")
 	case apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err):
 		p.failure = unready(reasonRejected, err.Error())
 	case answered:

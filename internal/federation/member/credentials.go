@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
@@ -12,6 +13,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/flyball-io/flyball/api/v1alpha1"
+	"github.com/flyball-io/flyball/internal/federation/tunnel"
 )
 
 // KubeconfigKey is where a member's Secret holds a kubeconfig.
@@ -19,12 +21,39 @@ const KubeconfigKey = "kubeconfig"
 
 // Connection names the way to a member. It changes with the address and the Secret, and reveals nothing of the latter.
 func Connection(c *v1alpha1.Cluster, secret *corev1.Secret) string {
-	digest := sha256.Sum256(fmt.Appendln(nil, c.UID, c.Spec.Server, secret.UID, secret.ResourceVersion))
+	address := c.Spec.Server
+	if c.Spec.Agent != nil {
+		address = "agent at " + c.Status.Gateway
+	}
+	digest := sha256.Sum256(fmt.Appendln(nil, c.UID, address, secret.UID, secret.ResourceVersion))
 	return fmt.Sprintf("%x", digest[:8])
 }
 
-// Config returns the settings for reaching a member. Errors never quote the Secret.
+// Config returns the settings with which the hub's processes reach a member. Errors never quote the Secret.
 func Config(c *v1alpha1.Cluster, secret *corev1.Secret) (*rest.Config, error) {
+	if c.Spec.Agent != nil {
+		return throughAgent(c, secret, strings.Fields(c.Status.Gateway))
+	}
+	return direct(c, secret)
+}
+
+// CommandConfig is Config for a command, which may run outside the hub's network.
+func CommandConfig(c *v1alpha1.Cluster, secret *corev1.Secret) (*rest.Config, error) {
+	if c.Spec.Agent != nil {
+		return throughAgent(c, secret, c.Spec.Agent.Gateways)
+	}
+	return direct(c, secret)
+}
+
+func throughAgent(c *v1alpha1.Cluster, secret *corev1.Secret, gateways []string) (*rest.Config, error) {
+	dialer, err := tunnel.NewDialer(gateways, secret.Data)
+	if err != nil {
+		return nil, err
+	}
+	return dialer.Config(c.Name), nil
+}
+
+func direct(c *v1alpha1.Cluster, secret *corev1.Secret) (*rest.Config, error) {
 	token, ca := secret.Data[corev1.ServiceAccountTokenKey], secret.Data[corev1.ServiceAccountRootCAKey]
 	switch {
 	case len(token) > 0 && len(ca) > 0 && c.Spec.Server == "":

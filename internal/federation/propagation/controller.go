@@ -80,7 +80,7 @@ func Controller(s Settings) loop.Controller {
 			loop.On(member.Policy, (*controller).policyChanged).ToleratesMissing(),
 			loop.On(kind.Namespace.Metadata(), (*controller).namespaceChanged),
 		},
-		Rights: append(slices.Concat(installRights(), s.grantRights(), stages.HistoryRights(s.serves(kinds.Secrets))),
+		Rights: append(slices.Concat(installRights(), member.GrantRights(s.Resources), stages.HistoryRights(s.serves(kinds.Secrets))),
 			rbac.ToWatch(member.Credentials),
 			rbac.May(kind.Namespace, rbac.Get, rbac.Patch),
 			rbac.May(kind.Lease.Only(kind.Scope{Namespace: metav1.NamespaceSystem}), rbac.Get).Named(managerLease),

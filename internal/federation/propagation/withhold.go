@@ -2,7 +2,6 @@ package propagation
 
 import (
 	"fmt"
-	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -10,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/flyball-io/flyball/api/v1alpha1"
-	"github.com/flyball-io/flyball/internal/engine/rbac"
 	"github.com/flyball-io/flyball/internal/federation/kinds"
 )
 
@@ -60,24 +58,6 @@ func (s *hubSync) kindRefusal() string {
 		return "it has a volume on the hub, whose data the members would not get; create a new claim"
 	}
 	return ""
-}
-
-// grantRights are what it takes to annotate the roles and bindings that are federated. The API server checks any
-// change to one but its finalizers as if the writer granted it anew.
-func (s Settings) grantRights() (rights []rbac.Right) {
-	may := func(federated, verb string, resources ...string) {
-		if !slices.Contains(s.Resources, federated) {
-			return
-		}
-		for _, resource := range resources {
-			rights = append(rights, rbac.Right{Group: rbacv1.GroupName, Resource: resource, Verbs: []string{verb}}.IfGranted())
-		}
-	}
-	may(kinds.Roles, "escalate", "roles")
-	may(kinds.RoleBindings, "bind", "roles", "clusterroles")
-	may(kinds.ClusterRoles, "escalate", "clusterroles")
-	may(kinds.ClusterRoleBindings, "bind", "clusterroles")
-	return rights
 }
 
 // grantRemedy returns what to put before a member's refusal of a role or a binding, or "".

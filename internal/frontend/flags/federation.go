@@ -34,6 +34,8 @@ func (f *Federation) Add(fs *pflag.FlagSet, defaultHub string) {
 	fs.StringSliceVar(&f.Kinds, "federate", nil, "further resources to federate, such as statefulsets.apps; -NAME leaves out a default one")
 	fs.BoolVar(&f.Adopt, "adopt", false, "let copies take over members' own objects of the same name")
 	fs.DurationVar(&f.FailoverAfter.Duration, "failover-after", 0, fmt.Sprintf("how long a member is unready before its replicas start elsewhere (default %v)", config.DefaultFailoverAfter))
+	fs.StringVar(&f.Gateway.Listen, "gateway-listen", "", "address, such as :8443, at which members' agents connect (default none)")
+	fs.StringVar(&f.Gateway.Advertise, "gateway-advertise", "", "where the hub's other processes reach this one's --gateway-listen (default this machine's address)")
 	addDNSFlags(fs, &f.DNS)
 }
 
@@ -43,6 +45,8 @@ func (f *Federation) Override(s *config.FederationSettings) {
 	Override(f.flags, "adopt", &s.Adopt, f.Adopt)
 	Override(f.flags, "failover-after", &s.FailoverAfter, f.FailoverAfter)
 	Override(f.flags, "federate", &s.Kinds, f.Kinds)
+	Override(f.flags, "gateway-listen", &s.Gateway.Listen, f.Gateway.Listen)
+	Override(f.flags, "gateway-advertise", &s.Gateway.Advertise, f.Gateway.Advertise)
 	Override(f.flags, "dns-provider", &s.DNS.Provider, f.DNS.Provider)
 	Override(f.flags, "dns-provider-config", &s.DNS.ProviderConfig, f.DNS.ProviderConfig)
 	Override(f.flags, "federation-name", &s.DNS.Federation, f.DNS.Federation)

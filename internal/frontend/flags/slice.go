@@ -141,7 +141,7 @@ func (f *Slice) Remedy(slice string) string {
 	words := []string{"flyball rbac"}
 	for _, flag := range [][2]string{
 		{"config", f.file}, {"slice", slice}, {"controllers", strings.Join(f.Controllers, ",")}, {"exclude", strings.Join(f.Exclude, ",")},
-		{"federate", strings.Join(f.Federation.Kinds, ",")}, {"dns-provider", f.Federation.DNS.Provider},
+		{"federate", strings.Join(f.Federation.Kinds, ",")}, {"gateway-listen", f.Federation.Gateway.Listen}, {"dns-provider", f.Federation.DNS.Provider},
 		{"federation-name", f.Federation.DNS.Federation}, {"zone-name", f.Federation.DNS.ZoneName}, {"zone-id", f.Federation.DNS.ZoneID},
 	} {
 		name, value := flag[0], flag[1]

@@ -44,6 +44,7 @@ func TestAGivenFlagBeatsTheFile(t *testing.T) {
 		{plain + "federation: {kinds: [-secrets]}", "--federate=-jobs", plain + "federation: {kinds: [-jobs]}"},
 		{plain + "federation: {kinds: [-secrets]}", "--federate=", plain},
 		{plain + "federation: {dns: {providerConfig: a, zoneID: b, suffix: c, ownerID: d, refreshPeriod: 1h}}", "--dns-provider-config= --zone-id= --service-dns-suffix= --dns-owner-id= --dns-refresh-period=0", plain},
+		{plain + "federation: {gateway: {listen: ':1', advertise: 'hub:1'}}", "--gateway-listen= --gateway-advertise=", plain},
 		{plain + "cluster: {kubeconfig: a, context: b}, log: {format: json, level: debug}", "--kubeconfig= --context= --log-format= --log-level=", plain},
 		{plain + "serve: {address: ':1', profiling: true}, skipCRDs: true", "--serve= --profiling=false --install-crds", plain + "serve: {address: ''}"},
 		{plain + "serve: {address: ':1'}, log: {format: json}, skipCRDs: true", "", plain + "serve: {address: ':1'}, log: {format: json}, skipCRDs: true"},
