@@ -55,6 +55,8 @@ application.test  := ./test/application
 application.needs := build $(HELM)
 dns.test       := ./test/dns -run TestRealCoreDNS
 dns.needs      := build $(COREDNS)
+agent.test     := ./test/fleet -run TestBehindAFirewall
+agent.needs    := root build
 
 parity: $(call needs,scenarios generated handover autoscaler why plan) ## Beside kube-controller-manager and kro. Suites: scenarios, generated, handover, autoscaler, why, plan
 	$(call play,scenarios generated handover autoscaler why plan)
@@ -68,5 +70,5 @@ faults: $(call needs,full) ## Disturbed runs, judged by the audit log. SUITE=qui
 bench: $(call needs,compare slices cleanup planning) ## Timings, on a quiet machine. Suites: compare, slices, cleanup, planning
 	$(call play,compare slices cleanup planning)
 
-test-real: $(call needs,kubeadm packages application dns) ## With real kubelets, Helm, promtool and CoreDNS. Suites: kubeadm (as root), packages, application, dns
-	$(call play,kubeadm packages application dns)
+test-real: $(call needs,kubeadm packages application dns agent) ## With real kubelets, Helm, promtool and CoreDNS. Suites: kubeadm (as root), packages, application, dns, agent (as root, with nft)
+	$(call play,kubeadm packages application dns agent)

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -98,8 +99,12 @@ func (c *Client) Resolve(ctx context.Context, word string) ([]*meta.RESTMapping,
 	if !isCategory {
 		resources = []schema.GroupResource{loose}
 	}
+	// A category comes in no order, and has a resource once for each of its versions.
+	slices.SortFunc(resources, func(a, b schema.GroupResource) int {
+		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Resource, b.Resource))
+	})
 	var mappings []*meta.RESTMapping
-	for _, resource := range resources {
+	for _, resource := range slices.Compact(resources) {
 		mapping, err := c.mapping(ctx, resource.WithVersion(""))
 		if meta.IsNoMatchError(err) {
 			return nil, fmt.Errorf("it has no resource type %q", word)
@@ -107,10 +112,7 @@ func (c *Client) Resolve(ctx context.Context, word string) ([]*meta.RESTMapping,
 		if err != nil {
 			return nil, err
 		}
-		// A category lists a resource once for each of its versions.
-		if !slices.ContainsFunc(mappings, func(other *meta.RESTMapping) bool { return other.Resource == mapping.Resource }) {
-			mappings = append(mappings, mapping)
-		}
+		mappings = append(mappings, mapping)
 	}
 	return mappings, nil
 }

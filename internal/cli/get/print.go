@@ -15,9 +15,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/printers"
 
 	"github.com/flyball-io/flyball/internal/cli/output"
+	"github.com/flyball-io/flyball/internal/engine/document"
 )
 
 // memberAnnotation says where an object that is printed whole is from.
@@ -134,9 +136,9 @@ func (f format) objectPrinter(name, text string) (printers.ResourcePrinter, erro
 	case "json":
 		return &printers.JSONPrinter{}, nil
 	case "yaml":
-		return &printers.YAMLPrinter{}, nil
+		return throughYAML(&printers.YAMLPrinter{}), nil
 	case "kyaml":
-		return &printers.KYAMLPrinter{}, nil
+		return throughYAML(&printers.KYAMLPrinter{}), nil
 	case "go-template":
 		p, err := printers.NewGoTemplatePrinter([]byte(text))
 		if err == nil {
@@ -150,6 +152,17 @@ func (f format) objectPrinter(name, text string) (printers.ResourcePrinter, erro
 		p.EnableJSONOutput(name == "jsonpath-as-json")
 	}
 	return p, err
+}
+
+// throughYAML hands a printer the object as YAML. Its own conversion fails on some characters, and so one object would hide all.
+func throughYAML(p printers.ResourcePrinter) printers.ResourcePrinterFunc {
+	return func(obj runtime.Object, w io.Writer) error {
+		text, err := document.Marshal(obj)
+		if err != nil {
+			return err
+		}
+		return p.PrintObj(&runtime.Unknown{Raw: text}, w)
+	}
 }
 
 // writeObjects prints one List or, in a watch, each object by itself.
