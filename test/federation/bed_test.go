@@ -43,6 +43,7 @@ func newFederation(t *testing.T, settings config.FederationSettings) *federation
 	f := &federation{hub: hub, a: newMember(t, hub.Member(t, 1), "a"), b: newMember(t, hub.Member(t, 2), "b"), config: &config.Config{}}
 	f.config.Federation = settings
 	serveCRDs(t, hub)
+	t.Cleanup(func() { f.checkMemberRights(t) })
 	t.Cleanup(func() {
 		for _, name := range []string{"a", "b"} {
 			_, err := f.command(context.Background(), "unjoin", name)

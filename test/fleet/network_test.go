@@ -223,7 +223,9 @@ spec: {replicas: 4, selector: {matchLabels: {app: web}}, template: {metadata: {l
 
 	f := &fleet{account: member.AccountOf(read(t, hub, kind.Namespace, "", metav1.NamespaceSystem, "{.metadata.uid}"))}
 	execute(t, hubNet.flyball("unjoin", hub.Kubeconfig, "direct"))
-	testbed.Eventually(t, func() error { return testbed.Equal("left by the garbage collector", fmt.Sprint(f.leftIn(t, direct)), "[]") })
+	testbed.Eventually(t, func() error {
+		return testbed.Equal("left by the garbage collector", fmt.Sprint(f.leftIn(t, direct)), "[]")
+	})
 }
 
 // checkInbound shows that it is the firewall that keeps the hub out.

@@ -60,6 +60,11 @@ func readHub(ctx context.Context, config *rest.Config, name string) (*hubState, 
 	return hub, nil
 }
 
+// account keeps the name that a member's has, since a hub that is rebuilt from its objects has another ID.
+func (hub *hubState) account() member.Account {
+	return cmp.Or(accountIn(hub.secret), member.AccountOf(hub.id))
+}
+
 // checkNew refuses the hub itself, a cluster that has joined under another name, and a name that is taken.
 func (hub *hubState) checkNew(cluster *v1alpha1.Cluster) error {
 	if hub.id == cluster.Spec.ID {

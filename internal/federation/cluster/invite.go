@@ -50,7 +50,7 @@ func Invite(ctx context.Context, hubConfig *rest.Config, in Inviting) (Invitatio
 		return Invitation{}, err
 	}
 	cluster.Spec.Agent = &v1alpha1.Agent{Gateways: in.Gateways}
-	secret.Annotations = map[string]string{accountAnnotation: string(member.AccountOf(hub.id))}
+	secret.Annotations = map[string]string{accountAnnotation: string(hub.account())}
 	if old := hub.joined; old != nil {
 		if old.Spec.Agent == nil {
 			return Invitation{}, errors.New("it has joined without an agent; unjoin it first")
@@ -72,7 +72,7 @@ func Invite(ctx context.Context, hubConfig *rest.Config, in Inviting) (Invitatio
 		return Invitation{}, fmt.Errorf("the Secret %s/%s: %w", member.Namespace, tunnel.AuthoritySecret, err)
 	}
 	invitation := Invitation{
-		Account: member.AccountOf(hub.id), Gateways: cluster.Spec.Agent.Gateways, Authority: authority.PEM(), Expires: time.Now().Add(in.TokenLifetime),
+		Account: hub.account(), Gateways: cluster.Spec.Agent.Gateways, Authority: authority.PEM(), Expires: time.Now().Add(in.TokenLifetime),
 	}
 	if invitation.Token, secret.Data, err = authority.Invite(in.Name, invitation.Expires); err != nil {
 		return Invitation{}, err

@@ -71,7 +71,7 @@ func Join(ctx context.Context, hubConfig *rest.Config, j Joining) (Joined, error
 	if hub.joined != nil && hub.joined.Spec.Agent != nil {
 		return Joined{}, errors.New("it has joined with an agent; unjoin it first")
 	}
-	hadAccount := hub.joined != nil && accountIn(hub.secret) != ""
+	hadAccount := storedToken(hub.secret) != nil
 	withAccount := j.Account || hadAccount || HasPlugin(kubeconfig)
 	if !withAccount {
 		if err := member.SelfContained(kubeconfig); err != nil {
@@ -97,7 +97,7 @@ func Join(ctx context.Context, hubConfig *rest.Config, j Joining) (Joined, error
 		return Joined{}, hub.store(ctx, cluster, secret)
 	}
 
-	joined := Joined{Account: member.AccountOf(hub.id)}
+	joined := Joined{Account: hub.account()}
 	secret.Annotations = map[string]string{accountAnnotation: string(joined.Account), memberIDAnnotation: id}
 	joined.TokenLifetime, err = makeAccount(ctx, remote, joined.Account, j.Access, kubeconfig, secret)
 	if err == nil {

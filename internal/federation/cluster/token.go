@@ -38,7 +38,8 @@ type accountToken struct {
 	failing bool
 }
 
-// storedToken returns nil for a Secret without an account's token. Times that cannot be read make the renewal due.
+// storedToken returns nil for a Secret without an account's token. The Secret may be nil.
+// Times that cannot be read make the renewal due.
 func storedToken(secret *corev1.Secret) *accountToken {
 	if accountIn(secret) == "" || len(secret.Data[member.KubeconfigKey]) == 0 {
 		return nil
