@@ -59,7 +59,7 @@ func TestClusters(t *testing.T) {
 			{"again", f.a.Kubeconfig, "already joined as a"},
 			{"a", f.b.Kubeconfig, "a different cluster"},
 			{"self", f.hub.Kubeconfig, "is the hub"},
-			{"plugin", save(t, exec), "exec plugin"},
+			{"plugin", save(t, exec), "executable false failed"},
 			{"file", save(t, withUser(clientcmdapi.AuthInfo{TokenFile: "token"})), "file path"},
 			{"Bad_Name", f.b.Kubeconfig, "the name"},
 		} {

@@ -69,7 +69,7 @@ func (f *fleet) startAgent(t *testing.T, fault testbed.Fault) *runningAgent {
 
 // joinEdge has the agent fail to store its first certificate, after the hub has taken the token for spent.
 func (f *fleet) joinEdge(t *testing.T) {
-	manifests := f.invite(t, "edge", "--label", "site=edge")
+	manifests := f.invite(t, "edge", "--label", "site=edge", "--allow-impersonation")
 	f.awaitCluster(t, "edge", "ClusterNotReachable")
 	f.edge.Apply(t, "", manifests)
 	var writes atomic.Int32

@@ -221,6 +221,7 @@ func TestFleet(t *testing.T) {
 	together(t, "joined", map[string]func(*testing.T){
 		"the account has its rights and no others": f.testAccountRights,
 		"placing takes N+2 writes":                 f.testPlacing,
+		"impersonation":                            f.testImpersonation,
 		"strangers are refused":                    f.testRefusals,
 		"get":                                      f.testGet,
 		"get watches":                              f.testWatch,

@@ -197,6 +197,7 @@ rules:
   - secrets
   verbs:
   - list
+  - patch
   - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
