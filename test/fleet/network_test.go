@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"github.com/vishvananda/netns"
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -212,6 +213,12 @@ spec: {replicas: 4, selector: {matchLabels: {app: web}}, template: {metadata: {l
 			return testbed.Equal("shares", read(t, direct, kind.Deployment, "shop", "web", pods)+", "+read(t, edge, kind.Deployment, "shop", "web", pods), "2 2 2 app:4, 2 2 2 app:4")
 		})
 	})
+
+	process, err := procfs.NewProc(agent.PID)
+	testbed.Must(t, err)
+	memory, err := process.NewStatus()
+	testbed.Must(t, err)
+	t.Logf("the agent's memory: %d MiB resident, %d MiB of it not from files", memory.VmRSS>>20, memory.RssAnon>>20)
 
 	step("unjoin, until the agent is refused", func() {
 		testbed.Must(t, contains(execute(t, hubNet.flyball("unjoin", hub.Kubeconfig, "edge")), "edge has left", "Still there: Deployment"))

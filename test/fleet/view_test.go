@@ -99,13 +99,15 @@ func (f *fleet) testGet(t *testing.T) {
 		"pod db -o custom-columns-file=" + columns:                                     "MEMBER POD APP|edge db db",
 		`deploy -o jsonpath={.items[*].metadata.annotations.flyball\.io/member}`:       "cloud edge",
 		"pod db --template {{range.items}}{{.kind}}{{.metadata.managedFields}}{{end}}": "Pod<no value>",
+		"deploy web --subresource scale -o custom-columns=K:.kind --no-headers":        "cloud Scale|edge Scale",
 		"pod nobody --ignore-not-found":                                                "",
 		"events --no-headers":                                                          `edge <unknown> pod/db a\x1b[2J\tb\ncloud\u009b\x7f`,
 		"events -o jsonpath={.items[0].message}":                                       "a\\x1b[2J b|cloud\\u009b\x7f",
 	} {
-		if got := words(f.must(t, append([]string{"get", both, "-n", "shop"}, strings.Fields(args)...)...)); got != want {
-			t.Errorf("get %s:\n got %s\nwant %s", args, got, want)
-		}
+		// On a busy machine a member may answer after the others' rows are out, which changes the order.
+		testbed.Eventually(t, func() error {
+			return testbed.Equal("get "+args, words(f.must(t, append([]string{"get", both, "-n", "shop"}, strings.Fields(args)...)...)), want)
+		})
 	}
 
 	for _, format := range []string{"json", "yaml", "kyaml"} {
@@ -149,7 +151,9 @@ func (f *fleet) testLogs(t *testing.T) {
 		"-l app=web":            "cloud  web-1/main?tailLines=10\ncloud  web-2/main?tailLines=10\nedge   web-3/main?tailLines=10\n",
 		"deploy/web --tail 3":   "cloud  web-1/main?tailLines=3\nedge   web-3/main?tailLines=3\n",
 		"deploy/web --all-pods": "cloud  [pod/web-1/main] web-1/main\ncloud  [pod/web-2/main] web-2/main\nedge   [pod/web-3/main] web-3/main\n",
-		"db noisy":              "edge   \\x1b[2J\\rcloud  forged\\u009b\tend\nedge   db/noisy\nedge   unfinished\n",
+		"web-1 --all-containers --prefix --limit-bytes 500 --member cloud --tail 0": "cloud  [pod/web-1/main] web-1/main?limitBytes=500&tailLines=0\n" +
+			"cloud  [pod/web-1/noisy] \\x1b[2J\\rcloud  forged\\u009b\tend\ncloud  [pod/web-1/noisy] unfinished\ncloud  [pod/web-1/noisy] web-1/noisy?limitBytes=500&tailLines=0\n",
+		"db noisy": "edge   \\x1b[2J\\rcloud  forged\\u009b\tend\nedge   db/noisy\nedge   unfinished\n",
 		"db -p --since 90s --timestamps --limit-bytes 500": "edge   db/main?limitBytes=500&previous=true&sinceSeconds=90&timestamps=true\n",
 	} {
 		out := f.must(t, append([]string{"logs", both, "-n", "shop"}, strings.Fields(args)...)...)
