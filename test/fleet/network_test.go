@@ -149,7 +149,7 @@ slices: [{name: federation, controllers: [federation], shards: 2}], federation: 
 	}
 	deploy := func(image string) {
 		hub.Apply(t, "shop", fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, %s},
-spec: {replicas: 4, selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web}}, spec: {containers: [{name: main, image: %q}]}}}}`, optIn, image))
+spec: {replicas: 4, strategy: {rollingUpdate: {maxUnavailable: 0}}, selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web}}, spec: {containers: [{name: main, image: %q}]}}}}`, optIn, image))
 	}
 
 	var agent *testbed.Running

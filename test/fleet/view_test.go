@@ -99,7 +99,6 @@ func (f *fleet) testGet(t *testing.T) {
 		"pod db -o custom-columns-file=" + columns:                                     "MEMBER POD APP|edge db db",
 		`deploy -o jsonpath={.items[*].metadata.annotations.flyball\.io/member}`:       "cloud edge",
 		"pod db --template {{range.items}}{{.kind}}{{.metadata.managedFields}}{{end}}": "Pod<no value>",
-		"deploy web --subresource scale -o custom-columns=K:.kind --no-headers":        "cloud Scale|edge Scale",
 		"pod nobody --ignore-not-found":                                                "",
 		"events --no-headers":                                                          `edge <unknown> pod/db a\x1b[2J\tb\ncloud\u009b\x7f`,
 		"events -o jsonpath={.items[0].message}":                                       "a\\x1b[2J b|cloud\\u009b\x7f",
@@ -121,6 +120,7 @@ func (f *fleet) testGet(t *testing.T) {
 
 	f.fails(t, "no member has pod/nobody", "get", both, "-n", "shop", "pod", "db", "nobody")
 	f.fails(t, `edge: it has no resource type "widgets"`, "get", both, "widgets")
+	f.fails(t, `cannot get resource "deployments/scale"`, "get", both, "-n", "shop", "deploy/web", "--subresource", "scale")
 	f.fails(t, `unknown member "egde"`, "get", "pods", "--member", "egde")
 	// Only cloud's account was made without Secrets.
 	r := f.fails(t, "cloud: secrets is forbidden", "get", both, "-n", member.Namespace, "secrets", "-o", "name")
