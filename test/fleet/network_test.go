@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/flyball-io/flyball/internal/engine/client"
 	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/federation/member"
 	"github.com/flyball-io/flyball/test/testbed"
@@ -142,10 +143,9 @@ slices: [{name: federation, controllers: [federation], shards: 2}], federation: 
 		check()
 		t.Logf("%s: %.1f s", name, time.Since(began).Seconds())
 	}
-	const pods = "{.spec.replicas} {.status.updatedReplicas} {.status.availableReplicas} {.spec.template.spec.containers[0].image}"
 	awaitPods := func(bed *testbed.Bed, n int, image string) {
 		t.Helper()
-		await(t, bed, kind.Deployment, "shop", "web", pods, fmt.Sprintf("%d %[1]d %[1]d %s", n, image))
+		testbed.Eventually(t, func() error { return settled(t, bed, n, image) })
 	}
 	deploy := func(image string) {
 		hub.Apply(t, "shop", fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, %s},
@@ -190,7 +190,7 @@ spec: {replicas: 4, strategy: {rollingUpdate: {maxUnavailable: 0}}, selector: {m
 	deploy("app:3")
 	awaitPods(edge, 2, "app:3")
 	awaitPods(direct, 2, "app:3")
-	copyUID := read(t, edge, kind.Deployment, "shop", "web", "{.metadata.uid}")
+	copyUID := web(t, edge).UID
 
 	// Packets vanish, so both ends are left with a connection that looks open.
 	firewall("drop", "drop")
@@ -199,18 +199,18 @@ spec: {replicas: 4, strategy: {rollingUpdate: {maxUnavailable: 0}}, selector: {m
 	deploy("app:4")
 	awaitPods(direct, 4, "app:4")
 	agent.AwaitLog(t, "the tunnel ended")
-	testbed.Must(t, testbed.Equal("what is cut off runs on", read(t, edge, kind.Deployment, "shop", "web", pods), "2 2 2 app:3"))
+	testbed.Must(t, settled(t, edge, 2, "app:3"))
 
 	onlyOutbound()
 	step("return, until ready", func() { await(t, hub, member.Cluster, "", "edge", readiness, "ClusterReady") })
 	step("return, until it has its share", func() {
 		testbed.Eventually(t, func() error {
 			// direct is read first, so that a replica on its way to edge is counted twice rather than not at all.
-			there, here := available(t, direct), available(t, edge)
+			there, here := web(t, direct).Status.AvailableReplicas, web(t, edge).Status.AvailableReplicas
 			if there+here < 4 {
 				t.Fatalf("only %d and %d replicas are available", there, here)
 			}
-			return testbed.Equal("shares", read(t, direct, kind.Deployment, "shop", "web", pods)+", "+read(t, edge, kind.Deployment, "shop", "web", pods), "2 2 2 app:4, 2 2 2 app:4")
+			return cmp.Or(settled(t, direct, 2, "app:4"), settled(t, edge, 2, "app:4"))
 		})
 	})
 
@@ -226,7 +226,8 @@ spec: {replicas: 4, strategy: {rollingUpdate: {maxUnavailable: 0}}, selector: {m
 	})
 	deploy("app:5")
 	awaitPods(direct, 4, "app:5")
-	testbed.Must(t, testbed.Equal("what has left runs on", read(t, edge, kind.Deployment, "shop", "web", "{.metadata.uid} "+pods), copyUID+" 2 2 2 app:4"))
+	testbed.Must(t, settled(t, edge, 2, "app:4"))
+	testbed.Must(t, testbed.Equal("the copy's UID", web(t, edge).UID, copyUID))
 
 	f := &fleet{account: member.AccountOf(read(t, hub, kind.Namespace, "", metav1.NamespaceSystem, "{.metadata.uid}"))}
 	execute(t, hubNet.flyball("unjoin", hub.Kubeconfig, "direct"))
@@ -262,8 +263,19 @@ func agentDeployment(t *testing.T, edge *testbed.Bed) (deployment *appsv1.Deploy
 	return deployment
 }
 
-func available(t *testing.T, bed *testbed.Bed) int32 {
+// web returns an empty Deployment where there is no copy yet.
+func web(t *testing.T, bed *testbed.Bed) *appsv1.Deployment {
 	deployment, err := bed.Client.AppsV1().Deployments("shop").Get(t.Context(), "web", metav1.GetOptions{})
-	testbed.Must(t, err)
-	return deployment.Status.AvailableReplicas
+	testbed.Must(t, client.IgnoreGone(err))
+	return deployment
+}
+
+// settled checks that the cluster runs n available replicas of the image, and no other.
+func settled(t *testing.T, bed *testbed.Bed, n int, image string) error {
+	d := web(t, bed)
+	if d.Generation == 0 || d.Status.ObservedGeneration != d.Generation {
+		return fmt.Errorf("%s has yet to observe its Deployment", bed.Dir)
+	}
+	got := fmt.Sprint(d.Spec.Template.Spec.Containers[0].Image, []int32{*d.Spec.Replicas, d.Status.Replicas, d.Status.UpdatedReplicas, d.Status.AvailableReplicas})
+	return testbed.Equal("wanted, present, updated and available in "+bed.Dir, got, fmt.Sprint(image, []int{n, n, n, n}))
 }

@@ -121,7 +121,8 @@ func (o *options) run(ctx context.Context, members []fleet.Member, p *printer, s
 	answers := o.askAll(ctx, members)
 	defer func() {
 		cancel()
-		for range answers { //nolint:revive // The members' goroutines end once nothing holds them up.
+		// The members' goroutines end once nothing holds them up.
+		for range answers {
 		}
 	}()
 	var held []item
