@@ -42,6 +42,8 @@ compare.test  := ./bench/compare
 compare.needs := build $(KCM) $(KRO)
 slices.test   := ./bench
 slices.needs  := build
+fleet.test    := ./bench/fleet
+fleet.needs   := build
 cleanup.test  := ./test/cleanup -run TestScale
 cleanup.needs := build
 planning.test  := ./test/composition -run TestPlanAtScale
@@ -67,8 +69,8 @@ conformance: $(call needs,specs) ## Kubernetes' own end-to-end specs, on the san
 faults: $(call needs,full) ## Disturbed runs, judged by the audit log. SUITE=quick plays a few under the race detector
 	$(call play,full)
 
-bench: $(call needs,compare slices cleanup planning) ## Timings, on a quiet machine. Suites: compare, slices, cleanup, planning
-	$(call play,compare slices cleanup planning)
+bench: $(call needs,compare slices fleet cleanup planning) ## Timings, on a quiet machine. Suites: compare, slices, fleet, cleanup, planning
+	$(call play,compare slices fleet cleanup planning)
 
 test-real: $(call needs,kubeadm packages application dns agent) ## With real kubelets, Helm, promtool and CoreDNS. Suites: kubeadm (as root), packages, application, dns, agent (as root, with nft)
 	$(call play,kubeadm packages application dns agent)

@@ -17,10 +17,10 @@ func TestControllers(t *testing.T) {
 		names += c.Name + "\n"
 	}
 	testbed.Must(t, testbed.Equal("names", flyball(t, "controllers", "-o", "name").exits(t, 0).out, names))
-	contains(t, flyball(t, "controllers").exits(t, 0).out, "NAME FAMILY ALIASES PARTITION READS WRITES", "replicaset-controller core replicaset namespace nodes")
+	contains(t, flyball(t, "controllers").exits(t, 0).out, "NAME FAMILY ALIASES PARTITION READS WRITES", "replicaset-controller core replicaset namespace namespaces")
 	entries := decode[[]struct{ Reads, Writes []string }](t, flyball(t, "controllers", "replicaset", "-o", "json"))
 	testbed.Must(t, testbed.Equal("entries", len(entries), 1))
-	testbed.Must(t, testbed.Equal("reads", strings.Join(entries[0].Reads, " "), "nodes pods replicasets.apps resourcequotas"))
+	testbed.Must(t, testbed.Equal("reads", strings.Join(entries[0].Reads, " "), "namespaces nodes pods replicasets.apps resourcequotas"))
 	contains(t, strings.Join(entries[0].Writes, " "), "pods", "replicasets.apps/status")
 }
 

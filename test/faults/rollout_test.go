@@ -3,17 +3,8 @@
 package faults
 
 import (
-	"bytes"
-	"crypto/sha256"
-	"errors"
 	"flag"
 	"fmt"
-	"io"
-	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
-	"os/exec"
 	"slices"
 	"strings"
 	"sync"
@@ -22,9 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/informers"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/flyball-io/flyball/internal/composition/convention"
@@ -62,14 +51,7 @@ const smallFleet = 5
 func breakAndUndo(t *testing.T, size, bystanders int) {
 	bed := testbed.Private(t, "--nodes=0")
 	ns := bed.Namespace(t)
-	command := func(args ...string) (string, int) {
-		cmd := testbed.Command(*subject, append(args, "--kubeconfig", bed.Kubeconfig)...)
-		out, err := cmd.CombinedOutput()
-		if _, exited := errors.AsType[*exec.ExitError](err); err != nil && !exited {
-			t.Fatal(err)
-		}
-		return string(out), cmd.ProcessState.ExitCode()
-	}
+	command := func(args ...string) (string, int) { return runCommand(t, bed, args...) }
 	launch := func(kubeconfig string) *testbed.Running {
 		return testbed.Background(t, testbed.Command(*subject, "run", "--controllers=composition", "--beside-incumbent=composition",
 			"--lease-duration=1m", "--serve=", "--kubeconfig", kubeconfig))
@@ -100,22 +82,17 @@ func breakAndUndo(t *testing.T, size, bystanders int) {
 	bed.Apply(t, "", roles)
 	children := watchImages(t, bed, ns)
 
-	k := newKiller(t, bed.AsAccount(t, "flyball-system", "flyball-graphs"), func(r testbed.Request) bool {
+	k := newKiller(func(r testbed.Request) bool {
 		return r.Namespace == "" || (r.Namespace == ns && r.Name <= fmt.Sprintf("i%03d", bystanders))
 	})
-	process := launch(k.kubeconfig)
+	kubeconfig := k.before(t, bed.AsAccount(t, "flyball-system", "flyball-graphs"))
+	process := launch(kubeconfig)
 	// until replaces flyball after each fatal write, until the rollout's status is as wanted.
 	until := func(status int, text string) {
 		testbed.Within(t, 5**playTime, func() error {
 			if k.struck() {
-				process.Kill()
-				if log := process.Log(t); alarming.MatchString(log) || refused.MatchString(log) {
-					t.Fatalf("flyball printed:\n%s", log)
-				}
-				// It is dead, so nobody need wait for its Lease.
-				testbed.Must(t, bed.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Delete(t.Context(), "flyball-process-0", metav1.DeleteOptions{}))
-				k.arm()
-				process = launch(k.kubeconfig)
+				k.bury(t, bed, process)
+				process = launch(kubeconfig)
 			}
 			if harmed := children.ever("broken"); len(harmed) > 1 {
 				t.Fatalf("the broken revision has reached %v", harmed)
@@ -149,90 +126,6 @@ func breakAndUndo(t *testing.T, size, bystanders int) {
 			t.Errorf("flyball was never killed at a write to %s", resource)
 		}
 	}
-}
-
-// killer is a proxy that lets one fatal write through, loses its answer, and refuses all later ones until it is armed again.
-type killer struct {
-	kubeconfig string
-	aimsAt     func(testbed.Request) bool
-
-	mu  sync.Mutex
-	hit bool
-	// seen has the answers so far. A write that is answered as before has changed nothing, and each process would die of it.
-	seen   sets.Set[[sha256.Size]byte]
-	writes []string
-}
-
-func newKiller(t *testing.T, as *rest.Config, aimsAt func(testbed.Request) bool) *killer {
-	k := &killer{aimsAt: aimsAt, seen: sets.New[[sha256.Size]byte]()}
-	transport, err := rest.TransportFor(as)
-	testbed.Must(t, err)
-	target, err := url.Parse(as.Host)
-	testbed.Must(t, err)
-	traffic := &testbed.Traffic{}
-	traffic.Disturb(k.pass)
-	server := httptest.NewUnstartedServer(&httputil.ReverseProxy{
-		Transport: traffic.Wrap(transport), ErrorLog: quietLog,
-		Rewrite: func(r *httputil.ProxyRequest) {
-			r.SetURL(target)
-			r.Out.Header.Del("Authorization")
-		},
-		ErrorHandler: func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) },
-	})
-	server.EnableHTTP2 = true
-	server.Config.ErrorLog = quietLog
-	server.StartTLS()
-	t.Cleanup(func() {
-		server.CloseClientConnections()
-		server.Close()
-	})
-	k.kubeconfig = testbed.Kubeconfig(t, &rest.Config{Host: server.URL, BearerToken: "none", TLSClientConfig: rest.TLSClientConfig{CAData: certificateOf(server)}})
-	return k
-}
-
-func (k *killer) pass(r testbed.Request, send func() (*http.Response, error)) (*http.Response, error) {
-	if !r.IsWrite() || r.Resource == "leases" || r.Resource == "events" {
-		return send()
-	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.hit {
-		return nil, errCut
-	}
-	response, err := send()
-	if err != nil || response.StatusCode/100 != 2 || !k.aimsAt(r) {
-		return response, err
-	}
-	answer, err := io.ReadAll(response.Body)
-	if err := errors.Join(err, response.Body.Close()); err != nil {
-		return nil, err
-	}
-	response.Body = io.NopCloser(bytes.NewReader(answer))
-	if k.seen.Has(sha256.Sum256(answer)) {
-		return response, nil
-	}
-	k.seen.Insert(sha256.Sum256(answer))
-	k.hit = true
-	k.writes = append(k.writes, fmt.Sprintf("%s %s/%s %s", r.Verb, r.Resource, r.Name, r.Subresource))
-	return nil, errCut
-}
-
-func (k *killer) struck() bool {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.hit
-}
-
-func (k *killer) arm() {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.hit = false
-}
-
-func (k *killer) kills() []string {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return slices.Clone(k.writes)
 }
 
 // images has every image that each child has had, oldest first.
