@@ -51,4 +51,18 @@ func TestDrainCommand(t *testing.T) {
 	cluster.patch(t, `{"spec":{"taints":[{"key":"own","effect":"NoSchedule"}]}}`)
 	f.expect(t, 0, "drain a --undo", "a was not drained.", "own:NoSchedule")
 	testbed.Must(t, cluster.is(t, taints, "own"))
+
+	// The hub has none of a StatefulSet's claims, but the report names them, also once the copy has gone.
+	cluster.patch(t, `{"spec":{"taints":null}}`)
+	hub.delete(t)
+	f.hub.Apply(t, other, `{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db, `+optIn+`}, spec: {
+  selector: {matchLabels: {app: db}}, template: {metadata: {labels: {app: db}}, spec: {containers: [{name: main, image: db}]}},
+  volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]}}`)
+	_, dbInA, dbInB := f.everywhere(kind.StatefulSet, other, "db")
+	dbInA.run(t, 1)
+	dbInB.run(t, 1)
+	const claims = "persistentvolumeclaims/data-db-* stays it holds data"
+	f.expect(t, 0, "drain a --dry-run", claims)
+	f.expect(t, 0, "drain a --timeout 60s", claims, "a is drained.")
+	testbed.Must(t, dbInA.is(t, replicas, gone))
 }

@@ -44,6 +44,13 @@ func TestNamespaces(t *testing.T) {
 			})
 		}
 	})
+	t.Run("a cluster-scoped hook says why it stays", func(t *testing.T) {
+		f.hub.Run(t, f.controllers(t, "federation-opt-in-controller")...)
+		f.namespaceUnder(t, "with-hooks", "all", "")
+		f.hub.Apply(t, "", "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: hook, annotations: {helm.sh/hook: pre-install}}}")
+		f.hub.AwaitEvent(t, "default", "hook", "NotFederated", "does not name its release's namespace")
+		testbed.Must(t, at(f.a.Bed, clusterRoles, "", "hook").is(t, ownName, gone))
+	})
 	t.Run("editors may write policies", func(t *testing.T) {
 		at(f.hub, clusterRoles, "", "flyball:placement-policy-editor").await(t,
 			`{.metadata.labels.rbac\.authorization\.k8s\.io/aggregate-to-edit} {.rules[*].resources}`, `true ["placementpolicies"]`)

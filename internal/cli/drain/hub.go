@@ -66,6 +66,8 @@ type reader struct {
 	// settled are the objects of the other kinds.
 	settled []placed
 	unread  []string
+	// claims are those that StatefulSets have made in the member. They are remembered, since they outlast the copies.
+	claims []Item
 	// tainted means that the member had the taint at the last read.
 	tainted bool
 }
@@ -140,5 +142,10 @@ func (r *reader) report(ctx context.Context, objects []placed) (_ Report, err er
 	r.tainted = slices.ContainsFunc(state.clusters, func(c *v1alpha1.Cluster) bool {
 		return c.Name == r.member && slices.ContainsFunc(c.Spec.Taints, isDrain)
 	})
-	return Report{Member: r.member, Items: state.assess(r.member), Unread: r.unread}, nil
+	if r.claims == nil {
+		if r.claims, err = r.readClaims(ctx, state); err != nil {
+			return Report{}, err
+		}
+	}
+	return Report{Member: r.member, Items: append(state.assess(r.member), r.claims...), Unread: r.unread}, nil
 }

@@ -13,8 +13,10 @@ import (
 const (
 	// HelmNamespaceAnnotation names the namespace of the object's release.
 	HelmNamespaceAnnotation = "meta.helm.sh/release-namespace"
-	helmRelease             = "meta.helm.sh/release-name"
-	instanceLabel           = "app.kubernetes.io/instance"
+	// HelmHookAnnotation names the steps of a release at which Helm creates the object.
+	HelmHookAnnotation = "helm.sh/hook"
+	helmRelease        = "meta.helm.sh/release-name"
+	instanceLabel      = "app.kubernetes.io/instance"
 	// applySetLabel marks the parent of an ApplySet, as kubectl's Secret or an instance of kro is.
 	applySetLabel = "applyset.kubernetes.io/id"
 )
@@ -76,7 +78,7 @@ var notArgos = map[string]string{
 // IsHook reports whether Helm or Argo CD runs the object as a step of installing an application.
 func IsHook(obj *Object) bool {
 	annotations := obj.GetAnnotations()
-	return annotations["helm.sh/hook"] != "" || annotations["argocd.argoproj.io/hook"] != ""
+	return annotations[HelmHookAnnotation] != "" || annotations["argocd.argoproj.io/hook"] != ""
 }
 
 // Application returns the name of the release or Application that the object is part of, or "".

@@ -65,9 +65,11 @@ func (s Settings) choose(served []discovery.API) (watched []discovery.API, left 
 // selector returns the labels of the objects that may need a word. With wholesale, some namespace has all of its contents opt in.
 func (s Settings) selector(r kind.Resource, wholesale bool) string {
 	switch {
+	case wholesale && !s.Dedicated && !r.Namespaced && r.String() != kinds.Namespaces:
+		return "" // Any may be a hook.
 	case s.federates(r):
 		return fmt.Sprintf("%s,%[1]s notin (true,false)", v1alpha1.FederateLabel)
-	case wholesale && (r.Namespaced || !s.Dedicated):
+	case wholesale && r.Namespaced:
 		return ""
 	}
 	return v1alpha1.FederateLabel
@@ -84,6 +86,9 @@ func (s Settings) explain(r kind.Resource, obj metav1.Object, namespaceLabel str
 	if labelled && !valid {
 		return fmt.Sprintf("the label %s must be true or false, or on a Namespace all; it is %q", v1alpha1.FederateLabel, value)
 	}
+	if !labelled && !r.Namespaced && namespaceLabel == "" && obj.GetAnnotations()[kinds.HelmHookAnnotation] != "" {
+		return s.explainHook(r)
+	}
 	wholesale := (s.Dedicated && r.Namespaced) || namespaceLabel == v1alpha1.FederateAll
 	implied := wholesale && !s.HubOnly(obj.GetNamespace()) && !kinds.OfTool(r.Group, obj) && !kinds.For(r.String()).HubOnly(stub(obj))
 	asks := (labelled && value != "false") || (!labelled && implied)
@@ -94,6 +99,15 @@ func (s Settings) explain(r kind.Resource, obj metav1.Object, namespaceLabel str
 		return "a Pod belongs to one cluster, and this one stays on the hub; make it a Job to run it in the members"
 	}
 	return fmt.Sprintf("objects of this kind stay on the hub, unless flyball runs with --federate=%s", r)
+}
+
+// explainHook is for a cluster-scoped hook, on which Helm does not record the release's namespace.
+func (s Settings) explainHook(r kind.Resource) string {
+	why := "a cluster-scoped hook does not name its release's namespace, so it stays on the hub; if pods in the members need it, label it " + v1alpha1.FederateLabel + "=true"
+	if !s.federates(r) {
+		why += fmt.Sprintf(" and run flyball with --federate=%s", r)
+	}
+	return why
 }
 
 // stub returns as much of an object as the table's rules read of its metadata.
