@@ -157,6 +157,12 @@ func memberLine(line string) Finding {
 		return f.advise("see that its API server is up, and that the hub can reach it")
 	case strings.HasSuffix(line, ", stays since it holds data"):
 		f.State = Healthy
+	case strings.HasSuffix(line, ", stays since it has nowhere to go"):
+		return f.advise("have its policy select a member that is ready and not drained")
+	case strings.HasSuffix(line, ", stays until its replacement is available"), strings.HasSuffix(line, ", waits for its turn to roll out"):
+		return f.advise("wait for the pods in the other members")
+	case strings.HasSuffix(line, ", stays while pods may need it"):
+		return f.advise("wait for the workloads that are leaving this member")
 	case strings.HasPrefix(line, "has an object of its own"):
 		return f.advise("delete the member's object, or take it over with the annotation %s=true, and %[1]s=%s on the Namespace", v1alpha1.AdoptAnnotation, v1alpha1.AdoptContents)
 	case counts == nil && strings.Contains(line, ": "):

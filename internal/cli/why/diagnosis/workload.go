@@ -80,6 +80,9 @@ func Deployment(d Object, replicaSets []Object) Finding {
 	neverStarted := t.present == 0 && t.wanted > 0
 	if paused && (t.outdated > 0 || neverStarted) {
 		f.Message += "; the rollout is paused"
+		if turn, given := kinds.TurnOf(d); given && turn.IsZero() {
+			return f.advise("leave it: its hub resumes it once another member has finished, unless it has been orphaned or detached")
+		}
 		return f.advise("resume it with %s", RefOf(d).kubectl("rollout resume"))
 	}
 	if f.State != Healthy {
