@@ -34,6 +34,8 @@ func TestNamespaces(t *testing.T) {
 			"all-waits-for-pods-on-hub":  testAllWaitsForHubPods,
 			"a-webhook-follows-its-pods": testWebhookLeavesWithItsPods,
 			"the-policy-is-a-bound":      testNamespaceBounds,
+			"own-workloads-are-unscaled": testAutoscalerOfOwnWorkload,
+			"a-misspelt-key-is-closed":   testMisplacedPolicy,
 			"a-forged-record-is-bound":   testForgedRecord,
 			"the-members-rbac-decides":   testImpersonation,
 			"a-deleted-policy-is-closed": testNamespacePolicyDeleted,
@@ -176,6 +178,35 @@ func testNamespaceBounds(t *testing.T, f *federation, ns string) {
 	f.namespaceUnder(t, ns, "true", "clusters: [{name: b}]")
 	at(f.hub, kind.ConfigMap, ns, "plain").await(t, members, "b: in place")
 	at(f.b.Bed, kind.ConfigMap, ns, "elsewhere").awaitCopy(t)
+}
+
+func testAutoscalerOfOwnWorkload(t *testing.T, f *federation, ns string) {
+	f.a.Apply(t, "", "{apiVersion: v1, kind: Namespace, metadata: {name: "+ns+"}}")
+	f.a.Apply(t, ns, local(deployment("own", 1, "")))
+	f.namespaceUnder(t, ns, "all", "clusters: [{name: a}]")
+	f.hub.Apply(t, ns, `{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: scaler},
+spec: {minReplicas: 3, maxReplicas: 4, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: own}}}`)
+	scalerInA := at(f.a.Bed, kind.HorizontalPodAutoscaler, ns, "scaler")
+	f.hub.AwaitEvent(t, ns, "scaler", "CopyFailed", "the Deployment own is the member's own")
+	testbed.Must(t, scalerInA.is(t, ownName, gone))
+	f.consent(t, ns)
+	scalerInA.awaitCopy(t)
+}
+
+func testMisplacedPolicy(t *testing.T, f *federation, ns string) {
+	namespace := f.namespaceUnder(t, ns, "all", "")
+	namespace.await(t, members, "a: in place; b: in place")
+	f.hub.Apply(t, ns, configMap("typo", "flyball.io/placement-polcy: p"))
+	f.hub.AwaitEvent(t, ns, "typo", "InvalidPlacement", "annotation flyball.io/placement-polcy")
+	testbed.Must(t, at(f.a.Bed, kind.ConfigMap, ns, "typo").is(t, ownName, gone))
+
+	f.hub.Apply(t, ns, configMap("settings", ""))
+	settings := at(f.hub, kind.ConfigMap, ns, "settings")
+	settings.await(t, members, "a: in place; b: in place")
+	namespace.patch(t, `{"metadata":{"labels":{"flyball.io/placement-policy":"p"}}}`)
+	f.hub.AwaitEvent(t, ns, "settings", "InvalidPlacement", "label flyball.io/placement-policy")
+	namespace.patch(t, `{"metadata":{"labels":{"flyball.io/placement-policy":null}}}`)
+	settings.await(t, members, "a: in place; b: in place")
 }
 
 func testForgedRecord(t *testing.T, f *federation, ns string) {

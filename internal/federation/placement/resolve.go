@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -19,10 +20,36 @@ type Policies func(namespace, name string) *v1alpha1.PlacementPolicy
 // PolicyNamespace returns the namespace that holds the policies for objects of this one. "" stands for cluster-scoped objects.
 func PolicyNamespace(namespace string) string { return cmp.Or(namespace, rbac.Namespace) }
 
+// MisplacedPolicy returns the label or annotation by which the object tries in vain to name a policy, or "".
+func MisplacedPolicy(obj metav1.Object) string {
+	resembles := func(key string) bool {
+		return strings.HasPrefix(key, "flyball.io/place") || strings.HasPrefix(key, "flyball.io/polic")
+	}
+	var found []string
+	for key := range obj.GetLabels() {
+		if resembles(key) {
+			found = append(found, "label "+key)
+		}
+	}
+	for key := range obj.GetAnnotations() {
+		if resembles(key) && key != v1alpha1.PolicyAnnotation && key != RecordAnnotation {
+			found = append(found, "annotation "+key)
+		}
+	}
+	if len(found) == 0 {
+		return ""
+	}
+	return slices.Min(found)
+}
+
 // named returns the policy that the object names, or nil if it names none.
 func (find Policies) named(obj metav1.Object) (*v1alpha1.PlacementPolicy, error) {
 	name, named := obj.GetAnnotations()[v1alpha1.PolicyAnnotation]
 	if !named {
+		// To have no policy means to go everywhere.
+		if misplaced := MisplacedPolicy(obj); misplaced != "" {
+			return nil, fmt.Errorf("%s: a policy is named only by the annotation %s", misplaced, v1alpha1.PolicyAnnotation)
+		}
 		return nil, nil
 	}
 	namespace := PolicyNamespace(obj.GetNamespace())

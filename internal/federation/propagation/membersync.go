@@ -210,6 +210,9 @@ func (s memberSync) write(ctx context.Context, desired *desiredState, have *kind
 	if err := s.checkBound(ours); err != nil {
 		return err
 	}
+	if err := s.checkTarget(ctx, have, want); err != nil {
+		return err
+	}
 	if have != nil && kinds.RevisionOf(have) > kinds.RevisionOf(want) {
 		if ours {
 			return nil // The hub's sync holds it once the watch shows it.

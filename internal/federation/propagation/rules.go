@@ -1,10 +1,15 @@
 package propagation
 
 import (
+	"context"
+	"fmt"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flyball-io/flyball/api/v1alpha1"
+	"github.com/flyball-io/flyball/internal/engine/client"
+	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/federation/kinds"
 	"github.com/flyball-io/flyball/internal/federation/placement"
 )
@@ -63,7 +68,10 @@ func (s *hubSync) mayAdopt() bool {
 	if s.key.Namespace == "" {
 		return true
 	}
-	ns := s.home()
+	return consentsToAdoption(s.home())
+}
+
+func consentsToAdoption(ns metav1.Object) bool {
 	if ns == nil {
 		return false
 	}
@@ -100,4 +108,28 @@ func (s memberSync) checkBound(hasCopy bool) error {
 		return errOutOfBounds
 	}
 	return nil
+}
+
+// checkTarget refuses to aim an autoscaler at a workload of the member's own, unless that may be adopted.
+func (s memberSync) checkTarget(ctx context.Context, have, want *kinds.Object) error {
+	if s.kind.name != kinds.Autoscalers || s.Adopt || consentsToAdoption(s.namespace(s.key.Namespace)) {
+		return nil
+	}
+	if have != nil && kinds.SameInSpec(have, want, "scaleTargetRef") {
+		return nil
+	}
+	targetKind, _ := s.snapshot.Load().targetOf(want)
+	if targetKind == nil {
+		return nil
+	}
+	name := kinds.Text(want, "spec", "scaleTargetRef", "name")
+	target, err := client.For(s.member.conn.Client, kind.Metadata(targetKind.resource)).Get(ctx, s.key.Namespace, name)
+	if err != nil {
+		return client.IgnoreGone(err)
+	}
+	if target.GetLabels()[kinds.HubLabel] == s.hubID {
+		return nil
+	}
+	return apierrors.NewBadRequest(fmt.Sprintf("the %s %s is the member's own, and is scaled only if the Namespace has the annotation %s=%s",
+		targetKind.resource.Kind, name, v1alpha1.AdoptAnnotation, v1alpha1.AdoptContents))
 }

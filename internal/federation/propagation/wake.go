@@ -81,6 +81,7 @@ func (c *controller) policyChanged(change loop.Change[*v1alpha1.PlacementPolicy]
 func namespaceRules(ns kind.Object) map[string]string {
 	rules := map[string]string{v1alpha1.FederateLabel: ns.GetLabels()[v1alpha1.FederateLabel]}
 	maps.Copy(rules, ns.GetAnnotations())
+	rules["misplaced"] = placement.MisplacedPolicy(ns)
 	for _, ownState := range []string{placement.RecordAnnotation, kinds.RevisionsAnnotation, kinds.MembersAnnotation} {
 		delete(rules, ownState)
 	}

@@ -170,6 +170,7 @@ func TestMemberReports(t *testing.T) {
 		{"data that stays is at rest", federated("a: in place, stays since it holds data; b: in place"), "healthy: is in place, in a, b @federation-propagation-controller"},
 		{"unreachable before its probes fail", federated("a: in place; b: unreachable"), "waiting: is in place, in a, b (member b waiting: unreachable >Cluster/b → see that its API server is up…"},
 		{"a refusal keeps its semicolon", federated("a: denied: too big; try less; b: in place"), "waiting: is in place, in a, b (member a waiting: denied: too big; try less >ConfigMap/x → change the object…"},
+		{"left as it is", federated("not enabled; run `mend`"), "waiting: is in place, in a, b (placement waiting: not enabled; run `mend`) @federation-propagation-controller"},
 		{"taken", federated("a: has an object of its own by this name; b: in place"), "waiting: is in place, in a, b (member a waiting: has an object of its own by this name >ConfigMap/x → delete the member's object…"},
 	})
 }

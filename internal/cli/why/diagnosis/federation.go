@@ -72,9 +72,16 @@ func Federated(obj Object, unready map[string]bool, last Event) Finding {
 	members := slices.Sorted(maps.Keys(record.Members))
 	f.Message += ", in " + cmp.Or(firstFew(slices.Clone(members)), "no member")
 	if general != "" {
-		f.Causes = []Finding{found(Waiting, "%s", general).about("placement").advise("check its PlacementPolicy and annotations against `kubectl get clusters.flyball.io`")}
+		cause := found(Waiting, "%s", general).about("placement")
+		if !strings.Contains(general, "`") { // Otherwise it has the command that mends it.
+			cause = cause.advise("check its PlacementPolicy and annotations against `kubectl get clusters.flyball.io`")
+		}
+		f.Causes = []Finding{cause}
 	}
 	for _, name := range members {
+		if general != "" && len(lines) == 0 && !unready[name] {
+			continue // The members are left as they are, and the report is only of why.
+		}
 		m := memberLine(lines[name]).about("member " + name)
 		if unready[name] && m.State == Healthy {
 			m = found(Waiting, "is not ready").about(m.Subject)
