@@ -91,8 +91,8 @@ func TestLifecycle(t *testing.T) {
 	step("fail-over, and an upgrade meanwhile", func(t *testing.T) {
 		s.power(t, "stop", picked[0])
 		s.awaitWhole(t, "first", picked[1], spare)
-		// Helm would wait for the last hook to be deleted, and that for the lost member.
-		s.Helm(t, "upgrade", "shop", chart, "--set=edition=third", "--no-hooks")
+		s.Helm(t, "upgrade", "shop", chart, "--set=edition=third")
+		s.expectHookRan(t, "third", picked[1], spare)
 		s.expectRolledOut(t, "third", picked[1], spare)
 	})
 	step("the lost member returns", func(t *testing.T) {

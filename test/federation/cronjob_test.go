@@ -112,3 +112,23 @@ func TestARunInALostMemberIsNotRepeated(t *testing.T) {
 	f.awaitCluster(t, "b", "ClusterReady")
 	testbed.Consistently(t, time.Second, func() error { return f.countJobs(t, ns, 1, 1) })
 }
+
+func TestAHookRunsAgainWhileAMemberIsLost(t *testing.T) {
+	f := federate(t, config.FederationSettings{ProbePeriod: seconds(0.2), ProbeFailures: 2, FailoverAfter: seconds(1)})
+	ns := f.namespace(t)
+	f.setPolicy(t, ns, "replicas: Each")
+	hub, a, b := f.everywhere(kind.Job, ns, "migrate")
+	run := func(image string) {
+		hub.awaitGone(t)
+		f.hub.Apply(t, ns, fmt.Sprintf(`{apiVersion: batch/v1, kind: Job, metadata: {name: migrate, %s, annotations: {helm.sh/hook: pre-upgrade, %s}},
+spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: %s}]}}}}`, optIn, underP, image))
+		a.await(t, stagedImage, image)
+	}
+	run("first")
+	b.awaitCopy(t)
+	f.b.cut()
+	hub.delete(t)
+	run("second")
+	f.b.mend()
+	b.awaitGone(t)
+}

@@ -18,7 +18,7 @@ import (
 
 // ownPages describe the front ends, whose flags are those of another program.
 var ownPages = map[string]string{
-	"kube-controller-manager": "kube-controller-manager.md", "kro": "kro.md", "federation-controller-manager": "federation.md#coming-from-federation-v1",
+	"kube-controller-manager": "kube-controller-manager.md", "kro": "kro.md", "federation-controller-manager": "federation-v1.md",
 }
 
 func TestReference(t *testing.T) {

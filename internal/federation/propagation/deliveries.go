@@ -131,7 +131,7 @@ type deliveries struct {
 type objectDeliveries struct {
 	uid      types.UID
 	byMember map[string]delivery
-	// versions are the earlier contents that have been read. One that is not stored has nil.
+	// versions are the contents that have been read or stored. One that is not stored has nil.
 	versions map[string]stages.Content
 }
 

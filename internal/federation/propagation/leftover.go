@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/flyball-io/flyball/internal/federation/kinds"
 )
 
 // leftover is a copy of an earlier object of the name. If it was orphaned, the new object takes it back with its replicas
@@ -14,6 +16,8 @@ type leftover struct {
 	noticed time.Time
 	// exists is the result of the live read, once checked is set.
 	checked, exists bool
+	// spent marks an earlier run of a hook. That is deleted, since the new one must run.
+	spent bool
 }
 
 // hideLeftovers takes those that no live read has found out of the observations. It asks for the reads that are
@@ -23,9 +27,10 @@ func (s *hubSync) hideLeftovers() (wait time.Duration) {
 		if seen.copy == nil || s.hasCopy(name) {
 			continue
 		}
+		spent := s.kind.Division == kinds.Parts && kinds.IsHook(s.obj) && !s.revisions.Newer(name, seen.copy)
 		l := s.deliveries.update(s.key, name, func(d *delivery) {
 			if d.leftover.uid != seen.copy.GetUID() {
-				d.leftover = leftover{uid: seen.copy.GetUID(), noticed: s.now}
+				d.leftover = leftover{uid: seen.copy.GetUID(), noticed: s.now, spent: spent}
 			}
 		}).leftover
 		switch {
@@ -49,10 +54,17 @@ func (s memberSync) checkLeftover(ctx context.Context, l leftover) error {
 	if err != nil {
 		return err
 	}
+	exists := ours && obj.GetUID() == l.uid && obj.GetDeletionTimestamp() == nil
+	if exists && l.spent {
+		if _, err := s.remove(ctx); err != nil {
+			return err
+		}
+		exists = false
+	}
 	s.update(func(d *delivery) {
 		if d.leftover == l {
 			d.leftover.checked = true
-			d.leftover.exists = ours && obj.GetUID() == l.uid && obj.GetDeletionTimestamp() == nil
+			d.leftover.exists = exists
 		}
 	})
 	s.env.Wake(s.key)

@@ -137,7 +137,7 @@ func (s *hubSync) removeCopies(ctx context.Context) error {
 	for _, m := range s.snapshot.members {
 		_, recorded := s.oldRecord.Members[m.Name]
 		mayHoldCopy := recorded || s.hasCopy(m.Name) || s.deliveries.get(s.key, m.Name).desired != nil
-		if !mayHoldCopy {
+		if !mayHoldCopy || s.leavesHookIn(m) {
 			continue
 		}
 		status := s.requestRemoval(&out, m.Name)
@@ -156,6 +156,17 @@ func (s *hubSync) removeCopies(ctx context.Context) error {
 	message := "waiting for the copies to go from " + strings.Join(waiting, ", ")
 	s.warn(reasonRemoving, "%s", message)
 	return s.publish(ctx, outcome{record: s.oldRecord, report: kinds.Report{Reason: reasonRemoving, Message: message}})
+}
+
+// leavesHookIn reports whether the object is a hook, and the member has been away too long to wait for. A tool deletes a
+// hook before it runs it again, so no upgrade could be made until the member returned.
+func (s *hubSync) leavesHookIn(m *memberCluster) bool {
+	if m.Ready || !kinds.IsHook(s.obj) {
+		return false
+	}
+	wait := m.Since.Add(s.FailoverAfter).Sub(s.now)
+	s.wakeAfter(wait)
+	return wait <= 0
 }
 
 // release takes federation's finalizer off the object and, if it stays, everything else that federation put there.

@@ -65,9 +65,9 @@ func (s *hubSync) stage(ctx context.Context, rules placement.Rules, next *plan, 
 	} else {
 		revisionOf = s.lead(next.staging, rules.Staging, state, content, copies)
 	}
-	state = next.staging.state
-	if version := content.Version(state.Salt); state.Stored(version) && !old.Stored(version) {
-		if err := s.history(state).Save(ctx, content); err != nil {
+	// A first version is stored after its salt, or each attempt would leave one behind. Writing the state wakes the key.
+	if begun {
+		if err := s.keepVersion(ctx, old, next.staging.state, content); err != nil {
 			return false, err
 		}
 	}

@@ -3,7 +3,7 @@
 // # Versions and revisions
 //
 // An object's content is all of it but its metadata, its status and its replicas. Each content has a version, and is stored
-// beside the object before anything names it. (history.go) So a member that waits can always be given its copy again.
+// beside the object before a rollout names it. (history.go) So a member that waits can always be given its copy again.
 //
 // A revision is a version of the object together with a version of each ConfigMap, Secret and Service that its pods use. Those
 // are its followers, and it is their leader. A follower has no rollout of its own. Each member gets the version that its
