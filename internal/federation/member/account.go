@@ -35,6 +35,7 @@ func (a Access) Rights() []rbac.Right {
 		// These are for `flyball why`, `get all` and `logs`.
 		rbac.May(kind.ReplicationController, read...),
 		rbac.May(kind.Event, read...),
+		rbac.May(kind.Lease, read...),
 		rbac.May(kind.Pod, rbac.Get).Sub("log"),
 	}
 	for _, name := range append(slices.Clone(a.Resources), kinds.ServiceAccounts) {
