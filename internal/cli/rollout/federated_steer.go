@@ -32,7 +32,7 @@ func (f *federated) pause(ctx context.Context, page *output.Page) error {
 func (f *federated) resume(ctx context.Context, page *output.Page) error {
 	objects, err := f.readStaged(ctx)
 	for _, o := range objects {
-		if !o.state.Paused && o.state.Phase != stages.Halted {
+		if !o.state.Stopped() {
 			page.Line("%s is neither paused nor halted", o.reference)
 			continue
 		}

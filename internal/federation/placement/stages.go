@@ -2,6 +2,7 @@ package placement
 
 import (
 	"fmt"
+	"hash/fnv"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -57,6 +58,15 @@ func parseStaging(field string, rollout *v1alpha1.Rollout) (*Staging, error) {
 	s.stages = append(s.stages, Stage{MaxConcurrent: int(rollout.MaxConcurrent)})
 	s.selectors = append(s.selectors, labels.Everything())
 	return s, nil
+}
+
+// Layout identifies the stages' order, selectors and approvals.
+func (s *Staging) Layout() string {
+	sum := fnv.New32a()
+	for i, stage := range s.stages {
+		fmt.Fprintln(sum, s.selectors[i], stage.Approval)
+	}
+	return fmt.Sprintf("%x", sum.Sum32())
 }
 
 // Stages puts each member in the first stage that selects it. There is always one stage.

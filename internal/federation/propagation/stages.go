@@ -116,7 +116,7 @@ func (s *hubSync) lead(st *staging, policy *placement.Staging, state stages.Stat
 		clusters = append(clusters, s.observed[name].Cluster)
 		in.Observed[name] = s.observeTarget(name, state, now)
 	}
-	in.Stages = policy.Stages(clusters)
+	in.Stages, in.Layout = policy.Stages(clusters), policy.Layout()
 	state, wait = state.Advance(in)
 	s.wakeAfter(wait)
 	st.state = state

@@ -27,7 +27,9 @@ type Observed struct {
 
 // Situation is what Advance depends on.
 type Situation struct {
-	Stages   []placement.Stage
+	Stages []placement.Stage
+	// Layout changes with the stages' order, selectors and approvals.
+	Layout   string
 	Deadline time.Duration
 	// Observed has each member of the stages.
 	Observed map[string]Observed
@@ -45,6 +47,11 @@ func (s State) Advance(in Situation) (_ State, wait time.Duration) {
 		return s, 0
 	}
 	r := rollout{State: s.clone(), in: in}
+	if r.Layout != "" && r.Layout != in.Layout {
+		// The stages' numbers no longer say which were passed or approved.
+		r.Stage, r.Approved, r.SoakSince = 0, 0, time.Time{}
+	}
+	r.Layout = in.Layout
 	r.Stage = min(r.Stage, len(in.Stages)-1)
 	maps.DeleteFunc(r.Members, func(name string, _ Member) bool {
 		_, held := in.Observed[name]
@@ -92,8 +99,11 @@ func (r *rollout) halt(member, why string) {
 func (r *rollout) observe(name string) {
 	m, seen := r.Members[name], r.in.Observed[name]
 	needed := seen.Wanted
-	if m.Up {
+	if m.Up && m.Pods > 0 {
 		needed = min(needed, m.Pods) // Pods that a later scale has added say nothing about the revision.
+	}
+	if r.Tried == "" && seen.Wanted > 0 && slices.Contains(r.in.Stages[r.Stage].Members, name) {
+		r.Tried = name
 	}
 	switch {
 	case seen.Unreachable || r.in.Suspended:
@@ -154,6 +164,12 @@ func (r *rollout) step() bool {
 	unreached := func(name string) bool { return !r.reached(name) }
 	next := members(stages[:r.Stage+1], func(name string) bool { return unreached(name) && !r.in.Observed[name].Unreachable })
 	protected := len(members(stages, unreached)) > 0
+	reachable := members(stages, func(name string) bool { return !r.in.Observed[name].Unreachable })
+	// The revision may itself be why its pods are out of sight.
+	unproven := r.Tried != "" && protected && len(busy) == 0 && !slices.ContainsFunc(reachable, r.runs)
+	if !unproven {
+		r.UnprovenSince = time.Time{}
+	}
 	where := fmt.Sprintf("stage %d of %d", r.Stage+1, len(stages))
 	switch {
 	case r.Phase == Halted && (protected || len(busy) > 0):
@@ -166,6 +182,10 @@ func (r *rollout) step() bool {
 		r.set(Paused, "at %s", where)
 	case stage.Approval && r.Approved <= r.Stage && len(members(stages[r.Stage:], unreached)) > 0:
 		r.set(WaitingForApproval, "%s needs approval to begin", where)
+	case unproven:
+		r.awaitProof(where)
+	case len(reachable) == 0 && len(r.in.Observed) > 0:
+		r.set(Progressing, "%s: no member can be reached", where)
 	case len(next) > 0 && (stage.MaxConcurrent == 0 || len(busy) < stage.MaxConcurrent):
 		r.Members[next[0]] = Member{Revision: r.Target().Number, Since: r.in.Now}
 		r.SoakSince = time.Time{}
@@ -185,9 +205,33 @@ func (r *rollout) step() bool {
 	return false
 }
 
-// soaks reports whether an available stage has yet to stay so. One without a member that can be seen has nothing to show.
+// runs reports whether the member has available pods of the target.
+func (r *rollout) runs(member string) bool {
+	m := r.Members[member]
+	return r.reached(member) && m.Up && m.Pods > 0
+}
+
+// awaitProof waits for some member to show pods of the target again, and halts if none does.
+func (r *rollout) awaitProof(where string) {
+	if r.UnprovenSince.IsZero() {
+		r.UnprovenSince = r.in.Now
+	}
+	why := "had the revision and has no replicas left"
+	if r.in.Observed[r.Tried].Unreachable {
+		why = "had the revision and has become unreachable"
+	}
+	why += ", and no other member runs it"
+	if r.over(r.UnprovenSince, r.in.Deadline) {
+		r.halt(r.Tried, why)
+		return
+	}
+	r.set(Progressing, "%s: %s %s; resume goes on without it", where, r.Tried, why)
+}
+
+// soaks reports whether an available stage has yet to stay so. One without a member that can be seen begins no soak.
 func (r *rollout) soaks(stage placement.Stage) bool {
-	if stage.Soak == 0 || !slices.ContainsFunc(stage.Members, func(name string) bool { return !r.in.Observed[name].Unreachable }) {
+	seen := slices.ContainsFunc(stage.Members, func(name string) bool { return !r.in.Observed[name].Unreachable })
+	if stage.Soak == 0 || (!seen && r.SoakSince.IsZero()) {
 		return false
 	}
 	if r.SoakSince.IsZero() {
@@ -199,7 +243,7 @@ func (r *rollout) soaks(stage placement.Stage) bool {
 func (r *rollout) complete() {
 	r.Revisions[len(r.Revisions)-1].Good = true
 	r.Stable = r.Target().Number
-	r.Members = nil
+	r.Members, r.Layout = nil, ""
 	r.Progress = Progress{Phase: Complete}
 	r.wait = 0
 	r.prune()

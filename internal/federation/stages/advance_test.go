@@ -54,7 +54,7 @@ func (f *fleet) advance() {
 	if !ok {
 		f.t.Fatalf("cannot read %s", f.state)
 	}
-	f.state, _ = state.Advance(Situation{Stages: f.stages, Deadline: time.Hour, Observed: f.seen, Now: f.now, Due: time.Time.Add})
+	f.state, _ = state.Advance(Situation{Stages: f.stages, Layout: fmt.Sprint(len(f.stages)), Deadline: time.Hour, Observed: f.seen, Now: f.now, Due: time.Time.Add})
 }
 
 // expect advances, and checks the phase and each member's version.
@@ -149,6 +149,73 @@ func TestAnUnreachableMemberIsSkippedAndCatchesUp(t *testing.T) {
 	f.expect("WaitingForApproval v2 v2 v2 v1")
 	f.state.Approved = 3
 	f.expect("Complete v2 v2 v2 v2")
+}
+
+func TestARevisionWhosePodsVanishGoesNoFurther(t *testing.T) {
+	for name, vanish := range map[string]func(*fleet){
+		"its member becomes unreachable": func(f *fleet) { f.seen["a"] = Observed{Unreachable: true} },
+		"its replicas move elsewhere":    func(f *fleet) { f.seen["a"] = Observed{} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFleet(t, stageOf("a"), stageOf("b"))
+			f.edit("v2")
+			f.expect("Progressing v2 v1")
+			vanish(f)
+			f.expect("Progressing v2 v1")
+			f.pass(time.Hour - time.Second)
+			f.seen["a"] = rolling
+			f.expect("Progressing v2 v1")
+			vanish(f)
+			f.expect("Progressing v2 v1")
+			if f.state.Resumed().UnprovenSince != (time.Time{}) {
+				t.Error("resume has to wait for the halt")
+			}
+			f.pass(time.Hour)
+			f.expect("Halted v2 v1")
+			f.state = f.state.Resumed()
+			f.expect("Progressing v2 v2")
+		})
+	}
+}
+
+func TestAnOutageOfAllMembersPassesNoStage(t *testing.T) {
+	f := newFleet(t, stageOf("a"), stageOf("b"))
+	f.seen["a"], f.seen["b"] = Observed{Unreachable: true}, Observed{Unreachable: true}
+	f.edit("v2")
+	f.expect("Progressing v1 v1")
+	f.seen["a"], f.seen["b"] = rolling, rolling
+	f.expect("Progressing v2 v1")
+}
+
+func TestAnOutageDoesNotShortenASoak(t *testing.T) {
+	f := newFleet(t, stageOf("a"), placement.Stage{Members: []string{"b"}, Soak: time.Minute}, stageOf("c"))
+	f.edit("v2")
+	f.seen["a"], f.seen["b"] = up, up
+	f.expect("Soaking v2 v2 v1")
+	f.seen["b"] = Observed{Unreachable: true}
+	f.expect("Soaking v2 v2 v1")
+	f.pass(time.Minute)
+	f.expect("Progressing v2 v2 v2")
+}
+
+func TestAMembersFirstPodsAreWaitedFor(t *testing.T) {
+	f := newFleet(t, placement.Stage{Members: []string{"a"}, Soak: time.Minute}, stageOf("b"))
+	f.edit("v2")
+	f.seen["a"] = Observed{}
+	f.expect("Soaking v2 v1")
+	f.seen["a"] = Observed{Wanted: 2}
+	f.pass(time.Minute)
+	f.expect("Progressing v2 v1")
+}
+
+func TestAnEditOfTheStagesPassesNoApproval(t *testing.T) {
+	approval := placement.Stage{Members: []string{"b"}, Approval: true}
+	f := newFleet(t, stageOf("a"), approval, stageOf("c"))
+	f.edit("v2")
+	f.seen["a"] = up
+	f.expect("WaitingForApproval v2 v1 v1")
+	f.stages = []placement.Stage{approval, stageOf("a c")}
+	f.expect("WaitingForApproval v1 v2 v1")
 }
 
 func TestGoingBack(t *testing.T) {

@@ -40,6 +40,8 @@ type State struct {
 	Follows []string `json:"follows,omitempty"`
 
 	Members map[string]Member `json:"members,omitempty"`
+	// Layout is that of the stages which Progress counts.
+	Layout string `json:"layout,omitempty"`
 	// Paused outlasts the revision.
 	Paused bool `json:"paused,omitempty"`
 	Undo   Undo `json:"undo,omitzero"`
@@ -58,6 +60,10 @@ type Progress struct {
 	SoakSince time.Time `json:"soakSince,omitzero"`
 	// Interruptions counts the soaks of this stage that were cut short.
 	Interruptions int `json:"interruptions,omitempty"`
+	// Tried is the first member of this stage that was seen with the revision and with replicas. UnprovenSince, unless zero,
+	// is since when no member that can be reached has had any.
+	Tried         string    `json:"tried,omitempty"`
+	UnprovenSince time.Time `json:"unprovenSince,omitzero"`
 }
 
 // Revision is what a member holds of an object and its followers.
@@ -190,11 +196,16 @@ func (s State) UndoTarget() (Revision, error) {
 	return Revision{}, fmt.Errorf("no good revision is kept before revision %d", s.Stable)
 }
 
+// Stopped reports whether Resumed would make a difference.
+func (s State) Stopped() bool {
+	return s.Paused || s.Phase == Halted || !s.UnprovenSince.IsZero()
+}
+
 // Resumed lifts a pause and a halt, and gives each member its whole time again.
 func (s State) Resumed() State {
 	s = s.clone()
 	s.Paused = false
-	if s.Phase != Halted && s.Phase != Paused {
+	if s.Phase != Halted && s.Phase != Paused && s.UnprovenSince.IsZero() {
 		return s
 	}
 	s.Progress = Progress{Phase: Progressing, Message: "resumed", Stage: s.Stage, Approved: s.Approved}
