@@ -3,6 +3,8 @@ package federation
 import (
 	"cmp"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -23,6 +25,10 @@ func TestStages(t *testing.T) {
 			"an edit that comes with the stages does not slip by":   testEditWithStages,
 			"an object that no workload uses has stages of its own": testStagesOfItsOwn,
 			"a ConfigMap outlasts its deletion where members wait":  testDeletionWaitsForStages,
+			"and the undo of the rollout that deleted it":           testUndoKeepsDeleted,
+			"kubectl replace loses no version":                      testReplaceKeepsStages,
+			"an undo takes along those that share the settings":     testUndoOfSharedSettings,
+			"a DaemonSet that loses its pods goes no further":       testDaemonSetWithoutPods,
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
@@ -150,12 +156,102 @@ func testStagesOfItsOwn(t *testing.T, f *federation, ns string) {
 	}
 }
 
-func testDeletionWaitsForStages(t *testing.T, f *federation, ns string) {
-	using := func(name string) string {
-		return strings.Replace(deployment("web", 2, underP), "spec: {containers", "spec: {volumes: [{name: v, configMap: {name: "+name+"}}], containers", 1)
+func webUsing(configMap string) string {
+	return strings.Replace(deployment("web", 2, underP), "spec: {containers", "spec: {volumes: [{name: v, configMap: {name: "+configMap+"}}], containers", 1)
+}
+
+func testUndoKeepsDeleted(t *testing.T, f *federation, ns string) {
+	hub, a, _ := f.stagedWeb(t, ns, "replicas: Each, "+aThenB(""), configMap("old", "")+"---\n"+webUsing("old"))
+	old, _, oldInB := f.everywhere(kind.ConfigMap, ns, "old")
+	oldInB.awaitCopy(t)
+	uid := oldInB.read(t, "{.metadata.uid}")
+	f.hub.Apply(t, ns, configMap("new", "")+"---\n"+webUsing("new"))
+	a.await(t, "{..configMap.name}", "new")
+	old.delete(t)
+	f.hub.AwaitEvent(t, ns, "old", "WaitingForMembers", "the rollout of deployments.apps/web")
+	f.expect(t, 0, "rollout undo deploy/web -n "+ns, "configmaps/old has been deleted")
+	old.awaitGone(t)
+	testbed.Must(t, oldInB.is(t, "{.metadata.uid}", uid))
+
+	f.hub.Apply(t, ns, configMap("old", ""))
+	f.awaitQuiet(t, ns)
+	a.run(t, 2)
+	oldInB.await(t, `{.metadata.annotations.flyball\.io/source}`, old.read(t, "{.metadata.uid}"))
+	hub.delete(t)
+	old.delete(t)
+	oldInB.awaitGone(t)
+}
+
+func testReplaceKeepsStages(t *testing.T, f *federation, ns string) {
+	replace := func(manifest string) {
+		file := filepath.Join(t.TempDir(), "manifest.yaml")
+		testbed.Must(t, os.WriteFile(file, []byte(manifest), 0o600))
+		f.hub.Kubectl(t, "replace", "-n", ns, "-f", file)
 	}
-	_, a, b := f.stagedWeb(t, ns, "replicas: Each, "+aThenB(""), configMap("old", "")+"---\n"+using("old"))
-	f.hub.Apply(t, ns, configMap("new", "")+"---\n"+using("new"))
+	hub, a, b := f.stagedWeb(t, ns, "replicas: Each, "+aThenB(""), configMap("c", "")+"---\n"+webUsing("c"))
+	settings, inA, inB := f.everywhere(kind.ConfigMap, ns, "c")
+	inB.awaitCopy(t)
+	f.awaitQuiet(t, ns)
+	replace(configMap("c", ""))
+	settings.await(t, members, "a: in place; b: in place")
+	f.expect(t, 0, "rollout status --watch=false deploy/web -n "+ns, "revision 1: Complete")
+
+	unchanged, good := inB.read(t, "{.metadata.resourceVersion}"), inB.read(t, "{.data.k}")
+	settings.patch(t, `{"data":{"k":"bad"}}`)
+	inA.await(t, "{.data.k}", "bad")
+	replace(strings.Replace(webUsing("c"), firstImage, "bad", 1))
+	a.await(t, stagedImage, "bad")
+	f.expect(t, 0, "rollout undo deploy/web -n "+ns, "back at revision 1")
+	a.await(t, stagedImage, firstImage)
+	inA.await(t, "{.data.k}", good)
+	testbed.Must(t, cmp.Or(hub.is(t, stagedImage, firstImage), b.is(t, stagedImage, firstImage), inB.is(t, "{.metadata.resourceVersion}", unchanged)))
+}
+
+func testUndoOfSharedSettings(t *testing.T, f *federation, ns string) {
+	idle := strings.NewReplacer("web", "api", "replicas: 2", "replicas: 0").Replace(webUsing("c"))
+	_, a, b := f.stagedWeb(t, ns, "replicas: Each, "+aThenB("approval: true"), configMap("c", "")+"---\n"+webUsing("c")+"---\n"+idle)
+	settings, _, inB := f.everywhere(kind.ConfigMap, ns, "c")
+	_, apiInA, apiInB := f.everywhere(kind.Deployment, ns, "api")
+	rollOut := func(web, api object) {
+		web.await(t, "{.metadata.generation}", "2")
+		api.await(t, "{.metadata.generation}", "2")
+		web.run(t, 2)
+		api.setStatus(t, `{"observedGeneration":2}`)
+	}
+	inB.awaitCopy(t)
+	f.awaitQuiet(t, ns)
+	settings.patch(t, `{"data":{"k":"bad"}}`)
+	rollOut(a, apiInA)
+	f.expect(t, 3, "rollout status --timeout=60s cm/c -n "+ns, "WaitingForApproval")
+	f.expect(t, 0, "rollout approve cm/c -n "+ns)
+	rollOut(b, apiInB)
+	f.expect(t, 0, "rollout status --timeout=60s cm/c -n "+ns, "Complete")
+
+	f.expect(t, 0, "rollout undo deploy/web -n "+ns, "deployment/api goes back to revision 1 too")
+	inB.await(t, "{.data.k}", "hub")
+}
+
+func testDaemonSetWithoutPods(t *testing.T, f *federation, ns string) {
+	f.setPolicy(t, ns, aThenB(""))
+	f.hub.Apply(t, ns, strings.NewReplacer("kind: Deployment", "kind: DaemonSet", "replicas: 2", "").Replace(deployment("web", 2, underP)))
+	hub, a, b := f.everywhere(kind.DaemonSet, ns, "web")
+	a.awaitCopy(t)
+	b.awaitCopy(t)
+	a.setStatus(t, `{"observedGeneration":1,"desiredNumberScheduled":1,"updatedNumberScheduled":1,"numberAvailable":1}`)
+	hub.await(t, "{.status.desiredNumberScheduled}", "1")
+	hub.patch(t, `{"spec":{"template":{"spec":{"nodeSelector":{"misspelt":"true"}}}}}`)
+	a.await(t, "{.metadata.generation}", "2")
+	a.setStatus(t, `{"observedGeneration":2,"desiredNumberScheduled":0,"updatedNumberScheduled":0,"numberAvailable":0}`)
+	f.awaitQuiet(t, ns)
+	f.expect(t, 3, "rollout status --watch=false ds/web -n "+ns, "a had the revision and has no replicas left")
+	testbed.Must(t, b.is(t, "{.metadata.generation}", "1"))
+	f.expect(t, 0, "rollout resume ds/web -n "+ns, "is resumed")
+	b.await(t, "{.metadata.generation}", "2")
+}
+
+func testDeletionWaitsForStages(t *testing.T, f *federation, ns string) {
+	_, a, b := f.stagedWeb(t, ns, "replicas: Each, "+aThenB(""), configMap("old", "")+"---\n"+webUsing("old"))
+	f.hub.Apply(t, ns, configMap("new", "")+"---\n"+webUsing("new"))
 	a.await(t, "{..configMap.name}", "new")
 	old, _, oldInB := f.everywhere(kind.ConfigMap, ns, "old")
 	old.delete(t)

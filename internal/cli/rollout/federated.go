@@ -37,6 +37,9 @@ type reference struct {
 
 func (r reference) String() string { return strings.ToLower(r.resource.Kind) + "/" + r.name }
 
+// key is how a state names the object, as "secrets/NAME".
+func (r reference) key() string { return r.resource.String() + "/" + r.name }
+
 // hubObject is an object as it has just been read.
 type hubObject struct {
 	reference

@@ -11,6 +11,7 @@ import (
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flyball-io/flyball/internal/cli/output"
 	"github.com/flyball-io/flyball/internal/federation/stages"
@@ -119,10 +120,11 @@ func (f *federated) undo(ctx context.Context, page *output.Page, c *choice) erro
 			page.Line("%s is back at revision %d; change your files too, since they still have the edit", o.reference, to.Number)
 		}
 	}
-	if c.dryRun {
-		return nil
+	others, err := f.sharers(ctx, objects, reverts, page)
+	if err != nil || c.dryRun {
+		return err
 	}
-	for _, o := range objects {
+	for _, o := range append(objects, others...) {
 		if err := f.setState(ctx, o, o.state); err != nil {
 			return err
 		}
@@ -133,6 +135,38 @@ func (f *federated) undo(ctx context.Context, page *output.Page, c *choice) erro
 		}
 	}
 	return nil
+}
+
+// sharers returns the other workloads that use what is reverted, each with an undo of only that. Their stages would
+// otherwise keep the undone settings in the members.
+func (f *federated) sharers(ctx context.Context, named []hubObject, reverts []revert, page *output.Page) (others []hubObject, _ error) {
+	versions, leaders := map[string]string{}, sets.New[string]()
+	for _, r := range reverts {
+		versions[r.key()] = r.version
+		leaders.Insert(r.state.Follows...)
+	}
+	for _, o := range named {
+		leaders.Delete(o.key())
+	}
+	for _, name := range sets.List(leaders) {
+		o, err := f.getNamed(ctx, name)
+		if err != nil && !apierrors.IsNotFound(err) {
+			return nil, err
+		}
+		if !o.staged {
+			continue
+		}
+		to, found := o.state.GoodWith(versions)
+		switch {
+		case !found:
+			page.Line("%s shares what goes back, and has other edits, so members get that only with its stages", o.reference)
+		case to.Number != o.state.Target().Number:
+			page.Line("%s goes back to revision %d too, since it shares what does", o.reference, to.Number)
+			o.state.Undo = stages.Undo{Revision: to.Number}
+			others = append(others, o)
+		}
+	}
+	return others, nil
 }
 
 // undoTarget returns the revision of the number or, given 0, the last good one.
@@ -156,7 +190,8 @@ func (f *federated) undoTarget(ctx context.Context, o hubObject, number int64) (
 // revert is a merge patch that gives an object an earlier content.
 type revert struct {
 	hubObject
-	patch []byte
+	version string
+	patch   []byte
 }
 
 // revertsTo returns what gives the followers, and then the object, their content of the revision.
@@ -166,7 +201,7 @@ func (f *federated) revertsTo(ctx context.Context, o hubObject, to stages.Revisi
 			return nil
 		}
 		patch, err := f.patchTo(ctx, o, version)
-		reverts = append(reverts, revert{o, patch})
+		reverts = append(reverts, revert{o, version, patch})
 		return err
 	}
 	for _, named := range slices.Sorted(maps.Keys(to.Uses)) {
@@ -177,7 +212,7 @@ func (f *federated) revertsTo(ctx context.Context, o hubObject, to stages.Revisi
 		case apierrors.IsForbidden(err) && unchanged:
 		case apierrors.IsNotFound(err) || (err == nil && follower.obj.GetDeletionTimestamp() != nil):
 			if version != "" {
-				page.Line("%s has been deleted since; create it again", named)
+				page.Line("%s has been deleted from the hub since; create it again", named)
 			}
 		case err != nil:
 			return nil, err

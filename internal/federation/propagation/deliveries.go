@@ -133,6 +133,8 @@ type objectDeliveries struct {
 	byMember map[string]delivery
 	// versions are the contents that have been read or stored. One that is not stored has nil.
 	versions map[string]stages.Content
+	// stages is the state that was last stored on the object.
+	stages stages.State
 }
 
 // track starts to keep the object's deliveries, and drops those of an earlier object of the name.

@@ -166,3 +166,14 @@ func (s *hubSync) heldByLeader() string {
 	}
 	return ""
 }
+
+// heldPrefix begins the report of a deleted object that is held by a leader.
+const heldPrefix = "the copies stay until the rollout of "
+
+// neededAgain reports whether the rollout that held a deleted object has gone back to a revision that uses it. The delete
+// was then part of what has been undone.
+func (s *hubSync) neededAgain() bool {
+	_, report := kinds.ReadReport(s.obj, s.oldRecord)
+	goesBack := func(l stages.Leader) bool { return !l.Unfinished() && len(l.Members) > 0 }
+	return strings.Contains(report, heldPrefix) && slices.ContainsFunc(s.snapshot.leadersOf(s.kind, s.obj), goesBack)
+}

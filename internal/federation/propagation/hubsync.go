@@ -78,7 +78,8 @@ func (s *hubSync) run(ctx context.Context) error {
 	for _, workload := range dependents {
 		needed = needed.Union(sets.KeySet(recordOf(workload).Members))
 	}
-	if err := s.load(ctx, len(dependents) > 0 || s.awaitsFirstSync(s.kind, s.key)); err != nil {
+	_, wasStaged := s.deliveries.lastStages(s.key)
+	if err := s.load(ctx, wasStaged || len(dependents) > 0 || s.awaitsFirstSync(s.kind, s.key)); err != nil {
 		return err
 	}
 	if s.obj == nil {
@@ -92,6 +93,7 @@ func (s *hubSync) run(ctx context.Context) error {
 	followsWorkload := len(dependents) > 0 && !v1alpha1.OptsOut(s.obj)
 	wanted := !s.hubOnly() && (inItself || followsWorkload) && !s.withheld()
 	if !hasFinalizer(s.obj) && !s.mayBegin(wanted) {
+		s.deliveries.forget(s.key)
 		return nil
 	}
 	shrinks := !needed.IsSuperset(sets.KeySet(s.oldRecord.Members))

@@ -190,6 +190,7 @@ func (s *hubSync) writeRecord(ctx context.Context, next plan) (err error) {
 	}
 	s.warnOfHubPods()
 	before := s.obj
+	old, _ := s.storedStages()
 	s.obj, err = s.edit(ctx, func(obj *kinds.Object) {
 		reconcile.AddFinalizer(obj, v1alpha1.FederationFinalizer)
 		reconcile.RemoveFinalizer(obj, handbackFinalizer)
@@ -206,12 +207,14 @@ func (s *hubSync) writeRecord(ctx context.Context, next plan) (err error) {
 			kinds.SetSpec(obj, "replicas", next.total)
 		}
 	})
+	if err == nil && next.staging != nil {
+		s.deliveries.rememberStages(s.key, next.staging.state)
+	}
 	if err != nil || s.obj == before {
 		return err
 	}
 	loop.Log(ctx).Info("placed", "members", slices.Sorted(maps.Keys(next.record.Members)))
-	old, _ := stateOf(before)
-	state, _ := stateOf(s.obj)
+	state, _ := s.storedStages()
 	return s.dropVersions(ctx, old, state)
 }
 

@@ -35,7 +35,10 @@ func (s *hubSync) finalize(ctx context.Context) error {
 	orphanedWithNamespace := ns != nil && hasFinalizer(ns) && orphaning(ns)
 	if !orphaning(s.obj) && !orphanedWithNamespace && !s.detached(ns) {
 		if leader := s.heldByLeader(); leader != "" {
-			return s.freeze(ctx, reasonRemoving, "the copies stay until the rollout of "+leader+" has ended, since members that wait may need them")
+			return s.freeze(ctx, reasonRemoving, heldPrefix+leader+" has ended, since members that wait may need them")
+		}
+		if s.neededAgain() {
+			return s.release(ctx)
 		}
 		return s.removeCopies(ctx)
 	}

@@ -44,13 +44,14 @@ func (st *staging) awaited(member string) string {
 // reports false if it must first see the members.
 func (s *hubSync) stage(ctx context.Context, rules placement.Rules, next *plan, copies map[string]*kinds.Object) (decided bool, _ error) {
 	next.staging = &staging{waiting: map[string]string{}}
+	old, begun := s.storedStages()
 	leaders := s.snapshot.leadersOf(s.kind, s.obj)
+	leaders = append(leaders, s.replacedLeaders(old)...)
 	if !kinds.Staged(s.kind.name) || (rules.Staging == nil && len(leaders) == 0) {
 		return true, nil
 	}
 	base := s.kind.Copy(s.obj, next.record)
 	content := stages.ContentOf(base)
-	old, begun := stateOf(s.obj)
 	state := old
 	if !begun {
 		if wait := s.awaitHolders(); wait > 0 {
@@ -144,6 +145,9 @@ func (s *hubSync) observeTarget(member string, state stages.State, now time.Time
 		return stages.Observed{Unseen: true}
 	case markOf(seen.copy) != state.Target().Mark():
 		o := stages.Observed{Lacks: "does not have the revision"}
+		if s.obj.GetKind() == "DaemonSet" && seen.copy != nil {
+			o.Wanted = s.kind.Pods(seen.copy).Wanted // The revision may itself take its pods away.
+		}
 		ofTarget := d.desired != nil && markOf(d.desired.copy) == state.Target().Mark()
 		if refusal == "" || !ofTarget {
 			return o

@@ -196,6 +196,22 @@ func (s State) UndoTarget() (Revision, error) {
 	return Revision{}, fmt.Errorf("no good revision is kept before revision %d", s.Stable)
 }
 
+// GoodWith returns the newest good revision that the target would equal if its followers had these versions.
+func (s State) GoodWith(versions map[string]string) (Revision, bool) {
+	want := s.clone().Target()
+	for key, version := range versions {
+		if _, used := want.Uses[key]; used {
+			want.Uses[key] = version
+		}
+	}
+	for _, r := range slices.Backward(s.Revisions) {
+		if r.Good && r.sameContent(want) {
+			return r, true
+		}
+	}
+	return Revision{}, false
+}
+
 // Stopped reports whether Resumed would make a difference.
 func (s State) Stopped() bool {
 	return s.Paused || s.Phase == Halted || !s.UnprovenSince.IsZero()
