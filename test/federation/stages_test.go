@@ -228,7 +228,8 @@ func testUndoOfSharedSettings(t *testing.T, f *federation, ns string) {
 	f.expect(t, 0, "rollout status --timeout=60s cm/c -n "+ns, "Complete")
 
 	f.expect(t, 0, "rollout undo deploy/web -n "+ns, "deployment/api goes back to revision 1 too")
-	inB.await(t, "{.data.k}", "hub")
+	b.await(t, "{.metadata.generation}", "3")
+	testbed.Must(t, inB.is(t, "{.data.k}", "hub"))
 }
 
 func testDaemonSetWithoutPods(t *testing.T, f *federation, ns string) {

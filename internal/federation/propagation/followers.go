@@ -134,7 +134,11 @@ func (s *hubSync) lackingFollower(member string, state stages.State, r stages.Re
 			return named
 		}
 		// Going back waits neither for a version that is gone nor for one that another leader holds back.
-		assigned, _ := stages.Follower{Key: named, State: own, Leaders: s.snapshot.leadersOf(k, obj)}.VersionOf(member)
+		f := stages.Follower{Key: named, State: own, Leaders: s.snapshot.leadersOf(k, obj)}
+		if r.Number == state.Target().Number && s.use(key).Current == version && !f.HeldBack(version, member, followerKey(s.key)) {
+			return named
+		}
+		assigned, _ := f.VersionOf(member)
 		if assigned == version && own.Stored(version) {
 			return named
 		}

@@ -50,6 +50,15 @@ func (f Follower) VersionOf(member string) (version, heldBy string) {
 	return f.version(func(l Leader) Revision { return l.Of(member) })
 }
 
+// HeldBack reports whether the stages of a leader, other than the named one, keep the version from the member.
+// One that has yet to notice the version does not count, since it may go back at once.
+func (f Follower) HeldBack(version, member, except string) bool {
+	return slices.ContainsFunc(f.Leaders, func(l Leader) bool {
+		held, named := l.Of(member).Uses[f.Key]
+		return l.Name != except && l.Target().Uses[f.Key] == version && named && held != version
+	})
+}
+
 // recentVersions are kept even if no leader names them, since one may be about to.
 const recentVersions = 3
 

@@ -59,6 +59,27 @@ func TestWhichVersionAFollowerHas(t *testing.T) {
 	}
 }
 
+func TestOnlyAnotherLeadersStagesHoldAVersionBack(t *testing.T) {
+	leader := func(name, target string) Follower {
+		revisions := []Revision{{Number: 1, Uses: map[string]string{settings: "bad"}}, {Number: 2, Uses: map[string]string{settings: target}}}
+		return Follower{Key: settings, Leaders: []Leader{{Name: name, State: State{Revisions: revisions, Stable: 1, Members: map[string]Member{"a": {Revision: 2}}}}}}
+	}
+	for _, tt := range []struct {
+		name, member string
+		f            Follower
+		want         bool
+	}{
+		{"where they have not come", "b", leader("api", "good"), true},
+		{"where they have", "a", leader("api", "good"), false},
+		{"before it has noticed", "b", leader("api", "bad"), false},
+		{"its own, as cached", "b", leader("web", "good"), false},
+	} {
+		if got := tt.f.HeldBack("good", tt.member, "web"); got != tt.want {
+			t.Errorf("%s: got %t", tt.name, got)
+		}
+	}
+}
+
 func TestAFollowerKeepsWhatItsLeaderNamesAndLittleElse(t *testing.T) {
 	f := Follower{Key: settings, State: Begin("salt", "c1", nil), Leaders: []Leader{{State: Begin("salt", "v1", map[string]Use{settings: {"c1", "c1"}})}}}
 	for _, version := range []string{"c2", "c3", "c4", "c5", "c6", "c7"} {
