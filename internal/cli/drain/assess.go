@@ -150,6 +150,8 @@ func (a assessment) item(obj placed) Item {
 		return Item{State: Stuck, Why: "it is held, since a copy is newer than it; see `flyball prune`"}
 	case a.detached(obj):
 		return Item{State: Stuck, Why: "its namespace has lost the label " + v1alpha1.FederateLabel + ", so no change reaches the members"}
+	case item.State == Moves && a.releaseDetached(obj):
+		return Item{State: Stuck, Why: "the namespace of its Helm release is gone or has lost its label; delete it, or label it " + v1alpha1.FederateLabel + "=true"}
 	case item.State == Moves && !a.ready && (entry.Leaving || !item.followsPods):
 		return Item{State: Stuck, Why: "the member is not ready, and the copy is removed only when it is"}
 	}
@@ -161,6 +163,12 @@ func (a assessment) item(obj placed) Item {
 func (a assessment) detached(obj placed) bool {
 	shared := obj.GetLabels()[kinds.HeldLabel] != "" && obj.Resource.String() != kinds.ServiceAccounts
 	return shared && obj.GetNamespace() != "" && !v1alpha1.Enabled(a.home(obj))
+}
+
+// releaseDetached reports whether a cluster-scoped object was opted in by a Namespace that is no longer enabled.
+func (a assessment) releaseDetached(obj placed) bool {
+	followed := obj.GetNamespace() == "" && obj.GetLabels()[kinds.HeldLabel] == v1alpha1.FederateAll && v1alpha1.FollowsNamespace(obj)
+	return followed && obj.GetDeletionTimestamp() == nil && !v1alpha1.Enabled(a.home(obj))
 }
 
 // recorded words the entry of a member that is leaving.

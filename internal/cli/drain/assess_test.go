@@ -88,3 +88,22 @@ func TestAssess(t *testing.T) {
 		})
 	}
 }
+
+func TestWhatOutlivesItsReleasesNamespace(t *testing.T) {
+	ready := v1alpha1.ClusterStatus{Conditions: []metav1.Condition{{Type: v1alpha1.ClusterReady, Status: metav1.ConditionTrue}}}
+	for resource, want := range map[string]State{kinds.ClusterRoles: Stuck, "customresourcedefinitions.apiextensions.k8s.io": Stays} {
+		meta := metav1.ObjectMeta{
+			Name: "x", Labels: map[string]string{kinds.HeldLabel: v1alpha1.FederateAll}, Annotations: map[string]string{kinds.HelmNamespaceAnnotation: "deleted"},
+		}
+		state := hubState{
+			clusters: []*v1alpha1.Cluster{{ObjectMeta: metav1.ObjectMeta{Name: "a"}, Status: ready}, {ObjectMeta: metav1.ObjectMeta{Name: "b"}, Status: ready}},
+			objects: []placed{{record: placement.Record{Members: map[string]placement.Entry{"a": {}, "b": {}}}, Object: inventory.Object{
+				Object:   &metav1.PartialObjectMetadata{ObjectMeta: meta},
+				Resource: kind.Resource{GroupVersionResource: schema.ParseGroupResource(resource).WithVersion("v1")},
+			}}},
+		}
+		if got := state.assess("a")[0]; got.State != want {
+			t.Errorf("%s %s: %s; want that it %s", resource, got.State, got.Why, want)
+		}
+	}
+}
