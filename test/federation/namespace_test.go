@@ -278,6 +278,8 @@ func testPicks(t *testing.T, f *federation, ns string) {
 	at(f.hub, kind.ConfigMap, ns, "later").await(t, members, "b: in place")
 	f.expect(t, 0, "drain b --dry-run", "the members that are picked")
 
+	f.hub.Kubectl(t, "-n", "flyball-system", "delete", "placementpolicy", ns)
+	f.hub.AwaitEvent(t, ns, "web", "InvalidPlacement", "holds as it last was")
 	f.b.cut()
 	a.await(t, replicas, "2")
 	at(f.a.Bed, kind.ConfigMap, ns, "settings").awaitCopy(t)

@@ -20,6 +20,14 @@ type Picks struct {
 	Order []string `json:"order"`
 	// Lost are those that keep their place but do not count, having been unreachable past the grace period.
 	Lost []string `json:"lost,omitempty"`
+	// Policy is the holder's own, if that picks. It stands in if it is deleted, since no substitute could be picked or filled without it.
+	Policy *KeptPolicy `json:"policy,omitempty"`
+}
+
+// KeptPolicy is a PlacementPolicy as it last was.
+type KeptPolicy struct {
+	Name string                       `json:"name"`
+	Spec v1alpha1.PlacementPolicySpec `json:"spec"`
 }
 
 // ReadPicks returns no picks if the annotation is missing or cannot be read.
@@ -73,6 +81,7 @@ func (r Rules) WithPicks(p Picks) Rules {
 // Following drops the members that have been unjoined, and notes which are lost. wait, unless zero, is the time until the
 // next grace period ends. As in Select, that runs only while some member is ready.
 func (p Picks) Following(clusters []Cluster, now time.Time, grace time.Duration) (next Picks, wait time.Duration) {
+	next.Policy = p.Policy
 	var readySince time.Time
 	for _, c := range clusters {
 		if c.Ready && (readySince.IsZero() || c.Since.Before(readySince)) {

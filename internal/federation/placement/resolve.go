@@ -56,7 +56,20 @@ func (find Policies) named(obj metav1.Object) (*v1alpha1.PlacementPolicy, error)
 	if policy := find(namespace, name); policy != nil {
 		return policy, nil
 	}
+	// A tenant could forge the picks of a namespaced object.
+	if kept := ReadPicks(obj.GetAnnotations()).Policy; kept != nil && kept.Name == name && obj.GetNamespace() == "" {
+		return &v1alpha1.PlacementPolicy{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: kept.Spec}, nil
+	}
 	return nil, fmt.Errorf("annotation %s: there is no PlacementPolicy %q in the namespace %s", v1alpha1.PolicyAnnotation, name, namespace)
+}
+
+// Keep returns what the picks of a cluster-scoped object are to have of its policy, or nil. deleted means that only they have it.
+func (find Policies) Keep(holder metav1.Object) (_ *KeptPolicy, deleted bool) {
+	policy, err := find.named(holder)
+	if err != nil || policy == nil || policy.Spec.Pick == 0 {
+		return nil, false
+	}
+	return &KeptPolicy{Name: policy.Name, Spec: policy.Spec}, find(PolicyNamespace(""), policy.Name) == nil
 }
 
 // own reads the rules that the object itself gives, for objects of the kind.

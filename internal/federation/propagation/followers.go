@@ -2,6 +2,7 @@ package propagation
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -144,6 +145,17 @@ func (s *hubSync) lackingFollower(member string, state stages.State, r stages.Re
 		}
 	}
 	return ""
+}
+
+// followerConnecting reports whether the member's watch of one of the revision's followers is still starting.
+func (s *hubSync) followerConnecting(member string, r stages.Revision) bool {
+	for named := range r.Uses {
+		key := keyIn(s.key.Namespace, named)
+		if k := s.snapshot.kinds[key.Kind]; k != nil && errors.Is(s.observed[member].observe(k, key).err, errConnecting) {
+			return true
+		}
+	}
+	return false
 }
 
 // wakeFollowers wakes what a workload leads, or has led.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/flyball-io/flyball/internal/engine/kind"
 	"github.com/flyball-io/flyball/internal/engine/loop"
 	"github.com/flyball-io/flyball/internal/federation/kinds"
 	"github.com/flyball-io/flyball/internal/federation/placement"
@@ -15,7 +16,7 @@ func (s *hubSync) settlePicks(ctx context.Context, inItself bool) (settled bool,
 	// The Namespace is read before the rules are, so that a write conflicts unless they have its latest picks.
 	home, inNamespace := s.namespaces.Get("", s.homeOf(s.kind, s.obj))
 	rules, err := s.placementRules(inItself)
-	if err != nil || !rules.Picking() {
+	if err != nil || (!rules.Picking() && rules.Picks().Policy == nil) {
 		return true, nil //nolint:nilerr // place reports rules that cannot be read.
 	}
 	rules.IgnoreTaints = false // A Namespace picks for its contents.
@@ -25,25 +26,29 @@ func (s *hubSync) settlePicks(ctx context.Context, inItself bool) (settled bool,
 			return false, nil
 		}
 	}
-	holder := s.key
+	holderKey, holder := s.key, kind.Object(s.obj)
 	if inNamespace {
-		holder = loop.Key{Kind: kinds.Namespaces, Name: home.GetName()}
+		holderKey, holder = loop.Key{Kind: kinds.Namespaces, Name: home.GetName()}, home
 	}
 	picks, wait := rules.Picks().Following(s.snapshot.clusters, s.now, s.FailoverAfter)
 	s.wakeAfter(wait)
+	var deleted bool
+	if picks.Policy, deleted = s.findPolicy().Keep(holder); deleted {
+		s.warn(reasonInvalid, "the PlacementPolicy %s has been deleted, and holds as it last was; create it again, or name another", picks.Policy.Name)
+	}
 	missing, open := rules.WithPicks(picks).Vacancies(s.snapshot.clusters)
-	free, measured := s.freeIn(holder, open, missing)
+	free, measured := s.freeIn(holderKey, open, missing)
 	if !measured {
 		return false, nil
 	}
-	picks = picks.With(missing, open, free, holder.Name)
+	picks = picks.With(missing, open, free, holderKey.Name)
 	if picks.String() == rules.Picks().String() {
 		if missing > 0 {
 			s.warn(reasonUnplaced, "its policy picks %d more members than are selected and ready", missing)
 		}
 		return true, nil
 	}
-	s.capacities.asked.Delete(holder)
+	s.capacities.asked.Delete(holderKey)
 	if inNamespace {
 		return false, s.annotateNamespace(ctx, home, placement.PicksAnnotation, picks.String())
 	}

@@ -141,7 +141,7 @@ func (s *hubSync) observeTarget(member string, state stages.State, now time.Time
 	switch {
 	case !seen.Ready:
 		return stages.Observed{Unreachable: true}
-	case seen.err != nil && refusal == "":
+	case (seen.err != nil && refusal == "") || s.followerConnecting(member, state.Target()):
 		return stages.Observed{Unseen: true}
 	case markOf(seen.copy) != state.Target().Mark():
 		o := stages.Observed{Lacks: "does not have the revision"}
