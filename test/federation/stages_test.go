@@ -154,6 +154,13 @@ func testStagesOfItsOwn(t *testing.T, f *federation, ns string) {
 	if took := time.Since(edited); took < 2*time.Second {
 		t.Errorf("the last member had the edit after %v, within the soak", took)
 	}
+
+	f.setPolicy(t, ns, "rollout: {stages: [{clusterSelector: {matchExpressions: [{key: site, operator: in, values: [b]}]}}]}")
+	f.hub.AwaitEvent(t, ns, "settings", "InvalidPlacement", "clusterSelector")
+	out := f.expect(t, 2, "rollout status --watch=false cm/settings -n "+ns, "Halted: PlacementPolicy")
+	if strings.Contains(out, "resume") {
+		t.Errorf("resume is advised for a malformed policy:\n%s", out)
+	}
 }
 
 func webUsing(configMap string) string {

@@ -29,6 +29,9 @@ type objectReport struct {
 	Revision int64          `json:"revision,omitempty"`
 	Good     []int64        `json:"good,omitempty"`
 	Members  []memberReport `json:"members"`
+
+	// frozen means that something other than the stages stops it, which neither undo nor resume mends.
+	frozen bool
 }
 
 type memberReport struct {
@@ -95,7 +98,7 @@ func reportOn(o hubObject) objectReport {
 	k := kinds.For(o.resource.String())
 	switch {
 	case o.frozen() != "":
-		r.Phase, r.Message = stages.Halted, o.frozen()
+		r.Phase, r.Message, r.frozen = stages.Halted, o.frozen(), true
 	case o.staged && (r.Phase != stages.Complete || r.Revision > 1):
 	case len(record.Members) == 0:
 		r.Phase, r.Message = stages.Progressing, "it has not been placed yet"
@@ -166,7 +169,7 @@ func (r federatedReport) text(page *output.Page) {
 			subject += " -n " + o.Namespace
 		}
 		switch {
-		case o.Phase == stages.Halted && o.Revision > 0:
+		case o.Phase == stages.Halted && o.Revision > 0 && !o.frozen:
 			page.Line("Next: flyball why %s, or flyball rollout undo %[1]s, or flyball rollout resume %[1]s", subject)
 		case o.Phase == stages.Halted:
 			page.Line("Next: flyball why %s", subject)
