@@ -64,7 +64,7 @@ func (c *Cluster) Resource(name schema.GroupResource) (_ kind.Resource, served b
 	}
 	for version, cause := range c.served.Failed {
 		if version.Group == name.Group {
-			return kind.Resource{}, false, fmt.Errorf("ask what %s serves: %w", version, cause)
+			return kind.Resource{}, false, fmt.Errorf("ask what %s serves: %s", version, cause)
 		}
 	}
 	return kind.Resource{}, false, nil

@@ -47,6 +47,14 @@ rules:
   - list
   - watch
 - apiGroups:
+  - ""
+  resources:
+  - secrets
+  verbs:
+  - create
+  - delete
+  - get
+- apiGroups:
   - admissionregistration.k8s.io
   resourceNames:
   - flyball-federation-orphan
@@ -92,6 +100,14 @@ rules:
   verbs:
   - list
   - watch
+- apiGroups:
+  - apps
+  resources:
+  - controllerrevisions
+  verbs:
+  - create
+  - delete
+  - get
 - apiGroups:
   - batch
   resources:
