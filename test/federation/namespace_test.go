@@ -294,7 +294,7 @@ func TestANewNamespaceIsAwaitedBeforeTheHubRunsAnything(t *testing.T) {
 	f := &federation{hub: testbed.Shared(t), config: &config.Config{}}
 	var lag testbed.Lag
 	p := testbed.NewProcess(t)
-	p.Traffic.Disturb(lag.On("namespaces"))
+	p.Disturb(lag.On("namespaces"))
 	f.hub.Start(t, p, loop.Options{Slice: testbed.SliceOf(f.controllers(t, "deployment-controller")...)})
 	p.Await(t, health.Active)
 	release := lag.Hold()

@@ -171,7 +171,7 @@ func (o *options) run(ctx context.Context, members []fleet.Member, out *lines) e
 	case ctx.Err() != nil && !o.log.Follow:
 		return ctx.Err()
 	case found.Load() || failed.Load() || ctx.Err() != nil:
-		return nil
+		return nil //nolint:nilerr // An interrupt ends the logs, and is no failure.
 	case o.selector != "":
 		fmt.Fprintln(out.errOut, "No resources found in any member.")
 		return nil

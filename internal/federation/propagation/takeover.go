@@ -1,7 +1,6 @@
 package propagation
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -77,7 +76,7 @@ func withoutShared(entries []metav1.ManagedFieldsEntry) (kept []metav1.ManagedFi
 		if err != nil {
 			return nil, false, err
 		}
-		entry.FieldsV1 = &metav1.FieldsV1{Raw: text}
+		entry.FieldsV1 = metav1.NewFieldsV1(string(text))
 		kept = append(kept, entry)
 	}
 	return kept, shared, nil
@@ -88,7 +87,7 @@ func fieldsOf(entry metav1.ManagedFieldsEntry) (*fieldpath.Set, error) {
 	if entry.FieldsV1 == nil {
 		return fields, nil
 	}
-	if err := fields.FromJSON(bytes.NewReader(entry.FieldsV1.Raw)); err != nil {
+	if err := fields.FromJSON(entry.FieldsV1.GetRawReader()); err != nil {
 		return nil, fmt.Errorf("read the fields of %s: %w", entry.Manager, err)
 	}
 	return fields, nil
