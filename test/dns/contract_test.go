@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/sync/errgroup"
@@ -238,6 +239,7 @@ func testMany(t *testing.T, d domain) {
 	}
 	before := d.cloud.counted()
 	testbed.Must(t, testbed.Equal("throttled requests", before.throttled, 0))
+	time.Sleep(time.Minute) // On the simulated clock. The other client then gets all of each allowance.
 	d.cloud.crowd()
 	d.holds(t, sets...)
 	if after := d.cloud.counted(); after.throttled == 0 || after.continued == before.continued {

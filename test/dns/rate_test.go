@@ -164,7 +164,7 @@ func TestAFailOverOnASlowRoute53(t *testing.T) {
 		limit        allowance
 		globals, all time.Duration
 	}{
-		"2 s for a batch":      {"batches", allowance{most: 1, period: 2 * time.Second}, 5 * time.Second, 2 * time.Minute},
+		"2 s for a batch":      {"batches", allowance{most: 1, period: 2 * time.Second}, 5 * time.Second, time.Minute},
 		"100 changes a second": {"changes", allowance{most: 100, period: time.Second}, time.Minute, 5 * time.Minute},
 	} {
 		t.Run(name, func(t *testing.T) {

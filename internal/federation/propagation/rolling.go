@@ -33,7 +33,7 @@ func (s *hubSync) takeTurns(next plan, copies map[string]*kinds.Object) {
 			turn = m.Held // The member whose watch is starting only seems to have no pods.
 		}
 		have := s.observed[m.Name].copy
-		if outdated && m.Unready > 0 && !m.Shrinking && have != nil && !s.kind.Pods(have).Observed {
+		if outdated && m.Unready > 0 && !m.Shrinking && have != nil && !s.showsCut(have) {
 			// The member may have yet to be cut to its last write, whose surge protects its available pods.
 			turn.Surge = max(turn.Surge, turnInForce(have).Surge)
 		}
@@ -48,6 +48,12 @@ func (s *hubSync) takeTurns(next plan, copies map[string]*kinds.Object) {
 			s.giveTurn(m.Name, want, turn, outdated)
 		}
 	}
+}
+
+// showsCut reports whether a member's status answers its last write, and no longer counts pods that this has taken away.
+func (s *hubSync) showsCut(have *kinds.Object) bool {
+	pods := s.kind.Pods(have)
+	return pods.Observed && pods.Present <= pods.Wanted+turnInForce(have).Surge
 }
 
 // giveTurn puts the turn in an outdated member's copy. Any other keeps its last one until it is next edited, which saves a write.
@@ -89,8 +95,11 @@ func (s *hubSync) rolling(member string, e placement.Entry, want *kinds.Object) 
 	if kinds.OldPods(have) > 0 {
 		m.Held = turnInForce(have)
 	}
-	if old := kinds.OldPods(have); old > 0 && old < pods.Present {
-		m.Unready = max(0, pods.Present-pods.Available)
+	// The new pods of a rollout count as unavailable from when they are asked for, and as present only later.
+	asked := max(pods.Present, pods.Available+kinds.Int(have, "status", "unavailableReplicas"))
+	if old := kinds.OldPods(have); old > 0 && old < asked {
+		m.Pods = asked
+		m.Unready = asked - pods.Available
 	}
 	m.Shrinking = m.Replicas < pods.Wanted
 	// A turn is given back only by a status that answers the last write.

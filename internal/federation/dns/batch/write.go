@@ -49,7 +49,7 @@ func (q *Queue) conclude(r *request, err error) {
 	defer q.mu.Unlock()
 	defer q.release(r, err == nil)
 	if errors.Is(err, zone.ErrThrottled) {
-		q.backOff(len(r.entries))
+		q.backOff(len(r.entries), err)
 		return
 	}
 	q.throttles = 0
@@ -72,10 +72,10 @@ func (q *Queue) conclude(r *request, err error) {
 
 // backOff follows a throttled request of so many changes. A first throttle is more likely for the number of requests,
 // and smaller ones would only add to that.
-func (q *Queue) backOff(changes int) {
+func (q *Queue) backOff(changes int, err error) {
 	q.throttles++
 	q.resume = time.Now().Add(zone.Pause(q.throttles))
-	if q.throttles > 1 {
+	if q.throttles > 1 && !errors.Is(err, zone.ErrBusy) {
 		q.throttledSize = max(1, changes/2)
 	}
 }

@@ -62,9 +62,12 @@ func classify(err error) error {
 		return fmt.Errorf("%w: %s", zone.ErrConflict, strings.Join(append(refusal.Messages, refusal.ErrorMessage()), " "))
 	}
 	answer, answered := errors.AsType[*awshttp.ResponseError](err)
+	_, busy := errors.AsType[*types.PriorRequestNotComplete](err)
 	switch {
 	case !answered:
 		return err
+	case busy:
+		return fmt.Errorf("%w: %w", zone.ErrBusy, answer.Err)
 	case throttled(err):
 		return fmt.Errorf("%w: %w", zone.ErrThrottled, answer.Err)
 	case answer.HTTPStatusCode() >= http.StatusBadRequest && answer.HTTPStatusCode() < http.StatusInternalServerError:

@@ -68,6 +68,8 @@ var (
 	ErrRefused = errors.New("the provider refuses")
 	// ErrThrottled means that the service would take the request later.
 	ErrThrottled = errors.New("the provider throttles requests")
+	// ErrBusy is the throttle of a service that is still working on the last request. A smaller one would fare no better.
+	ErrBusy = fmt.Errorf("%w until it has finished the last", ErrThrottled)
 )
 
 // Provider is a DNS service. It keeps to the service's rate, and is safe for concurrent use. It waits out throttling
