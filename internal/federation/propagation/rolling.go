@@ -95,9 +95,9 @@ func (s *hubSync) rolling(member string, e placement.Entry, want *kinds.Object) 
 	if kinds.OldPods(have) > 0 {
 		m.Held = turnInForce(have)
 	}
-	// The new pods of a rollout count as unavailable from when they are asked for, and as present only later.
-	asked := max(pods.Present, pods.Available+kinds.Int(have, "status", "unavailableReplicas"))
-	if old := kinds.OldPods(have); old > 0 && old < asked {
+	// A member may use its surge at any moment, and its status shows that only later.
+	asked := max(pods.Present, pods.Wanted+m.Held.Surge)
+	if old := kinds.OldPods(have); old > 0 && (old < asked || m.Held.Surge > 0) {
 		m.Pods = asked
 		m.Unready = asked - pods.Available
 	}
