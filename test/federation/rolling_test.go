@@ -155,7 +155,10 @@ func testTurns(t *testing.T, f *federation) {
 	// Each copy was made, annotated and given the image. The one that waited was resumed.
 	toCopy := func(q testbed.Request) bool { return q.IsWrite() && q.Namespace == r.ns && q.Resource == "deployments" }
 	writes := len(f.a.traffic.Requests(toCopy)) + len(f.b.traffic.Requests(toCopy))
-	testbed.Must(t, cmp.Or(testbed.Equal("writes to copies", writes, 2*3+1), r.a.is(t, paused, ""), r.b.is(t, paused, "")))
+	if least := 2*3 + 1; writes < least || writes > least+2 {
+		t.Errorf("%d writes to copies, want %d, and at most one more for each while its watch lags", writes, least)
+	}
+	testbed.Must(t, cmp.Or(r.a.is(t, paused, ""), r.b.is(t, paused, "")))
 }
 
 func testBadThenGood(t *testing.T, f *federation) {
