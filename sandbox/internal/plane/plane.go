@@ -10,10 +10,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/flyball-io/flyball/sandbox/internal/balancer"
 	"github.com/flyball-io/flyball/sandbox/internal/child"
@@ -193,7 +196,13 @@ func (p *Plane) startMetrics(context.Context) error {
 	if err != nil {
 		return err
 	}
-	if p.metrics, err = metrics.Listen(address, p.Client, p.ca, proxyCA); err != nil {
+	// A child that was forked while the address was being tried holds it until it has started.
+	inUse := func(err error) bool { return errors.Is(err, syscall.EADDRINUSE) }
+	err = retry.OnError(wait.Backoff{Steps: 50, Duration: 100 * time.Millisecond}, inUse, func() (err error) {
+		p.metrics, err = metrics.Listen(address, p.Client, p.ca, proxyCA)
+		return err
+	})
+	if err != nil {
 		return err
 	}
 	p.stops = append(p.stops, p.metrics.Stop)
